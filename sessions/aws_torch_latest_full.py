@@ -1,0 +1,80 @@
+from dsci.model.job import Build, Companion, Ignore, Job, Needs, Phase, Stack
+from dsci.model.workflow import ChangesGate, Container, Triggers, Workflow
+
+ARGUMENTS = ("--instafail", "--timeout=600")
+ZENFLOW = "known stage 3 bugs, and CUDA under fork"
+IGNORES = (
+    Ignore("unit/runtime/zero/test_nvme_checkpointing.py", "no NVMe device"),
+    Ignore("unit/ops/aio/test_gds.py", "no GPUDirect Storage"),
+    Ignore("unit/launcher/test_user_args.py", "pdsh needs an SSH server"),
+    Ignore("unit/runtime/zenflow", ZENFLOW),
+    Ignore("unit/ops/adam/test_zf_torch_adam.py", ZENFLOW),
+)
+EVOFORMER = Ignore("unit/ops/deepspeed4science/test_DS4Sci_EvoformerAttention.py", "upstream gives no reason")
+
+JOB = Job(
+    name="aws_torch_latest_full",
+    summary="Run the whole unit suite on several NVIDIA GPUs.",
+    workflow=Workflow(
+        name="aws-torch-latest-full",
+        triggers=Triggers(manual=True, schedule="0 8 * * *"),
+        gate=ChangesGate(),
+        runner=("self-hosted", "gpu-ci", "gpu-l40s", "l40s-4gpu", "aws"),
+        timeout_minutes=180,
+        container=Container(
+            "nvidia/cuda:12.6.3-devel-ubuntu22.04",
+            volumes=("/mnt/aio:/mnt/aio",),
+            options=("--gpus all", "--shm-size 32G"),
+        ),
+        system_packages=("git-lfs", "pdsh"),
+        checkout_lfs=True,
+        # O_DIRECT fails on the container's overlayfs.
+        variables=(("DSCI_SCRATCH", "/mnt/aio"),),
+    ),
+    stacks=(
+        Stack("current", pins="aws_torch_latest_full", deepspeed="0.20.3"),
+        Stack(
+            "original",
+            pins="aws_torch_latest_full-original",
+            deepspeed="0.18.9",
+            as_of="2026-03-30",
+            torch_index="cu126",
+        ),
+    ),
+    needs=Needs(
+        accelerator="cuda", devices=4, programs=("git-lfs", "pdsh"), shared_memory_gib=32, direct_io=True
+    ),
+    variables=(
+        ("DS_DISABLE_REUSE_DIST_ENV", "1"),
+        ("TORCH_CUDA_ARCH_LIST", "{architectures}"),
+        ("GPU_COUNT", "{devices}"),
+        # Later than --timeout, which fails one test where this would end the whole pytest run.
+        ("DS_UNITTEST_TIMEOUT", "660"),
+    ),
+    diagnostics=(("nvcc", "--version"), ("nvidia-smi",)),
+    build=Build(
+        extras=("dev", "1bit", "autotuning", "deepcompile"),
+        jit_ops=("fused_adam", "cpu_adam", "async_io", "quantizer"),
+    ),
+    companions=(Companion("cutlass", install=False, path_variable="CUTLASS_PATH"), Companion("transformers")),
+    phases=(
+        Phase(
+            "parallel",
+            targets=("unit/",),
+            workers=8,
+            forked=True,
+            arguments=ARGUMENTS,
+            check_versions=("torch", "cuda"),
+            ignores=IGNORES,
+        ),
+        # Not forked: CUDA fails under it in these tests, and upstream has dropped it too.
+        Phase(
+            "sequential",
+            targets=("unit/",),
+            marker="sequential",
+            arguments=ARGUMENTS,
+            check_versions=("torch", "cuda"),
+            ignores=(*IGNORES, EVOFORMER),
+        ),
+    ),
+)

@@ -1,0 +1,38 @@
+from dsci.model.job import Build, Job, Stack
+from dsci.model.workflow import Container, PathFilter, PathsGate, Triggers, Workflow
+
+JOB = Job(
+    name="precompile_ops",
+    summary="Build DeepSpeed's ops ahead of time and verify them. Needs no GPU.",
+    workflow=Workflow(
+        name="nv-pre-compile-ops",
+        triggers=Triggers(
+            manual=True, pull_request=PathFilter(), merge_queue=("master",), schedule="0 0 * * *"
+        ),
+        gate=PathsGate(
+            ignore=("docs/**", "blogs/**"),
+            ignore_on_pull_requests=("deepspeed/inference/v2/**", "tests/unit/inference/v2/**"),
+        ),
+        runner=("ubuntu-24.04",),
+        container=Container("nvidia/cuda:12.6.3-devel-ubuntu22.04"),
+    ),
+    stacks=(
+        Stack("current", pins="build", deepspeed="0.20.3"),
+        Stack("original", pins="build", deepspeed="0.20.3", as_of="2026-12-11", torch_index="cu126"),
+    ),
+    build=Build(
+        target="cuda",
+        all_ops=True,
+        architectures=("7.0", "7.5", "8.0", "8.6", "8.9", "9.0"),
+        disabled=(
+            "DS_BUILD_FP_QUANTIZER",
+            "DS_BUILD_CUTLASS_OPS",
+            "DS_BUILD_GDS",
+            "DS_BUILD_RAGGED_DEVICE_OPS",
+            "DS_BUILD_EVOFORMER_ATTN",
+            "DS_BUILD_DEEP_COMPILE",
+            # Only releases before 0.20 have this op, and it needs torch 1.
+            "DS_BUILD_SPARSE_ATTN",
+        ),
+    ),
+)

@@ -1,0 +1,1 @@
+"""DeepSpeed's CI as a nox and invoke suite."""

@@ -1,0 +1,28 @@
+"""The sessions that check deepspeed-ci itself."""
+
+import nox
+
+
+def register_project_sessions() -> None:
+    nox.session(venv_backend="uv", reuse_venv=True, default=False)(tests)
+    nox.session(venv_backend="uv", reuse_venv=True)(lint)
+
+
+def tests(session: nox.Session) -> None:
+    """Test deepspeed-ci itself. `-- -m torch` runs the slow tests, on the real torch and DeepSpeed."""
+    _install(session)
+    session.run("pytest", *(session.posargs or ["-n", "auto"]))
+
+
+def lint(session: nox.Session) -> None:
+    """Check style, types and the direction of imports."""
+    _install(session)
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports")
+
+
+def _install(session: nox.Session) -> None:
+    session.install("--require-hashes", "--compile-bytecode", "-r", "requirements/development.txt")
+    session.install("--no-deps", "-e", ".")

@@ -1,0 +1,1 @@
+"""The machine: its folders, hardware, network and processes."""

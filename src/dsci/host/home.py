@@ -1,0 +1,95 @@
+"""The layout of DSCI_HOME.
+
+`runs`, `workspaces`, `toolchains`, `downloads`, `sources`, `git` and `wheels` hold entries that stand
+alone. Whoever uses an entry holds `in_use(entry)`, and may only be deleted under `unused(entry)`.
+"""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def locate(cls) -> "Home":
+        named = os.environ.get("DSCI_HOME")
+        return cls((Path(named).expanduser() if named else platformdirs.user_cache_path("dsci")).resolve())
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    @property
+    def workspaces(self) -> Path:
+        """A job's virtualenv, its private copy of the source, and its JIT ops."""
+        return self.root / "workspaces"
+
+    @property
+    def toolchains(self) -> Path:
+        return self.root / "toolchains"
+
+    @property
+    def downloads(self) -> Path:
+        return self.root / "downloads"
+
+    @property
+    def sources(self) -> Path:
+        """Unpacked sdists, and checkouts of single commits."""
+        return self.root / "sources"
+
+    @property
+    def git(self) -> Path:
+        return self.root / "git"
+
+    @property
+    def wheels(self) -> Path:
+        """Built companions."""
+        return self.root / "wheels"
+
+    @property
+    def ccache(self) -> Path:
+        return self.root / "ccache"
+
+    @property
+    def uv_cache(self) -> Path:
+        return self.root / "uv"
+
+    @property
+    def data(self) -> Path:
+        """Models and data sets that tests download."""
+        return self.root / "data"
+
+
+def lock_file(entry: Path, purpose: str = "use") -> Path:
+    """Lock files are never deleted: two processes could then lock different files of one name."""
+    folder = entry.parent / ".locks"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f"{entry.name}.{purpose}"
+
+
+@contextmanager
+def in_use(entry: Path) -> Iterator[None]:
+    """Share an entry with other jobs, and keep it from being deleted."""
+    with lock_file(entry).open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        yield
+
+
+@contextmanager
+def unused(entry: Path) -> Iterator[bool]:
+    """Take an entry for oneself. Yields False, at once, if someone is using it."""
+    with lock_file(entry).open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield False
+        else:
+            yield True

@@ -1,0 +1,1 @@
+"""Jobs, options and run records as plain data."""

@@ -1,0 +1,17 @@
+"""The one error that users see."""
+
+from dsci.model.record import Cause
+
+
+class Failure(Exception):
+    """Something went wrong that has a plain explanation, so it needs no traceback."""
+
+    def __init__(
+        self, message: str, cure: str = "", *, detail: str = "", file: str = "", line: int = 0
+    ) -> None:
+        super().__init__(f"{message}\n{cure}" if cure else message)
+        self.cause = Cause(message=message, cure=cure, detail=detail, file=file, line=line)
+
+
+class Cancelled(BaseException):
+    """A signal asked the run to stop. Like KeyboardInterrupt, `except Exception` lets it through."""

@@ -1,0 +1,155 @@
+"""What a job is. The run, `--dry-run`, the workflows, `doctor` and `affected` all read this."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from dsci.model.errors import Failure
+from dsci.model.workflow import Workflow
+
+Accelerator = Literal["cpu", "cuda", "npu"]
+Variables = tuple[tuple[str, str], ...]
+
+DEEPSPEED = "deepspeed"
+PYTHONS = ("3.10", "3.11", "3.12", "3.13")
+
+
+@dataclass(frozen=True)
+class Stack:
+    """One named set of pins. Its packages are in `requirements/stacks/<pins>.in`."""
+
+    name: str
+    pins: str
+    deepspeed: str
+    pythons: tuple[str, ...] = PYTHONS
+    # The DeepSpeed versions it can run, as a version specifier.
+    serves: str = ""
+    # With a date there is no lock: what the pins leave open is resolved as of that day.
+    as_of: str = ""
+    # PyTorch's own index for the torch family, by uv's name for it, such as "cu126".
+    torch_index: str = ""
+    # The torch comes with the runner's image, and must be this version.
+    image_torch: str = ""
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    """A folder that the user names in `variable`, and what it must hold."""
+
+    variable: str
+    entries: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the machine must have. It is all checked before anything is installed."""
+
+    accelerator: Accelerator = "cpu"
+    # The devices of the workflow's runner. One is enough; fewer lower the xdist workers.
+    devices: int = 1
+    programs: tuple[str, ...] = ()
+    shared_memory_gib: int = 0
+    direct_io: bool = False
+    data: tuple[DataFolder, ...] = ()
+    # Variables with these prefixes are taken from an interactive shell, where vendor toolkits set them.
+    profile_variables: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Build:
+    """How DeepSpeed is built and installed."""
+
+    extras: tuple[str, ...] = ()
+    # Requirements of those extras to leave out.
+    without: tuple[str, ...] = ()
+    all_ops: bool = False
+    # Variables that switch off one op each when `all_ops` is set.
+    disabled: tuple[str, ...] = ()
+    # Build for this accelerator even on a machine without one.
+    target: Accelerator | None = None
+    architectures: tuple[str, ...] = ()
+    # Ops that the tests compile on demand; they are compiled side by side beforehand.
+    jit_ops: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class NativeBuild:
+    """A companion's compiled extensions, which need an nvcc of exactly torch's CUDA version."""
+
+    modules: tuple[str, ...]
+    variables: Variables = ()
+    # For commits whose setup.py does not read those variables.
+    arguments: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Companion:
+    """Another repository that the job uses, pinned in `requirements/git.toml`."""
+
+    name: str
+    install: bool = True
+    extras: tuple[str, ...] = ()
+    native: NativeBuild | None = None
+    # The variable that tells DeepSpeed where its checkout is.
+    path_variable: str = ""
+
+
+@dataclass(frozen=True)
+class Ignore:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class KnownFailure:
+    """Failures with this text in their message are expected on GPUs of this compute capability."""
+
+    message: str
+    capability: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One pytest run. Targets and ignores are relative to `folder`."""
+
+    name: str
+    targets: tuple[str, ...]
+    project: str = DEEPSPEED
+    folder: str = "tests"
+    marker: str = ""
+    workers: int = 0
+    forked: bool = False
+    arguments: tuple[str, ...] = ()
+    # Which of conftest.py's `--torch_ver` and `--cuda_ver` to pass.
+    check_versions: tuple[Literal["torch", "cuda"], ...] = ()
+    ignores: tuple[Ignore, ...] = ()
+    known_failures: tuple[KnownFailure, ...] = ()
+    # Up to this many failed tests get one more try; more than that is breakage, not flakiness.
+    retry_limit: int = 10
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    summary: str
+    workflow: Workflow
+    stacks: tuple[Stack, ...]
+    needs: Needs = field(default_factory=Needs)
+    build: Build = field(default_factory=Build)
+    companions: tuple[Companion, ...] = ()
+    phases: tuple[Phase, ...] = ()
+    # Values may use {architectures}, {devices} and {data}, a folder that lasts between runs.
+    variables: Variables = ()
+    # The same, but the user's own value wins.
+    default_variables: Variables = ()
+    # Commands that show the machine's state before anything is installed.
+    diagnostics: tuple[tuple[str, ...], ...] = ()
+    # Run once on each of these Pythons instead of once on the stack's.
+    python_matrix: tuple[str, ...] = ()
+
+    def stack(self, name: str) -> Stack:
+        for stack in self.stacks:
+            if stack.name == name:
+                return stack
+        names = ", ".join(stack.name for stack in self.stacks)
+        raise Failure(f"{self.name} has no stack {name!r}.", f"Its stacks are: {names}.")

@@ -1,0 +1,158 @@
+"""What a run leaves behind in `record.json`.
+
+Stored records must open in every later release: add fields with defaults, and never rename one.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+FORMAT = 1
+
+Status = Literal["running", "passed", "failed", "cancelled"]
+
+
+@dataclass
+class Cause:
+    """Why something failed. `file` is relative to the root of the source under test."""
+
+    message: str
+    cure: str = ""
+    detail: str = ""
+    file: str = ""
+    line: int = 0
+    step: str = ""
+
+
+@dataclass
+class Step:
+    name: str
+    status: Status = "running"
+    # Seconds after the run's start.
+    started: float = 0.0
+    seconds: float = 0.0
+    # Relative to the run's folder.
+    log: str = ""
+    commands: list[list[str]] = field(default_factory=list)
+
+
+@dataclass
+class Compilation:
+    extension: str
+    source: str
+    outcome: Literal["cached", "compiled", "failed"]
+    started: float = 0.0
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    peak_mib: int = 0
+    precompiled_header: bool = False
+
+
+@dataclass
+class OpResult:
+    """One precompiled op. It is verified when it has no problems."""
+
+    name: str
+    module: str = ""
+    loaded: bool = False
+    architectures: list[str] = field(default_factory=list)
+    # Requested, but removed by the op's own builder.
+    dropped: list[str] = field(default_factory=list)
+    # The comparison with torch's result, or why there was none.
+    numeric: str = ""
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Counts:
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    # Passed on the second try; also counted in `passed`.
+    flaky: int = 0
+
+
+@dataclass
+class PhaseResult:
+    """One test phase.
+
+    In its JUnit file each case has the attributes `file` (from the project's root) and `line`, and the
+    property `nodeid`. A flaky case has the property `flaky` with its first failure's message. A known
+    failure is skipped with a message that starts with "known failure: ".
+    """
+
+    name: str
+    status: Status = "running"
+    # Relative to the run's folder.
+    junit: str = ""
+    tests: Counts = field(default_factory=Counts)
+    project: str = "deepspeed"
+    workers: int = 0
+    seed: int | None = None
+    # The `deepspeed/__init__.py` that the tests imported.
+    imported: str = ""
+    skipped_for_devices: int = 0
+    # With `--shard`: a digest of the whole split, which every shard must agree on.
+    split: str = ""
+
+
+@dataclass
+class Revision:
+    """Where DeepSpeed or a companion came from."""
+
+    origin: str
+    commit: str = ""
+    version: str = ""
+    uncommitted_changes: bool = False
+    # The pin that this run left, if it left one.
+    pinned: str = ""
+
+
+@dataclass
+class Device:
+    name: str
+    capability: str = ""
+    memory_mib: int = 0
+
+
+@dataclass
+class Hardware:
+    system: str = ""
+    cpu: str = ""
+    cores: int = 0
+    memory_mib: int = 0
+    gpus: list[Device] = field(default_factory=list)
+    npus: list[Device] = field(default_factory=list)
+    driver: str = ""
+
+
+@dataclass
+class Record:
+    id: str
+    job: str
+    format: int = FORMAT
+    stack: str = "current"
+    status: Status = "running"
+    # ISO 8601, UTC.
+    started: str = ""
+    seconds: float = 0.0
+    rehearsal: bool = False
+    # Only some ops, architectures, phases or tests were asked for.
+    partial: bool = False
+    # "I/N", or empty.
+    shard: str = ""
+    # The command that repeats the run. It ends in job options, and `-- PYTEST ARGS` may follow it.
+    repeat: list[str] = field(default_factory=list)
+    pytest_arguments: list[str] = field(default_factory=list)
+    # In the order they happened.
+    causes: list[Cause] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    revisions: dict[str, Revision] = field(default_factory=dict)
+    packages: dict[str, str] = field(default_factory=dict)
+    toolchain: dict[str, str] = field(default_factory=dict)
+    hardware: Hardware = field(default_factory=Hardware)
+    compilations: list[Compilation] = field(default_factory=list)
+    ops: list[OpResult] = field(default_factory=list)
+    phases: list[PhaseResult] = field(default_factory=list)
+    # Relative to the run's folder.
+    wheel: str = ""

@@ -1,0 +1,3 @@
+from dsci.commands.tasks import namespace
+
+__all__ = ["namespace"]
