@@ -1,0 +1,37 @@
+"""`invoke report`."""
+
+import signal
+
+from invoke.context import Context
+from invoke.tasks import task
+
+from dsci.commands.errors import plain_errors
+
+
+@task(
+    help={
+        "run": "A run's id or the start of one, a job's name, or a folder from CI. Default: the latest run.",
+        "format": "text (default), markdown, html or json.",
+        "check": "Exit with status 1 unless the run passed.",
+    }
+)
+def report(context: Context, run: str = "", format: str = "text", check: bool = False) -> None:
+    """Show what a run did, what broke, and what changed since the last green run."""
+    from dsci.host.home import Home
+    from dsci.report.formats import parse_format, print_no_runs, print_summary
+    from dsci.report.locate import find_run
+    from dsci.report.summary import summarize
+
+    # `invoke report | head` should end quietly.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    with plain_errors():
+        format = parse_format(format)
+        home = Home.locate()
+        folder = find_run(home, run)
+        summary = summarize(home, folder) if folder else None
+        if summary:
+            print_summary(summary, format)
+        else:
+            print_no_runs(home, format)
+    if check and not (summary and summary.record.status == "passed"):
+        raise SystemExit(1)

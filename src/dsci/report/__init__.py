@@ -1,0 +1,1 @@
+"""Telling what a run did, what broke and what changed."""

@@ -1,0 +1,50 @@
+"""Errors that GitHub shows at their file and line."""
+
+from dataclasses import replace
+from itertools import chain, islice
+
+from dsci.model.record import Cause
+from dsci.report.outline import counted
+from dsci.report.plain import one_line, plain
+from dsci.report.summary import Summary
+
+# GitHub drops a step's errors after the tenth.
+MOST_ANNOTATIONS = 10
+_MOST_CHARACTERS = 2000
+
+
+def annotations(summary: Summary) -> list[str]:
+    """One for each cause, not one for each test."""
+    record = summary.record
+    level = "warning" if record.status == "cancelled" else "error"
+    causes = ((cause.step, replace(cause, detail=cause.cure)) for cause in record.causes)
+    groups = (
+        (
+            f"{counted(len(group.tests), 'test')} failed",
+            Cause(group.message, detail="\n".join(group.tests[:5]), file=group.file, line=group.line),
+        )
+        for group in summary.failures
+    )
+    return [
+        _command(level, f"{record.job}: {title}" if title else record.job, cause)
+        for title, cause in islice(chain(causes, groups), MOST_ANNOTATIONS)
+    ]
+
+
+def _command(level: str, title: str, cause: Cause) -> str:
+    properties = {
+        "file": cause.file,
+        "line": str(cause.line) if cause.file and cause.line else "",
+        "title": title,
+    }
+    listed = ",".join(
+        f"{name}={_escape(one_line(value)).replace(':', '%3A').replace(',', '%2C')}"
+        for name, value in properties.items()
+        if value
+    )
+    message = plain(f"{cause.message}\n{cause.detail}"[:_MOST_CHARACTERS]).strip()
+    return f"::{level} {listed}::{_escape(message)}"
+
+
+def _escape(text: str) -> str:
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")

@@ -1,0 +1,76 @@
+"""Grouping failed tests by cause."""
+
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from dsci.report.junit import Case
+from dsci.report.plain import last_lines
+
+# What differs between tests that fail for one reason. Quoted names stay: two missing modules are two causes.
+_VARYING = (
+    (re.compile(r"<[A-Za-z][^<>]*>"), "<object>"),
+    (re.compile(r"(?<![\w.])(?:/[\w.@+-]+){2,}/?"), "<path>"),
+    (re.compile(r"\b\w+=[^\s=]+(?: \w+=[^\s=]+)*"), "<settings>"),
+    (re.compile(r"\b(?:0x[0-9a-fA-F]+|[0-9a-f]{8,}(?:-[0-9a-f]{4,})*|gw\d+)\b"), "#"),
+    (
+        re.compile(r"(?<!signal )(?<!code )(?<!code -)(?<!Errno )(?<![\w.])-?\d+(?:\.\d+)*(?:e[-+]?\d+)?"),
+        "#",
+    ),
+    (re.compile(r"#(?:, ?#)+"), "#"),
+    (re.compile(r"\b[KMG]iB\b"), "bytes"),
+    (re.compile(r"\b(?:torch\.)?b?float(?:16|32|64)\b"), "<dtype>"),
+)
+_BARE_ASSERTION = re.compile(r"(?:AssertionError: )?assert\b|AssertionError:?$")
+_DETAIL_LINES = 25
+# A report shows few tracebacks, and every test could fail in its own way.
+_GROUPS_WITH_DETAIL = 2000
+
+
+@dataclass
+class FailureGroup:
+    """Tests that failed for one reason. The message, place and detail are the first test's."""
+
+    message: str
+    phase: str
+    # From the root of the source under test; empty for a companion's tests.
+    file: str = ""
+    line: int = 0
+    detail: str = ""
+    tests: list[str] = field(default_factory=list)
+
+
+class FailureGroups:
+    def __init__(self) -> None:
+        self._groups: dict[str, FailureGroup] = {}
+
+    def add(self, case: Case) -> None:
+        key = _signature(case)
+        if key not in self._groups:
+            detail = last_lines(case.detail, _DETAIL_LINES) if len(self._groups) < _GROUPS_WITH_DETAIL else ""
+            self._groups[key] = FailureGroup(case.message, case.phase, case.file, case.line, detail)
+        self._groups[key].tests.append(case.id)
+
+    def absorb(self, other: "FailureGroups") -> None:
+        for key, group in other._groups.items():
+            if key in self._groups:
+                self._groups[key].tests += group.tests
+            else:
+                self._groups[key] = group
+
+    def biggest_first(self) -> list[FailureGroup]:
+        return sorted(self._groups.values(), key=lambda group: -len(group.tests))
+
+
+def _signature(case: Case) -> str:
+    if _BARE_ASSERTION.match(case.message):
+        # "assert False" says nothing, so the place tells one cause from another.
+        return f"assert at {case.raised_at or case.id.partition('[')[0]}"
+    return _mask(case.message)
+
+
+@lru_cache(maxsize=1024)
+def _mask(message: str) -> str:
+    for pattern, replacement in _VARYING:
+        message = pattern.sub(replacement, message)
+    return message

@@ -1,0 +1,152 @@
+"""What earlier runs of a job leave for later ones.
+
+`history/<job>/` has one small file for each kind of run, so a report never opens another run's folder and
+CI needs to cache nothing else. Each run keeps a copy of what it was compared with.
+"""
+
+import fcntl
+import gzip
+import re
+import zlib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+
+from dsci.host.files import write_atomically
+from dsci.host.home import Home, lock_file
+from dsci.model.job import DEEPSPEED
+from dsci.model.record import Counts, Hardware, Record, Revision, Status
+from dsci.report.results import Results
+
+PAST = "past.json.gz"
+KEPT_RUNS = 40
+KEPT_KINDS = 64
+
+
+@dataclass
+class PastRun:
+    id: str
+    status: Status
+    started: str = ""
+    seconds: float = 0.0
+    tests: Counts = field(default_factory=Counts)
+    commit: str = ""
+
+
+@dataclass
+class GreenRun:
+    id: str
+    started: str = ""
+    partial: bool = False
+    revisions: dict[str, Revision] = field(default_factory=dict)
+    packages: dict[str, str] = field(default_factory=dict)
+    toolchain: dict[str, str] = field(default_factory=dict)
+    hardware: Hardware = field(default_factory=Hardware)
+    passed: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Past:
+    # Oldest first.
+    runs: list[PastRun] = field(default_factory=list)
+    green: GreenRun | None = None
+    # Tests that failed after that green run and have not passed since.
+    failing: list[str] = field(default_factory=list)
+
+
+def total_tests(record: Record) -> Counts:
+    counts = [phase.tests for phase in record.phases]
+    return Counts(
+        passed=sum(tests.passed for tests in counts),
+        failed=sum(tests.failed for tests in counts),
+        skipped=sum(tests.skipped for tests in counts),
+        flaky=sum(tests.flaky for tests in counts),
+    )
+
+
+def as_past_run(record: Record) -> PastRun:
+    source = record.revisions.get(DEEPSPEED, Revision(""))
+    commit = source.commit or source.version
+    return PastRun(record.id, record.status, record.started, record.seconds, total_tests(record), commit)
+
+
+def past_of(home: Home, folder: Path, record: Record) -> Past:
+    """What came before a run: the copy in its folder, else what the job's history has from before it."""
+    if (folder / PAST).is_file():
+        return _load(folder / PAST)
+    past = _load(_history_file(home, record))
+    if record.partial:
+        # A full run can vouch for a part of the job, but not the other way round.
+        full = _load(_history_file(home, replace(record, partial=False)))
+        greens = [green for green in (past.green, full.green) if green and green.id < record.id]
+        past.green = max(greens, key=lambda green: green.id, default=None)
+        past.failing = sorted({*past.failing, *full.failing})
+    earlier = [run for run in past.runs if run.id < record.id]
+    return Past(
+        runs=earlier,
+        green=past.green if past.green and past.green.id < record.id else None,
+        failing=past.failing if len(earlier) == len(past.runs) else [],
+    )
+
+
+def remember(home: Home, results: Results, past: Past) -> None:
+    """Keep `past` in the run's folder, and add the run to its job's history."""
+    _save(results.folder / PAST, past)
+    file = _history_file(home, results.record)
+    with lock_file(file.parent, "write").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _save(file, _extended(_load(file), results))
+        kinds = sorted(file.parent.glob("*.json.gz"), key=lambda kind: kind.stat().st_mtime)
+        for stale in kinds[:-KEPT_KINDS]:
+            stale.unlink()
+
+
+def _extended(past: Past, results: Results) -> Past:
+    record = results.record
+    runs = sorted({run.id: run for run in (*past.runs, as_past_run(record))}.values(), key=lambda run: run.id)
+    extended = replace(past, runs=runs[-KEPT_RUNS:])
+    if past.green and past.green.id > record.id:
+        return extended
+    passed, failed, skipped = (
+        {case.id for case in results.cases if case.outcome == outcome}
+        for outcome in ("passed", "failed", "skipped")
+    )
+    if record.status != "passed":
+        return replace(extended, failing=sorted((set(past.failing) - passed) | failed))
+    green = GreenRun(
+        id=record.id,
+        started=record.started,
+        partial=record.partial,
+        revisions=record.revisions,
+        packages=record.packages,
+        toolchain=record.toolchain,
+        hardware=record.hardware,
+        passed=sorted(passed),
+        skipped=sorted(skipped - passed),
+    )
+    return replace(extended, green=green, failing=[])
+
+
+def _history_file(home: Home, record: Record) -> Path:
+    kind = [
+        record.stack,
+        "rehearsal" if record.rehearsal else "",
+        "partial" if record.partial else "",
+        f"shard-{record.shard.replace('/', '-of-')}" if record.shard else "",
+    ]
+    job, name = (re.sub(r"[^\w-]", "_", part) for part in (record.job, "-".join(filter(None, kind))))
+    return home.root / "history" / job / f"{name}.json.gz"
+
+
+def _load(file: Path) -> Past:
+    try:
+        return msgspec.json.decode(gzip.decompress(file.read_bytes()), type=Past)
+    except (OSError, EOFError, zlib.error, msgspec.DecodeError):
+        # It is a cache: if it is missing or damaged, the history starts again.
+        return Past()
+
+
+def _save(file: Path, past: Past) -> None:
+    write_atomically(file, gzip.compress(msgspec.json.encode(past), compresslevel=3))

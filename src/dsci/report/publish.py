@@ -1,0 +1,57 @@
+"""Reporting at the end of a job."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dsci.host.files import write_atomically
+from dsci.host.home import Home
+from dsci.report.annotations import annotations
+from dsci.report.history import past_of, remember
+from dsci.report.html import render_html
+from dsci.report.markdown import render_markdown
+from dsci.report.results import load_results
+from dsci.report.summary import Summary, summarize_results
+from dsci.report.text import print_verdict
+
+PAGE = "report.html"
+STEP_SUMMARY_BYTES = 1 << 20
+
+
+def publish(home: Home, folder: Path) -> None:
+    """Call it once the record is final. A cancelled job has little time, so the verdict comes first."""
+    results = load_results(folder)
+    past = past_of(home, folder, results.record)
+    summary = summarize_results(results, past)
+    print_verdict(summary)
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        for annotation in annotations(summary):
+            print(annotation, flush=True)
+        with _writing("the step summary"):
+            _append_step_summary(summary)
+    with _writing("the job's history"):
+        remember(home, results, past)
+    if summary.record.status != "cancelled":
+        with _writing(PAGE):
+            write_atomically(folder / PAGE, render_html(summary).encode())
+
+
+@contextmanager
+def _writing(what: str) -> Iterator[None]:
+    """A full disk must not replace the job's own verdict."""
+    try:
+        yield
+    except OSError as error:
+        print(f"Could not write {what}: {error}", file=sys.stderr)
+
+
+def _append_step_summary(summary: Summary) -> None:
+    if name := os.environ.get("GITHUB_STEP_SUMMARY"):
+        markdown = f"\n{render_markdown(summary)}".encode()
+        with open(name, "ab") as file:
+            # GitHub drops a summary that is too big, and with it what others wrote there.
+            if file.tell() + len(markdown) > STEP_SUMMARY_BYTES:
+                raise OSError("it would pass GitHub's limit of 1 MiB")
+            file.write(markdown)

@@ -1,0 +1,107 @@
+"""Merging the shards of one run."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from dsci.model.job import DEEPSPEED
+from dsci.model.record import Cause, Record, Revision, Status
+from dsci.report.history import Past
+from dsci.report.rerun import without_option
+from dsci.report.results import Results
+
+_WORST_FIRST: tuple[Status, ...] = ("failed", "cancelled", "running", "passed")
+_CURE = "Put exactly one run of each shard, all of one commit, in the folder."
+
+
+def merge_shards(folder: Path, shards: list[Results]) -> Results:
+    shards = sorted(shards, key=lambda shard: _position(shard.record))
+    records = [shard.record for shard in shards]
+    problems = [Cause(message, _CURE) for message in _problems(records)]
+    record = replace(
+        records[0],
+        status="failed" if problems else min((one.status for one in records), key=_WORST_FIRST.index),
+        shard="",
+        started=min(one.started for one in records),
+        seconds=max(one.seconds for one in records),
+        partial=any(one.partial for one in records),
+        repeat=without_option(records[0].repeat, "--shard"),
+        causes=[
+            *problems,
+            *(replace(cause, step=_label(one, cause.step)) for one in records for cause in one.causes),
+        ],
+        notes=[
+            f"Merged from shards {', '.join(one.shard for one in records)}.",
+            *dict.fromkeys(note for one in records for note in one.notes),
+        ],
+        steps=[replace(step, name=_label(one, step.name)) for one in records for step in one.steps],
+        compilations=[compilation for one in records for compilation in one.compilations],
+        # Where shards disagree about an op, the one with problems comes last and wins.
+        ops=list(
+            {
+                op.name: op
+                for op in sorted((op for one in records for op in one.ops), key=lambda op: bool(op.problems))
+            }.values()
+        ),
+        phases=[phase for one in records for phase in one.phases],
+    )
+    merged = Results(folder, record)
+    for shard in shards:
+        merged.cases += shard.cases
+        merged.failures.absorb(shard.failures)
+    return merged
+
+
+def merge_pasts(pasts: list[Past]) -> Past:
+    """Shards turn green one by one; the oldest of their green runs shows every change since."""
+    failing = sorted({test for past in pasts for test in past.failing})
+    greens = [past.green for past in pasts if past.green]
+    if not greens:
+        return Past(failing=failing)
+    passed = {test for green in greens for test in green.passed}
+    skipped = {test for green in greens for test in green.skipped} - passed
+    oldest = min(greens, key=lambda green: green.id)
+    return Past(green=replace(oldest, passed=sorted(passed), skipped=sorted(skipped)), failing=failing)
+
+
+def _label(record: Record, step: str) -> str:
+    return f"{step} (shard {record.shard})" if step else f"shard {record.shard}"
+
+
+def _position(record: Record) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,4})/(\d{1,4})", record.shard)
+    return (int(found[1]), int(found[2])) if found else (0, 0)
+
+
+def _problems(records: list[Record]) -> list[str]:
+    positions = Counter(_position(record) for record in records)
+    totals = sorted({total for _, total in positions})
+    problems = [
+        f"{record.shard!r} is not a shard."
+        for record in records
+        if not 1 <= _position(record)[0] <= _position(record)[1]
+    ]
+    if len(totals) > 1:
+        problems.append(f"The shards disagree on how many there are: {' or '.join(map(str, totals))}.")
+    elif missing := [f"{i}/{totals[0]}" for i in range(1, totals[0] + 1) if (i, totals[0]) not in positions]:
+        problems.append(f"Missing shards: {', '.join(missing)}.")
+    problems += [f"Shard {i}/{n} is there {times} times." for (i, n), times in positions.items() if times > 1]
+
+    facts: dict[str, set[str]] = {}
+    for record in records:
+        source = record.revisions.get(DEEPSPEED, Revision(""))
+        facts.setdefault("the commit", set()).add(source.commit[:12] or source.version)
+        facts.setdefault("the stack", set()).add(record.stack + (" rehearsal" if record.rehearsal else ""))
+        for phase in record.phases:
+            facts.setdefault(f"how to split phase {phase.name}", set()).add(phase.split)
+    for subject, values in facts.items():
+        # A shard that stopped early has no value, and has failed already.
+        if len(known := sorted(values - {""})) > 1:
+            problems.append(f"The shards disagree on {subject}: {' or '.join(known)}.")
+
+    phases = {phase.name for record in records for phase in record.phases}
+    for record in records:
+        if record.status == "passed" and (left_out := phases - {phase.name for phase in record.phases}):
+            problems.append(f"Shard {record.shard} did not run phase {', '.join(sorted(left_out))}.")
+    return problems

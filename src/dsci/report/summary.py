@@ -1,0 +1,102 @@
+"""Everything that a report says, in no particular format."""
+
+import heapq
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsci.host.home import Home
+from dsci.host.runs import RECORD, load_record
+from dsci.model.errors import Failure
+from dsci.model.record import Cause, Counts, Record
+from dsci.report.changes import SinceGreen, fixed_tests, since_green
+from dsci.report.grouping import FailureGroup
+from dsci.report.history import Past, PastRun, as_past_run, past_of, total_tests
+from dsci.report.junit import Case
+from dsci.report.locate import runs_under
+from dsci.report.rerun import failed_tests_command, repeat_command
+from dsci.report.results import Results, load_results
+from dsci.report.shards import merge_pasts, merge_shards
+
+KNOWN_FAILURE = "known failure: "
+_SLOWEST = 10
+
+
+@dataclass
+class Skip:
+    reason: str
+    tests: int
+    known_failure: bool
+
+
+@dataclass
+class Summary:
+    folder: Path
+    # Its status, causes and counts already agree with the JUnit files.
+    record: Record
+    tests: Counts
+    cases: list[Case]
+    failures: list[FailureGroup]
+    skips: list[Skip]
+    flaky: list[Case]
+    slowest: list[Case]
+    fixed: list[str]
+    since_green: SinceGreen | None
+    # Oldest first; it ends with this run.
+    history: list[PastRun]
+    repeat: str
+    repeat_failed: str
+
+    @property
+    def first_cause(self) -> Cause | None:
+        if self.record.causes:
+            return self.record.causes[0]
+        if self.failures:
+            group = self.failures[0]
+            return Cause(group.message, detail=group.detail, file=group.file, line=group.line)
+        return None
+
+
+def summarize(home: Home, folder: Path) -> Summary:
+    """Report on a run's folder, or on a folder that holds runs: its shards merged, else its newest run."""
+    runs = [folder] if (folder / RECORD).is_file() else _runs_to_report(folder)
+    results = [load_results(run) for run in runs]
+    pasts = [past_of(home, one.folder, one.record) for one in results]
+    if runs != [folder] and results[0].record.shard:
+        return summarize_results(merge_shards(folder, results), merge_pasts(pasts))
+    return summarize_results(results[0], pasts[0])
+
+
+def summarize_results(results: Results, past: Past) -> Summary:
+    record, cases = results.record, results.cases
+    reasons = Counter(case.message for case in cases if case.outcome == "skipped")
+    timed = (case for case in cases if case.outcome != "skipped" and case.seconds)
+    return Summary(
+        folder=results.folder,
+        record=record,
+        tests=total_tests(record),
+        cases=cases,
+        failures=results.failures.biggest_first(),
+        skips=[
+            Skip(reason, tests, reason.startswith(KNOWN_FAILURE)) for reason, tests in reasons.most_common()
+        ],
+        flaky=[case for case in cases if case.flaky],
+        slowest=heapq.nlargest(_SLOWEST, timed, key=lambda case: case.seconds),
+        fixed=fixed_tests(results, past),
+        since_green=since_green(results, past),
+        history=[*past.runs, as_past_run(record)],
+        repeat=repeat_command(record),
+        repeat_failed=failed_tests_command(record, cases),
+    )
+
+
+def _runs_to_report(folder: Path) -> list[Path]:
+    records = {run: load_record(run) for run in (runs_under(folder) if folder.is_dir() else [])}
+    if not records:
+        raise Failure(f"There is no run in {folder}.", f"A run is a folder that has a {RECORD}.")
+    oldest_first = sorted(records, key=lambda run: records[run].id)
+    newest_by_job = {records[run].job: run for run in oldest_first}
+    if len(newest_by_job) > 1:
+        choices = "".join(f"\n  {run}" for run in newest_by_job.values())
+        raise Failure(f"{folder} holds runs of {len(newest_by_job)} jobs.", f"Name one:{choices}")
+    return [run for run in oldest_first if records[run].shard] or oldest_first[-1:]

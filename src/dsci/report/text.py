@@ -1,0 +1,68 @@
+"""The report for a terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from dsci.report.outline import Block, Bullets, Command, Output, Paragraph, Section, Table
+from dsci.report.plain import one_line, without_commands
+from dsci.report.sections import headline, lead, notes, sections
+from dsci.report.summary import Summary
+
+_ROWS = 10
+_COLOURS = {"passed": "green", "failed": "red", "cancelled": "yellow", "running": "cyan"}
+
+Line = tuple[str, str]
+
+
+def print_report(summary: Summary) -> None:
+    _print(summary, sections(summary, _ROWS))
+
+
+def print_verdict(summary: Summary) -> None:
+    """The short form, for the end of a job."""
+    _print(summary, [notes(summary, 3 * _ROWS)])
+
+
+def _print(summary: Summary, body: list[Section]) -> None:
+    lines = [(headline(summary), f"bold {_COLOURS[summary.record.status]}"), *_lines(lead(summary))]
+    for section in body:
+        if section.blocks:
+            lines += [("", ""), (section.title, "bold underline")]
+            lines += [(f"  {text}".rstrip(), style) for text, style in _lines(section.blocks)]
+    lines += [("", ""), (f"Run folder: {one_line(str(summary.folder), 4096)}", "")]
+    # Nothing is wrapped: commands and test names must survive copying.
+    console = Console(soft_wrap=True)
+    text = Text("\n").join(
+        Text(without_commands(line).encode(console.encoding, "replace").decode(console.encoding), style)
+        for line, style in lines
+    )
+    console.print(text)
+
+
+def _lines(blocks: list[Block]) -> Iterator[Line]:
+    for position, block in enumerate(blocks):
+        match block:
+            case Paragraph():
+                if block.strong and position:
+                    yield "", ""
+                yield block.text, "bold" if block.strong else ""
+            case Output():
+                yield from ((f"  | {line}".rstrip(), "dim") for line in block.text.split("\n"))
+            case Command():
+                yield from (("", ""), (f"{block.label}:", ""))
+                yield from ((f"  {line}", "cyan") for line in block.text.split("\n"))
+            case Bullets():
+                yield from ((f"- {item}", "") for item in block.items)
+            case Table():
+                yield from _table(block)
+        if isinstance(block, Bullets | Table) and block.more:
+            yield f"  and {block.more:,} more", "dim"
+
+
+def _table(table: Table) -> Iterator[Line]:
+    widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
+    for row in (table.header, *table.rows):
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        yield line, "dim" if row is table.header else ""
