@@ -12,7 +12,7 @@ _VARYING = (
     (re.compile(r"<[A-Za-z][^<>]*>"), "<object>"),
     (re.compile(r"(?<![\w.])(?:/[\w.@+-]+){2,}/?"), "<path>"),
     (re.compile(r"\b\w+=[^\s=]+(?: \w+=[^\s=]+)*"), "<settings>"),
-    (re.compile(r"\b(?:0x[0-9a-fA-F]+|[0-9a-f]{8,}(?:-[0-9a-f]{4,})*|gw\d+)\b"), "#"),
+    (re.compile(r"\b(?:0x[0-9a-fA-F]+|(?!\d+\.)(?<!\.)[0-9a-f]{8,}(?:-[0-9a-f]{4,})*|gw\d+)\b"), "#"),
     (
         re.compile(r"(?<!signal )(?<!code )(?<!code -)(?<!Errno )(?<![\w.])-?\d+(?:\.\d+)*(?:e[-+]?\d+)?"),
         "#",

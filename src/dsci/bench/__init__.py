@@ -1,0 +1,1 @@
+"""Benchmarks, each run on the real commands."""
