@@ -1,6 +1,7 @@
 """When and where GitHub runs a job."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,10 @@ class Triggers:
 
 @dataclass(frozen=True)
 class PathsGate:
-    """`check_paths`: skip the job when every changed file is ignored."""
+    """Skip the job when every changed file is ignored."""
+
+    session: ClassVar[str] = "check_paths"
+    output: ClassVar[str] = "should_run"
 
     ignore: tuple[str, ...]
     ignore_on_pull_requests: tuple[str, ...] = ()
@@ -40,7 +44,10 @@ class PathsGate:
 
 @dataclass(frozen=True)
 class ChangesGate:
-    """`check_changes`: skip a scheduled run when the last green run tested the same commit."""
+    """Skip a scheduled run when the last green run tested the same commit."""
+
+    session: ClassVar[str] = "check_changes"
+    output: ClassVar[str] = "has_changes"
 
     runner: str = "ubuntu-latest"
 

@@ -1,0 +1,1 @@
+"""GitHub: the workflows, their gates, and the issues about failed scheduled runs."""

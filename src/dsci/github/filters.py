@@ -1,0 +1,52 @@
+"""Whether changed files start a job. `check_paths` and `affected` both answer from here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dsci.github.patterns import matches
+from dsci.model.workflow import PathFilter, PathsGate, Workflow
+
+
+@dataclass(frozen=True)
+class Verdict:
+    run: bool
+    reason: str
+
+
+def on_pull_request(workflow: Workflow, files: Sequence[str]) -> Verdict:
+    trigger = workflow.triggers.pull_request
+    if trigger is None:
+        return Verdict(False, "pull requests do not start it")
+    verdict = _filter(trigger, files)
+    gate = workflow.gate
+    if verdict.run and isinstance(gate, PathsGate):
+        return _gate((*gate.ignore, *gate.ignore_on_pull_requests), files)
+    return verdict
+
+
+def in_merge_queue(workflow: Workflow, files: Sequence[str]) -> Verdict:
+    if isinstance(workflow.gate, PathsGate):
+        return _gate(workflow.gate.ignore, files)
+    return Verdict(True, "path filters do not apply to the merge queue")
+
+
+def _gate(ignore: tuple[str, ...], files: Sequence[str]) -> Verdict:
+    # GitHub's own filters skip an empty diff. To a gate it more likely means a wrong comparison.
+    if not files:
+        return Verdict(True, "no file changed, which the gate takes as doubt")
+    return _filter(PathFilter(paths_ignore=ignore), files)
+
+
+def _filter(rule: PathFilter, files: Sequence[str]) -> Verdict:
+    if rule.paths:
+        relevant = [file for file in files if matches(rule.paths, file)]
+        otherwise = f"nothing changed in {', '.join(rule.paths)}"
+    elif rule.paths_ignore:
+        relevant = [file for file in files if not matches(rule.paths_ignore, file)]
+        otherwise = f"nothing changed outside {', '.join(rule.paths_ignore)}"
+    else:
+        return Verdict(True, "every pull request starts it")
+    if not relevant:
+        return Verdict(False, otherwise)
+    others = f" and {len(relevant) - 1} more" if len(relevant) > 1 else ""
+    return Verdict(True, f"{relevant[0]!r}{others} changed")

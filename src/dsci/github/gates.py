@@ -1,0 +1,101 @@
+"""The two gates. They skip a job only on good evidence; any doubt is a Failure, which means run."""
+
+import os
+import re
+from pathlib import Path
+
+import msgspec
+
+from dsci.github.api import Repository
+from dsci.github.filters import Verdict, in_merge_queue, on_pull_request
+from dsci.github.git import ask_git, changed_files, commit_of, default_base
+from dsci.model.errors import Failure
+from dsci.model.workflow import Workflow
+
+
+class _Commit(msgspec.Struct):
+    sha: str
+
+
+class _PullRequest(msgspec.Struct):
+    base: _Commit
+    head: _Commit
+
+
+class _MergeGroup(msgspec.Struct):
+    base_sha: str
+    head_sha: str
+
+
+class _Event(msgspec.Struct):
+    pull_request: _PullRequest | None = None
+    merge_group: _MergeGroup | None = None
+
+
+class _Settings(msgspec.Struct):
+    default_branch: str
+
+
+class _Run(msgspec.Struct):
+    head_sha: str
+    created_at: str = ""
+    conclusion: str | None = "success"
+
+
+class _Runs(msgspec.Struct):
+    workflow_runs: list[_Run]
+
+
+def judge_paths(workflow: Workflow, folder: Path, base: str) -> Verdict:
+    """In a terminal, or with a base, the branch is judged as a pull request."""
+    event_name = os.environ.get("GITHUB_EVENT_NAME")
+    if base or not event_name:
+        return on_pull_request(workflow, changed_files(folder, base or default_base(folder)))
+    if event_name not in ("pull_request", "merge_group"):
+        return Verdict(True, f"paths do not apply to the event {event_name!r}")
+    event = _read_event()
+    if event_name == "pull_request" and (request := event.pull_request):
+        return on_pull_request(workflow, changed_files(folder, request.base.sha, request.head.sha))
+    if event_name == "merge_group" and (group := event.merge_group):
+        return in_merge_queue(workflow, changed_files(folder, group.base_sha, group.head_sha))
+    raise Failure(f"The {event_name} event names no commits.")
+
+
+def judge_changes(workflow: Workflow, folder: Path, seconds: float) -> Verdict:
+    """In a terminal, HEAD is judged as if the schedule had started it."""
+    event_name = os.environ.get("GITHUB_EVENT_NAME")
+    if event_name and event_name != "schedule":
+        return Verdict(True, f"only scheduled runs are skipped, and this is {event_name!r}")
+    commit = os.environ.get("GITHUB_SHA") or commit_of(folder, "HEAD")
+    repository = Repository(os.environ.get("GITHUB_REPOSITORY") or _origin_repository(folder), seconds)
+    # A schedule always runs on the default branch.
+    scheduled_branch = os.environ.get("GITHUB_REF_NAME") if event_name else None
+    branch = scheduled_branch or repository.call("GET", "", _Settings).default_branch
+    # Without the event, a pull request from a fork's branch of the same name would count.
+    query = {"branch": branch, "status": "success", "event": "schedule", "exclude_pull_requests": "true"}
+    pages = repository.pages(f"/actions/workflows/{Path(workflow.file).name}/runs", _Runs, query)
+    green = [run for page in pages for run in page.workflow_runs if run.conclusion == "success"]
+    if not green:
+        return Verdict(True, "there is no green scheduled run yet")
+    # The API promises no order.
+    last = max(green, key=lambda run: run.created_at).head_sha
+    if last == commit:
+        return Verdict(False, f"the last green run tested this commit, {commit[:12]}")
+    if not re.fullmatch(r"[0-9a-f]+", last):
+        raise Failure("GitHub's API names no commit for the last green run.")
+    return Verdict(True, f"the last green run tested {last[:12]}, and this is {commit[:12]}")
+
+
+def _read_event() -> _Event:
+    try:
+        return msgspec.json.decode(Path(os.environ.get("GITHUB_EVENT_PATH", "")).read_bytes(), type=_Event)
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Failure(f"Cannot read the event in GITHUB_EVENT_PATH: {error}.") from error
+
+
+def _origin_repository(folder: Path) -> str:
+    url = ask_git(folder, "config", "--default=", "remote.origin.url")
+    found = re.fullmatch(r"(?:\w+://[^/]+/|[^/:]+:)([\w-]+/[\w.-]+?)(?:\.git)?/?", url)
+    if not found:
+        raise Failure("The remote origin names no repository.", "Set GITHUB_REPOSITORY to OWNER/NAME.")
+    return found[1]

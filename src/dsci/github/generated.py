@@ -1,0 +1,76 @@
+"""Keeping a repository's generated files equal to what the jobs say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from dsci.github.render import HEADER, PACKAGE_FILE, render_files
+from dsci.host.files import write_atomically
+from dsci.model.errors import Failure
+from dsci.model.job import Job
+
+
+@dataclass(frozen=True)
+class Drift:
+    path: str
+    kind: Literal["missing", "outdated", "leftover", "hand-written"]
+    wanted: str = ""
+
+
+def find_root(folder: Path) -> Path:
+    """The enclosing repository that has adopted deepspeed-ci, or the clone of deepspeed-ci itself."""
+    for parent in (folder, *folder.parents):
+        if (parent / PACKAGE_FILE).is_file() or _is_own_clone(parent):
+            return parent
+    raise Failure(f"{folder} is in no repository that uses deepspeed-ci.", "Run `dsci init` there first.")
+
+
+def find_drift(root: Path, jobs: Sequence[Job]) -> list[Drift]:
+    wanted = render_files(jobs)
+    if _is_own_clone(root):
+        wanted[PACKAGE_FILE] = f"{HEADER}.\n"
+    drift = []
+    for name, text in wanted.items():
+        path = root / name
+        if not (path.exists() or path.is_symlink()):
+            drift.append(Drift(name, "missing", text))
+        elif not _is_generated(path):
+            drift.append(Drift(name, "hand-written"))
+        elif path.read_text("utf-8", "replace") != text:
+            drift.append(Drift(name, "outdated", text))
+    for path in sorted((root / ".github").rglob("*")):
+        name = path.relative_to(root).as_posix()
+        if name not in wanted and _is_generated(path):
+            drift.append(Drift(name, "leftover"))
+    return drift
+
+
+def refuse_drift(drift: Sequence[Drift]) -> None:
+    if drift:
+        listing = "".join(f"\n  {item.kind}: {item.path}" for item in drift)
+        raise Failure(f"The workflows differ from the jobs:{listing}", "Run `invoke workflows`.")
+
+
+def mend_drift(root: Path, drift: Sequence[Drift]) -> None:
+    if foreign := "".join(f"\n  {item.path}" for item in drift if item.kind == "hand-written"):
+        raise Failure(
+            f"These files were not generated, so nothing was written:{foreign}",
+            "Rename or delete them, then run this again.",
+        )
+    for item in drift:
+        if item.kind == "leftover":
+            (root / item.path).unlink()
+        else:
+            write_atomically(root / item.path, item.wanted.encode())
+
+
+def _is_own_clone(folder: Path) -> bool:
+    return (folder / "src" / "dsci").is_dir() and (folder / "sessions").is_dir()
+
+
+def _is_generated(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open(encoding="utf-8", errors="replace") as stream:
+        return stream.readline(len(HEADER)) == HEADER

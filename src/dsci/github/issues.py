@@ -1,0 +1,73 @@
+"""One open issue for each job whose scheduled run is failing."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from dsci.github.api import Repository
+from dsci.host.home import Home
+from dsci.model.errors import Failure
+from dsci.model.job import Job
+from dsci.report.markdown import render_markdown
+from dsci.report.summary import summarize
+
+LABEL = "ci-failure"
+# GitHub also says "cancelled" of a job that ran out of time.
+_ENDINGS = {"success": "passed", "failure": "failed", "cancelled": "was cancelled or timed out"}
+_API_SECONDS = 120
+
+
+class _Issue(msgspec.Struct):
+    number: int
+    body: str | None = None
+    pull_request: object = None
+
+
+def track_result(job: Job, result: str, run: Path | None) -> str:
+    """Open, update or close the job's issue, and say which."""
+    if result == "skipped":
+        return f"{job.name} was skipped, so no issue changes."
+    if result not in _ENDINGS:
+        raise Failure(f"{result!r} is not a job's result.", f"Use one of: {', '.join(_ENDINGS)}, skipped.")
+    marker = f"<!-- deepspeed-ci: {job.name} -->"
+    news = f"The scheduled run of `{job.name}` {_ENDINGS[result]}.{_link_to_run()}"
+    report = "" if result == "success" else _report(run)
+    repository = Repository(os.environ.get("GITHUB_REPOSITORY", ""), _API_SECONDS)
+    numbers = _open_issues(repository, marker)
+    if result == "success":
+        for number in numbers:
+            repository.call("POST", f"/issues/{number}/comments", object, {"body": news})
+            repository.call("PATCH", f"/issues/{number}", _Issue, {"state": "closed"})
+        return "\n".join(f"Closed issue {number}." for number in numbers) or f"{job.name} has no open issue."
+    body = (
+        f"{marker}\n{news}\n\nLater failures replace this text, and a green run closes the issue.\n\n{report}"
+    )
+    if numbers:
+        # An edit, unlike a comment, does not notify everyone again each night.
+        repository.call("PATCH", f"/issues/{numbers[0]}", _Issue, {"body": body})
+        return f"Updated issue {numbers[0]}."
+    new = {"title": f"{job.workflow.name}: the scheduled run is failing", "body": body, "labels": [LABEL]}
+    return f"Opened issue {repository.call('POST', '/issues', _Issue, new).number}."
+
+
+def _open_issues(repository: Repository, marker: str) -> list[int]:
+    # Anyone can type the marker, but only the repository's own people can set a label.
+    pages = repository.pages("/issues", list[_Issue], {"state": "open", "labels": LABEL})
+    issues = (issue for page in pages for issue in page if issue.pull_request is None)
+    return sorted(issue.number for issue in issues if (issue.body or "").startswith(marker))
+
+
+def _link_to_run() -> str:
+    parts = [os.environ.get(f"GITHUB_{name}") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID")]
+    return " [See its log.]({}/{}/actions/runs/{})".format(*parts) if all(parts) else ""
+
+
+def _report(run: Path | None) -> str:
+    if run is None or not run.is_dir():
+        return "It left no run folder, so it probably failed before nox started."
+    try:
+        return render_markdown(summarize(Home.locate(), run))
+    except Failure as error:
+        print(error)
+        return "Its run folder cannot be read."

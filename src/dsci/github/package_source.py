@@ -1,0 +1,99 @@
+"""Where an adopting repository's runners get deepspeed-ci.
+
+It is on no package index, so its bare name would install whatever a stranger published under it.
+"""
+
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass, field
+from importlib.metadata import distribution
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import msgspec
+from uv import find_uv_bin
+
+from dsci.github.git import ask_git, has_uncommitted_changes
+from dsci.model.errors import Failure
+
+_FORMS = "Pass --package with a git URL@REF, the https URL of a wheel, a wheel file, or a clone's folder."
+_WHEEL_NAME = re.compile(r"deepspeed_ci-[\w.+!-]+\.whl")
+
+
+@dataclass(frozen=True)
+class PackageSource:
+    # A line for a requirements file.
+    requirement: str
+    # What the repository must hold for that line to work, by path from its root.
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+class _Vcs(msgspec.Struct):
+    commit_id: str
+
+
+class _DirectUrl(msgspec.Struct):
+    url: str
+    vcs_info: _Vcs | None = None
+
+
+def package_source(named: str) -> PackageSource:
+    """The source that the user named, or else the one this installation came from."""
+    named = named.strip() or _installed_from()
+    if "://" in named:
+        return _from_url(named)
+    path = Path(named).expanduser()
+    if (path / "src" / "dsci").is_dir():
+        return _from_clone(path.resolve())
+    if path.is_file() and _WHEEL_NAME.fullmatch(path.name):
+        return _from_wheel(path)
+    raise Failure(f"{named!r} is neither a wheel nor a clone of deepspeed-ci.", _FORMS)
+
+
+def _installed_from() -> str:
+    text = distribution("deepspeed-ci").read_text("direct_url.json")
+    if text is None:
+        raise Failure("This installation does not record where it came from.", _FORMS)
+    origin = msgspec.json.decode(text, type=_DirectUrl)
+    if origin.url.startswith("file:"):
+        return url2pathname(urlsplit(origin.url).path)
+    return f"{origin.url}@{origin.vcs_info.commit_id}" if origin.vcs_info else origin.url
+
+
+def _from_url(named: str) -> PackageSource:
+    # The errors do not repeat the URL, which may hold a token.
+    url = named.removeprefix("git+")
+    parts = re.fullmatch(r"(https|ssh)://([^/\s]+)(/[^\s?#]+)(#sha256=[0-9a-f]{64})?", url)
+    if not parts:
+        raise Failure("The package's URL must be a plain https or ssh one.", _FORMS)
+    scheme, authority, path, checksum = parts.groups()
+    user = authority.rpartition("@")[0]
+    if ":" in user or (user and scheme == "https"):
+        raise Failure("The package's URL holds credentials, which would be committed.", "Leave them out.")
+    if scheme == "https" and _WHEEL_NAME.fullmatch(path.rpartition("/")[2]):
+        return PackageSource(f"deepspeed-ci @ {url}")
+    if checksum or not re.fullmatch(r"[^@]+@\w[\w./+-]*", path):
+        raise Failure("The package's git URL must end in @REF, so that CI does not change by itself.", _FORMS)
+    return PackageSource(f"deepspeed-ci @ git+{url}")
+
+
+def _from_clone(clone: Path) -> PackageSource:
+    """Its commit if a runner could fetch exactly this code, and otherwise a wheel of it."""
+    if (clone / ".git").exists() and not has_uncommitted_changes(clone):
+        origin = ask_git(clone, "config", "--default=", "remote.origin.url")
+        public = re.fullmatch(r"https://[^@]+", origin)
+        if public and ask_git(clone, "for-each-ref", "--contains=HEAD", "refs/remotes/origin"):
+            return _from_url(f"{origin}@{ask_git(clone, 'rev-parse', 'HEAD')}")
+    with tempfile.TemporaryDirectory() as output:
+        command = [find_uv_bin(), "build", "--quiet", "--wheel", "--out-dir", output, str(clone)]
+        # uv's own message goes straight to the terminal.
+        if subprocess.run(command).returncode:
+            raise Failure(f"Cannot build a wheel from {clone}.", _FORMS)
+        return _from_wheel(next(Path(output).glob("*.whl")))
+
+
+def _from_wheel(wheel: Path) -> PackageSource:
+    copy = f".github/{wheel.name}"
+    return PackageSource(f"./{copy}", {copy: wheel.read_bytes()})

@@ -1,0 +1,44 @@
+import pytest
+
+GATED = {"precompile_ops", "cpu_torch_latest"}
+
+
+def started(printed):
+    return {line.split()[1] for line in printed.splitlines() if line.startswith("run ")}
+
+
+@pytest.mark.parametrize(
+    ("file", "jobs"),
+    [
+        ("docs/index.md", set()),
+        ("deepspeed/inference/v2/engine.py", {"nv_a6000"}),
+        ("requirements/requirements.txt", GATED | {"nv_megatron", "ascend_npu"}),
+        ("accelerator/cuda_accelerator.py", GATED | {"nv_megatron", "nv_a6000"}),
+    ],
+)
+def test_the_jobs_that_a_change_starts(run, checkout, file, jobs):
+    checkout.commit(file)
+    printed = run("dsci", "affected", cwd=checkout.path / "op_builder")
+    assert started(printed) == jobs
+    assert printed.count(f"'{file}' changed") == len(jobs)
+
+
+def test_only_commits_since_the_base_count(run, checkout):
+    checkout.commit("csrc/adam.cpp")
+    checkout.commit("docs/index.md")
+    (checkout.path / "setup.py").write_text("edited")
+    printed = run("dsci", "affected", "--base", "HEAD~1", cwd=checkout.path)
+    assert started(printed) == set()
+    assert "Uncommitted changes are not counted" in printed
+
+
+def test_a_base_that_looks_like_an_option_is_just_unknown(run, checkout):
+    printed = run("dsci", "affected", "--base=--all", cwd=checkout.path, status=1)
+    assert "has no commit '--all'" in printed
+
+
+def test_outside_a_repository(run, tmp_path):
+    printed = run(
+        "dsci", "affected", cwd=tmp_path, status=1, GIT_CEILING_DIRECTORIES=tmp_path.parent, LC_ALL="C"
+    )
+    assert "not a git repository" in printed

@@ -1,0 +1,95 @@
+import pytest
+
+from dsci.host.runs import save_record
+from dsci.model.record import Cause, Record
+
+ISSUES = "/api/v3/repos/team/DeepSpeed/issues"
+
+
+@pytest.fixture
+def issues(api):
+    """A tracker that lists one issue a page, so that every search has to turn pages."""
+    issues = []
+
+    def reply(request):
+        if request.method == "GET":
+            query, page = request.query, int(request.query.get("page", 0))
+            found = [
+                one for one in issues if one["state"] == query["state"] and query["labels"] in one["labels"]
+            ]
+            more = f"{api.url}/more?state={query['state']}&labels={query['labels']}&page={page + 1}"
+            return 200, found[page : page + 1], {"Link": f'<{more}>; rel="next"'} if found[page + 1 :] else {}
+        if request.path == ISSUES:
+            issues.append({"number": len(issues) + 1, "state": "open", "comments": [], **request.body})
+            return 201, issues[-1], {}
+        issue = issues[int(request.path.removeprefix(f"{ISSUES}/").split("/")[0]) - 1]
+        if request.path.endswith("/comments"):
+            issue["comments"].append(request.body["body"])
+        else:
+            issue.update(request.body)
+        return 200, issue, {}
+
+    api.reply = reply
+    return issues
+
+
+@pytest.fixture
+def finish(run, api, tmp_path):
+    def finish(result, job="precompile_ops", number=1, status=0):
+        return run(
+            *("dsci", "update-issue", "--job", job, "--result", result, "--run", tmp_path / "runs"),
+            cwd=tmp_path,
+            status=status,
+            GITHUB_API_URL=api.url,
+            GITHUB_SERVER_URL="https://example.invalid",
+            GITHUB_REPOSITORY="team/DeepSpeed",
+            GITHUB_RUN_ID=number,
+        )
+
+    return finish
+
+
+def test_one_issue_is_opened_updated_and_closed(finish, issues, tmp_path):
+    finish("failure", job="nv_megatron")
+    finish("failure", number=11)
+    other, issue = issues
+    assert "nv-pre-compile-ops" in issue["title"]
+    assert "/actions/runs/11" in issue["body"] and "no run folder" in issue["body"]
+
+    record = Record("1", "precompile_ops", status="failed", causes=[Cause("async_io did not build")])
+    save_record(tmp_path / "runs", record)
+    finish("cancelled", number=12)
+    assert len(issues) == 2
+    assert "/actions/runs/12" in issue["body"] and "async_io did not build" in issue["body"]
+
+    finish("success", number=13)
+    assert (other["state"], issue["state"]) == ("open", "closed")
+    assert "/actions/runs/13" in issue["comments"][0]
+
+    (tmp_path / "runs" / "record.json").write_text("{")
+    finish("failure")
+    assert issue["state"] == "closed"
+    assert "cannot be read" in issues[2]["body"]
+
+
+def test_a_skipped_run_asks_nothing(finish, api):
+    finish("skipped")
+    assert api.requests == []
+
+
+def test_pull_requests_and_unlabelled_copies_are_left_alone(finish, issues):
+    copy = {"state": "open", "body": "<!-- deepspeed-ci: precompile_ops -->", "labels": []}
+    issues += [{**copy, "number": 1}, {**copy, "number": 2, "labels": ["ci-failure"], "pull_request": {}}]
+    assert "no open issue" in finish("success")
+    assert [issue["state"] for issue in issues] == ["open", "open"]
+
+
+@pytest.mark.parametrize(("failing", "posts"), [("GET", 0), ("POST", 1)])
+def test_a_failing_api_fails_the_task_and_opens_no_duplicate(finish, api, failing, posts):
+    api.reply = lambda request: (502, b"", {}) if request.method == failing else (200, [], {})
+    assert "HTTP 502" in finish("failure", status=1)
+    assert sum(request.method == "POST" for request in api.requests) == posts
+
+
+def test_an_unknown_result_lists_the_known_ones(finish):
+    assert "success, failure, cancelled, skipped" in finish("red", status=1)

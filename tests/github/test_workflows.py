@@ -1,0 +1,237 @@
+import itertools
+import re
+import shutil
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from dsci.catalog import all_jobs
+from dsci.host.runs import save_record
+from dsci.model.record import Record
+
+JOBS = {job.name: job for job in all_jobs()}
+DAILY = [{"cron": "0 0 * * *"}]
+QUEUE = {"branches": ["master"]}
+V2 = ["deepspeed/inference/v2/**", "tests/unit/inference/v2/**"]
+GATED = {"workflow_dispatch": None, "pull_request": None, "merge_group": QUEUE, "schedule": DAILY}
+CUDA_IMAGE = "nvidia/cuda:12.6.3-devel-ubuntu22.04"
+SHARDED_JOB = """
+from dsci.model.job import Job, Stack
+from dsci.model.workflow import Input, PathFilter, PathsGate, Triggers, Workflow
+
+triggers = Triggers(
+    manual=True,
+    inputs=(Input("the-ref", "--mii-branch", "a: 'b' #c\\nd"),),
+    pull_request=PathFilter(paths=("**", "!*.md")),
+    schedule="*/30 0 * * *",
+)
+permissions = (("contents", "read"), ("issues", "write"), ("checks", "write"))
+workflow = Workflow(
+    "split", triggers, ("self-hosted", "xpu"), gate=PathsGate(("docs/**",)), shards=3, permissions=permissions
+)
+JOB = Job("split", "A job in three shards.", workflow, (Stack("current", "build", "0.20.3"),))
+"""
+
+
+def load(file):
+    # To YAML 1.1, the key `on` is a boolean.
+    return {"on" if key is True else key: value for key, value in yaml.safe_load(file.read_text()).items()}
+
+
+@pytest.fixture
+def workflow(project):
+    return lambda name: load(project / JOBS[name].workflow.file)
+
+
+def holds(condition, cancelled=False, event="schedule", **needs):
+    """Evaluate a job's `if`. Each of `needs` is a result and outputs."""
+    python = condition.strip("${} ").replace("&&", " and ").replace("||", " or ").replace("!c", "not c")
+    needed = {
+        name: SimpleNamespace(result=result, outputs=SimpleNamespace(**outputs))
+        for name, (result, outputs) in needs.items()
+    }
+    contexts = {"github": SimpleNamespace(event_name=event), "needs": SimpleNamespace(**needed)}
+    return eval(python, {"cancelled": lambda: cancelled, **contexts})
+
+
+def test_the_committed_workflows_match_the_jobs(run, project):
+    run("invoke", "workflows", "--check", cwd=project)
+
+
+def test_the_committed_workflows_pass_the_linters(lint, project):
+    lint(project)
+
+
+def test_every_action_is_pinned_to_a_commit(project):
+    texts = "".join(file.read_text() for file in project.glob(".github/**/*.yml"))
+    actions = re.findall(r"uses: (?!\./)(\S+)", texts)
+    assert actions and all(re.search(r"@[0-9a-f]{40}$", action) for action in actions)
+
+
+@pytest.mark.parametrize(
+    ("name", "triggers", "settings"),
+    [
+        ("precompile_ops", GATED, {"runs-on": "ubuntu-24.04", "container": {"image": CUDA_IMAGE}}),
+        ("cpu_torch_latest", GATED, {"runs-on": "ubuntu-24.04"}),
+        (
+            "nv_megatron",
+            {
+                "pull_request": {"paths-ignore": ["docs/**", "blogs/**", *V2]},
+                "merge_group": QUEUE,
+                "schedule": DAILY,
+            },
+            {"runs-on": ["self-hosted", "nvidia", "cu116", "v100"]},
+        ),
+        (
+            "aws_torch_latest_full",
+            {"workflow_dispatch": None, "schedule": [{"cron": "0 8 * * *"}]},
+            {
+                "runs-on": ["self-hosted", "gpu-ci", "gpu-l40s", "l40s-4gpu", "aws"],
+                "timeout-minutes": 180,
+                "container": {
+                    "image": CUDA_IMAGE,
+                    "volumes": ["/mnt/aio:/mnt/aio"],
+                    "options": "--gpus all --shm-size 32G",
+                },
+            },
+        ),
+    ],
+)
+def test_triggers_and_runners_are_upstreams(workflow, name, triggers, settings):
+    assert workflow(name)["on"] == triggers
+    assert workflow(name)["jobs"][name].items() >= settings.items()
+
+
+def test_path_lists_ports_and_mounts_reach_the_yaml(workflow):
+    for name in ("nv_a6000", "ascend_npu"):
+        data, written = JOBS[name].workflow, workflow(name)
+        container = written["jobs"][name]["container"]
+        assert written["on"]["pull_request"] == {"paths": list(data.triggers.pull_request.paths)}
+        assert (container["image"], container["ports"]) == (data.container.image, [80])
+        assert container.get("volumes", []) == list(data.container.volumes)
+        assert container["options"] == " ".join(data.container.options)
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_workflow_is_short_and_only_calls_nox(workflow, project, name):
+    written = workflow(name)
+    assert len((project / JOBS[name].workflow.file).read_text().splitlines()) <= 52
+    assert written["concurrency"] == {
+        "group": "${{ github.workflow }}-${{ github.ref }}",
+        "cancel-in-progress": True,
+    }
+    *_, work, finish = written["jobs"][name]["steps"]
+    assert work["run"].split()[:4] == ["exec", "nox", "-s", name]
+    assert "${{" not in work["run"]
+    assert finish["if"] == "always()"
+    assert written["permissions"] == {"contents": "read"}
+    writers = [key for key, job in written["jobs"].items() if "write" in job.get("permissions", {}).values()]
+    assert writers == (["issue"] if "schedule" in written["on"] else [])
+
+
+@pytest.mark.parametrize(
+    ("name", "gate", "output"),
+    [
+        ("precompile_ops", "check_paths", "should_run"),
+        ("aws_torch_latest_full", "check_changes", "has_changes"),
+    ],
+)
+def test_only_a_working_gate_can_skip_a_job(workflow, name, gate, output):
+    condition = workflow(name)["jobs"][name]["if"]
+    cases = itertools.product(("success", "failure", "cancelled", "skipped"), ("true", "false", ""))
+    skipping = [case for case in cases if not holds(condition, **{gate: (case[0], {output: case[1]})})]
+    assert skipping == [("success", "false")]
+    assert not holds(condition, cancelled=True, **{gate: ("success", {output: "true"})})
+
+
+def test_a_broken_paths_gate_fails_the_build(workflow, run, tmp_path):
+    step = workflow("precompile_ops")["jobs"]["precompile_ops"]["steps"][0]
+    assert holds(step["if"], check_paths=("failure", {}))
+    assert not holds(step["if"], check_paths=("success", {}))
+    run("sh", "-c", step["run"], cwd=tmp_path, status=1)
+
+
+def test_only_scheduled_runs_that_happened_reach_the_issue(workflow):
+    condition = workflow("nv_megatron")["jobs"]["issue"]["if"]
+    results = ("success", "failure", "cancelled", "skipped")
+    assert [holds(condition, nv_megatron=(result, {})) for result in results] == [True, True, True, False]
+    assert not holds(condition, event="pull_request", nv_megatron=("failure", {}))
+    assert not holds(condition, cancelled=True, nv_megatron=("cancelled", {}))
+
+
+def test_an_input_reaches_nox_as_text_and_nox_replaces_the_shell(workflow, run, tmp_path):
+    step = workflow("nv_a6000")["jobs"]["nv_a6000"]["steps"][-2]
+    (variable,) = (name for name, value in step["env"].items() if value == "${{ inputs.mii_branch }}")
+    (tmp_path / "noxfile.py").write_text(
+        "import nox, os\n"
+        "@nox.session(venv_backend='none')\n"
+        "def nv_a6000(session):\n"
+        "    print(session.posargs, os.getpid() == int(os.environ['STEP_PID']))\n"
+    )
+    script = f"export STEP_PID=$$\n{step['run']}\n:"
+    printed = run("sh", "-c", script, cwd=tmp_path, **{variable: 'x"; touch y $(id)'})
+    assert """['--mii-branch=x"; touch y $(id)'] True""" in printed
+
+
+@pytest.fixture
+def adopted(checkout, project):
+    shutil.copytree(project / ".github", checkout.path / ".github")
+    (checkout.path / ".github/deepspeed-ci.txt").write_text("./deepspeed_ci-1-py3-none-any.whl\n")
+    return checkout.path
+
+
+def test_drift_is_named_and_mended(run, adopted):
+    folder = adopted / ".github/workflows"
+    before = {file.name: file.read_text() for file in folder.iterdir()}
+    (folder / "nv-a6000.yml").rename(folder / "retired.yml")
+    (folder / "nv-megatron.yml").write_text(before["nv-megatron.yml"].replace("v100", "p40"))
+    printed = run("dsci", "workflows", "--check", cwd=adopted, status=1)
+    assert re.findall(r"(\w+): .github/workflows/(.+)", printed) == [
+        ("missing", "nv-a6000.yml"),
+        ("outdated", "nv-megatron.yml"),
+        ("leftover", "retired.yml"),
+    ]
+    assert (folder / "retired.yml").exists()
+    run("dsci", "workflows", cwd=adopted / "op_builder")
+    assert {file.name: file.read_text() for file in folder.iterdir()} == before
+
+
+def test_a_hand_written_file_is_never_replaced(run, adopted):
+    folder = adopted / ".github/workflows"
+    (folder / "nv-a6000.yml").write_text("name: mine\n")
+    (folder / "nv-megatron.yml").unlink()
+    assert "nv-a6000.yml" in run("dsci", "workflows", cwd=adopted, status=1)
+    assert (folder / "nv-a6000.yml").read_text() == "name: mine\n"
+    assert not (folder / "nv-megatron.yml").exists()
+
+
+def test_nothing_is_written_where_init_has_not_run(run, checkout):
+    assert "dsci init" in run("dsci", "workflows", cwd=checkout.path, status=1)
+    assert checkout.git("status", "--porcelain") == ""
+
+
+def test_a_new_job_with_shards(run, lint, adopted, tmp_path):
+    (tmp_path / "split.py").write_text(SHARDED_JOB)
+    run("dsci", "workflows", cwd=adopted, DSCI_SESSIONS=tmp_path)
+    lint(adopted)
+    written = load(adopted / ".github/workflows/split.yml")
+    assert written["on"]["pull_request"] == {"paths": ["**", "!*.md"]}
+    assert written["on"]["workflow_dispatch"]["inputs"]["the-ref"]["description"] == "a: 'b' #c\nd"
+    legs, final = written["jobs"]["split-shard"], written["jobs"]["split"]
+    assert legs["strategy"] == {"fail-fast": False, "matrix": {"shard": [1, 2, 3]}}
+    assert legs["permissions"] == {"contents": "read", "checks": "write"}
+    assert legs["steps"][-2]["run"].endswith('--shard "$SHARD/3"')
+    assert (final["needs"], final["if"]) == (["check_paths", "split-shard"], legs["if"])
+    assert written["jobs"]["issue"]["needs"] == "split"
+
+    (merge,) = (step for step in final["steps"] if "invoke report" in step.get("run", ""))
+    assert merge["shell"] == "bash"
+    (adopted / "tasks.py").write_text("from dsci.commands.tasks import namespace\n")
+    variables = {"RUNNER_TEMP": tmp_path, "GITHUB_STEP_SUMMARY": tmp_path / "summary"}
+    for shards, status in (((1, 2), 1), ((3,), 0)):
+        for shard in shards:
+            record = Record(str(shard), "split", status="passed", shard=f"{shard}/3")
+            save_record(tmp_path / "runs" / f"run-split-{shard}", record)
+        run("bash", "-eo", "pipefail", "-c", merge["run"], cwd=adopted, status=status, **variables)
+    assert "split" in (tmp_path / "summary").read_text()
