@@ -119,5 +119,6 @@ def test_a_runner_installs_an_unpushed_clone_from_its_wheel(run, checkout, clone
     run(commands / "invoke", "workflows", "--check", cwd=checkout.path)
     variables = dict(line.split("=", 1) for line in (tmp_path / "variables").read_text().splitlines())
     assert Path(variables["DSCI_HOME"]).parent == tmp_path / "tools"
+    assert Path(variables["UV_PYTHON_INSTALL_DIR"]).parent == Path(variables["DSCI_HOME"])
     assert variables["DSCI_LEG"] == "nv_megatron-0"
     assert variables["DSCI_DOWNLOADS_KEY"].startswith("dsci-downloads-nv_megatron-")

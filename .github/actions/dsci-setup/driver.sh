@@ -4,6 +4,12 @@ set -euo pipefail
 cd "$GITHUB_WORKSPACE"
 driver=$RUNNER_TEMP/dsci-driver
 
+# A self-hosted runner keeps its tool cache between jobs. Each job has a folder of its own there,
+# because a job in a container leaves files that belong to root.
+home=${DSCI_HOME:-$RUNNER_TOOL_CACHE/dsci-${JOB:-commands}}
+# The job's virtualenvs last as long as its folder, so the Pythons that they point to must too.
+export UV_PYTHON_INSTALL_DIR=$home/python
+
 # uv does not read pip's setting.
 if [[ -n ${PIP_INDEX_URL:-} && -z ${UV_DEFAULT_INDEX:-}${UV_INDEX_URL:-} ]]; then
   export UV_DEFAULT_INDEX=$PIP_INDEX_URL
@@ -24,11 +30,10 @@ echo "$driver/commands" >>"$GITHUB_PATH"
 
 [[ -n $JOB ]] || exit 0
 
-# A self-hosted runner keeps its tool cache between jobs. Each job has a folder of its own there,
-# because a job in a container leaves files that belong to root.
-home=${DSCI_HOME:-$RUNNER_TOOL_CACHE/dsci-$JOB}
 {
   echo "DSCI_HOME=$home"
+  echo "UV_PYTHON_INSTALL_DIR=$UV_PYTHON_INSTALL_DIR"
+  echo "UV_CACHE_DIR=$home/uv"
   echo "DSCI_JOB=$JOB"
   echo "DSCI_LEG=$JOB-${SHARD:-0}"
   echo "DSCI_CCACHE_SIZE=${DSCI_CCACHE_SIZE:-1G}"
