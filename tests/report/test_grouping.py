@@ -47,5 +47,9 @@ def test_bare_assertions_group_by_where_they_were_raised():
         ("b", "assert []", "x.py:5"),
         ("c", "assert []", "x.py:9"),
     ]:
-        groups.add(Case(test, outcome="failed", message=message, raised_at=place))
+        groups.add(
+            Case(
+                test, outcome="failed", message=message, traceback=f"E   {message}\n\n{place}: AssertionError"
+            )
+        )
     assert [group.tests for group in groups.biggest_first()] == [["a", "b"], ["c"]]

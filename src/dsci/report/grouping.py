@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from dsci.report.junit import Case
-from dsci.report.plain import last_lines
+from dsci.report.plain import last_lines, plain
 
 # What differs between tests that fail for one reason. Quoted names stay: two missing modules are two causes.
 _VARYING = (
@@ -22,6 +22,8 @@ _VARYING = (
     (re.compile(r"\b(?:torch\.)?b?float(?:16|32|64)\b"), "<dtype>"),
 )
 _BARE_ASSERTION = re.compile(r"(?:AssertionError: )?assert\b|AssertionError:?$")
+_FRAME = re.compile(r"^(\S[^\n:]*\.py):(\d{1,9}):(?: |$)", re.MULTILINE)
+_LAST_FRAME_CHARACTERS = 1000
 _DETAIL_LINES = 25
 # A report shows few tracebacks, and every test could fail in its own way.
 _GROUPS_WITH_DETAIL = 2000
@@ -47,8 +49,9 @@ class FailureGroups:
     def add(self, case: Case) -> None:
         key = _signature(case)
         if key not in self._groups:
-            detail = last_lines(case.detail, _DETAIL_LINES) if len(self._groups) < _GROUPS_WITH_DETAIL else ""
-            self._groups[key] = FailureGroup(case.message, case.phase, case.file, case.line, detail)
+            group = self._groups[key] = FailureGroup(case.message, case.phase, case.file, case.line)
+            if len(self._groups) <= _GROUPS_WITH_DETAIL:
+                group.detail, group.line = last_lines(case.traceback, _DETAIL_LINES), _failing_line(case)
         self._groups[key].tests.append(case.id)
 
     def absorb(self, other: "FailureGroups") -> None:
@@ -62,10 +65,21 @@ class FailureGroups:
         return sorted(self._groups.values(), key=lambda group: -len(group.tests))
 
 
+def _failing_line(case: Case) -> int:
+    """The traceback's last line in the test's own file, else where the test starts."""
+    lines = [
+        int(line)
+        for file, line in _FRAME.findall(plain(case.traceback))
+        if case.file and (f"/{case.file}".endswith(f"/{file}") or file.endswith(f"/{case.file}"))
+    ]
+    return lines[-1] if lines else case.line
+
+
 def _signature(case: Case) -> str:
     if _BARE_ASSERTION.match(case.message):
         # "assert False" says nothing, so the place tells one cause from another.
-        return f"assert at {case.raised_at or case.id.partition('[')[0]}"
+        frames = _FRAME.findall(plain(case.traceback[-_LAST_FRAME_CHARACTERS:]))
+        return f"assert at {frames[-1] if frames else case.id.partition('[')[0]}"
     return _mask(case.message)
 
 

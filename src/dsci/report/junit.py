@@ -14,7 +14,6 @@ from dsci.report.plain import last_lines, one_line, plain
 Outcome = Literal["passed", "failed", "skipped"]
 
 _KEPT_CHARACTERS = 16_000
-_FRAME = re.compile(r"^(\S[^\n:]*\.py):(\d{1,9}):(?: |$)", re.MULTILINE)
 _EXCEPTION = re.compile(r"^E   +(\S.*)(?:\nE(?: .*)?$)*", re.MULTILINE)
 _FIXTURE_ERROR = re.compile(r'failed on (?:setup|teardown) with "(.*?)"?$', re.DOTALL)
 _COLLECTION_SKIP = re.compile(r"""\(.*, \d+, ['"](?:Skipped: )?(.*)['"]\)$""", re.DOTALL)
@@ -32,9 +31,8 @@ class Case:
     flaky: str = ""
     file: str = ""
     line: int = 0
-    # "file:line" of the traceback's last frame.
-    raised_at: str = ""
-    detail: str = ""
+    # The end of pytest's long form, as written. Only a few are ever shown, so it is cleaned later.
+    traceback: str = ""
 
 
 def read_cases(path: Path) -> Iterator[Case]:
@@ -115,23 +113,18 @@ class _Reader:
             if "line" in attributes:
                 # pytest's own files count lines from 0.
                 case.line = int(_number(attributes["line"])) + ("nodeid" not in properties)
-            _describe_failure(case, self._message, plain(self._text))
+            case.message, case.traceback = _exception_line(self._message, self._text), self._text
         return case
 
 
-def _describe_failure(case: Case, message: str, traceback: str) -> None:
+def _exception_line(message: str, traceback: str) -> str:
     message = plain(message[:2000]).strip()
     if in_fixture := _FIXTURE_ERROR.match(message):
         message = in_fixture[1]
     if message in ("", "collection failure"):
-        exceptions = _EXCEPTION.findall(traceback)
+        exceptions = _EXCEPTION.findall(plain(traceback))
         message = exceptions[-1] if exceptions else last_lines(traceback, 1) or message
-    case.message = one_line(message.partition("\n")[0]) or "Failed with no message"
-    case.detail = traceback
-    for file, line in _FRAME.findall(traceback):
-        case.raised_at = f"{file}:{line}"
-        if case.file and (f"/{case.file}".endswith(f"/{file}") or file.endswith(f"/{case.file}")):
-            case.line = int(line)
+    return one_line(message.partition("\n")[0]) or "Failed with no message"
 
 
 def _guess_id(attributes: dict[str, str]) -> str:

@@ -49,7 +49,7 @@ def _read_phase(results: Results, phase: PhaseResult) -> None:
                 if phase.project != DEEPSPEED:
                     case.file, case.line = "", 0
                 results.failures.add(case)
-                case.detail = ""
+                case.traceback = ""
             results.cases.append(case)
     except Failure as damage:
         if phase.status == "running":

@@ -80,6 +80,9 @@ def _totals(summary: Summary) -> str:
     verified = sum(not op.problems for op in record.ops)
     sentences = [
         f"Tests: {describe_tests(summary.tests)}." if record.phases else "",
+        f"The failures have {counted(len(summary.failures), 'cause')}."
+        if summary.tests.failed > 1 and summary.failures
+        else "",
         f"Ops: {verified} of {len(record.ops)} verified." if record.ops else "",
         f"DeepSpeed {describe_revision(source)}, stack {record.stack}."
         if source
@@ -128,9 +131,7 @@ def _failures(summary: Summary, rows: int) -> list[Block]:
     untold = groups if summary.record.causes else groups[1:]
     if not untold:
         return []
-    total = sum(len(group.tests) for group in groups)
     blocks: list[Block] = [
-        Paragraph(f"{counted(total, 'failure')}, {counted(len(groups), 'cause')}."),
         Table(("Tests", "Cause"), [(f"{len(group.tests):,}", group.message) for group in groups], rows),
     ]
     return blocks + [block for group in untold[: rows // 3] for block in _failure_group(group, tests=3)]
@@ -163,7 +164,7 @@ def _since_green(summary: Summary, rows: int) -> list[Block]:
         }
     for title, tests in lists.items():
         if tests:
-            blocks += [Paragraph(f"{title}: {len(tests):,}", strong=True), Bullets(tests, min(rows // 2, 10))]
+            blocks += [Paragraph(f"{title}: {len(tests):,}", strong=True), Bullets(tests, min(rows // 2, 8))]
     return blocks
 
 
