@@ -58,6 +58,13 @@ def test_a_run_that_stopped_early_has_not_lost_its_packages_and_tests(store):
     assert (since.changes, since.gone) == ([], [])
 
 
+def test_a_failed_build_has_lost_a_dependency_but_not_the_package_it_was_building(store):
+    source = {"deepspeed": Revision("url")}
+    store.add(published=True, revisions=source, packages={"deepspeed": "1", "ninja": "1", "torch": "2"})
+    failed = store.add(status="failed", revisions=source, packages={"torch": "2"})
+    assert [change.name for change in summarize(store.home, failed).since_green.changes] == ["ninja"]
+
+
 @pytest.mark.parametrize(
     "kind",
     [{"partial": True}, {"rehearsal": True}, {"shard": "1/2"}, {"stack": "original"}, {"job": "other"}],

@@ -94,17 +94,24 @@ def _outcomes(results: Results) -> dict[str, str]:
 
 
 def _changes(green: GreenRun, record: Record) -> list[Change]:
-    # A run that stopped early never learned some facts, which is not the same as losing them.
-    finished = record.status == "passed" or (bool(record.phases) and not record.partial)
     changes = []
     for (kind, before), after in zip(_facts(green).items(), _facts(record).values(), strict=True):
-        listed_whole = bool(after) and (finished or kind in ("package", "hardware"))
-        for name in sorted(
-            {*before, *after}, key=lambda name: (name not in before or name not in after, name)
-        ):
-            if before.get(name) != after.get(name) and (name in after or listed_whole):
+        # Versions that moved come before what was added or removed.
+        names = sorted(before.keys() & after.keys()) + sorted(before.keys() ^ after.keys())
+        for name in names:
+            if name not in after and (not after or _was_not_reached(record, kind, name)):
+                continue
+            if before.get(name) != after.get(name):
                 changes.append(Change(kind, name, before.get(name, ""), after.get(name, "")))
     return changes
+
+
+def _was_not_reached(record: Record, kind: str, name: str) -> bool:
+    """A run that stopped early never learned some facts, which is not the same as losing them."""
+    if kind == "hardware" or (not record.partial and (record.status == "passed" or record.phases)):
+        return False
+    # Packages are listed all at once, apart from those that a later step builds from source.
+    return kind != "package" or any(project in name for project in record.revisions)
 
 
 def _facts(run: GreenRun | Record) -> dict[str, dict[str, str]]:
