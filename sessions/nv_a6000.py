@@ -39,6 +39,7 @@ JOB = Job(
             serves="<0.18.9",
             as_of="2024-10-22",
             image_torch="2.0",
+            overrides=("docutils==0.18.1",),
         ),
     ),
     needs=Needs(accelerator="cuda", shared_memory_gib=8),

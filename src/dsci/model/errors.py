@@ -15,3 +15,7 @@ class Failure(Exception):
 
 class Cancelled(BaseException):
     """A signal asked the run to stop. Like KeyboardInterrupt, `except Exception` lets it through."""
+
+
+class OutOfTime(BaseException):
+    """The job's deadline passed. No retry or later phase may swallow it."""

@@ -10,6 +10,8 @@ Accelerator = Literal["cpu", "cuda", "npu"]
 Variables = tuple[tuple[str, str], ...]
 
 DEEPSPEED = "deepspeed"
+# These are built against one torch, so they are only ever taken together.
+TORCH_FAMILY = ("torch", "torch-npu", "torchaudio", "torchvision", "triton")
 PYTHONS = ("3.10", "3.11", "3.12", "3.13")
 
 
@@ -29,6 +31,8 @@ class Stack:
     torch_index: str = ""
     # The torch comes with the runner's image, and must be this version.
     image_torch: str = ""
+    # Pins that win over what DeepSpeed's requirements say about the same package.
+    overrides: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Building wheels and JIT ops from one pool, through ccache."""

@@ -1,0 +1,125 @@
+"""The step that prepares the ops which tests compile on demand."""
+
+import json
+import os
+import shlex
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from dsci.engine.build import launcher
+from dsci.engine.build.cache import Compilers
+from dsci.engine.build.compile import compile_units, run_tasks
+from dsci.engine.build.diagnostics import ErrorFinder
+from dsci.engine.build.pool import Task
+from dsci.engine.build.unit import Unit
+from dsci.engine.packages.environment import Environment
+from dsci.engine.payload import ask_payload, payload_command
+from dsci.engine.plan import Plan
+from dsci.engine.run import Command, Run
+from dsci.engine.sources.tree import Tree
+from dsci.host.files import digest, remove, write_atomically
+
+
+@dataclass(frozen=True)
+class JitPlan:
+    # Each op's folder, with torch's build.ninja in it.
+    folders: dict[str, str]
+    # Why an op has none.
+    left_out: dict[str, str]
+
+
+def preview(plan: Plan) -> Iterator[str | Command]:
+    yield f"TORCH_EXTENSIONS_DIR={plan.workspace.jit}/<toolchain and source>"
+    yield f"CXX={launcher.CXX_WRAPPER}"
+    yield f"PYTORCH_NVCC={launcher.NVCC_WRAPPER}"
+    if plan.job.build.jit_ops:
+        yield payload_command(plan, "jit")
+        yield f"Compiles {', '.join(plan.job.build.jit_ops)} side by side."
+
+
+def prepare_jit(environment: Environment, compilers: Compilers, tree: Tree) -> None:
+    run = environment.run
+    plan = run.plan
+    headers_from = [run.variables[item.path_variable] for item in plan.companions if item.path_variable]
+    architectures = (run.record.hardware.gpus, run.variables.get("TORCH_CUDA_ARCH_LIST"), plan.accelerator)
+    folder = plan.workspace.jit / digest(
+        tree.native_digest(), environment.key, compilers, architectures, headers_from
+    )
+    if not folder.exists():
+        remove(plan.workspace.jit)
+        folder.mkdir(parents=True)
+    run.variables |= {
+        "TORCH_EXTENSIONS_DIR": str(folder),
+        "CXX": launcher.CXX_WRAPPER,
+        **({"PYTORCH_NVCC": launcher.NVCC_WRAPPER} if compilers.nvcc else {}),
+        launcher.SETTINGS: json.dumps(asdict(compilers)),
+        launcher.TREE: str(tree.root),
+    }
+    clear_interrupted_builds(run, folder)
+
+    wanted = plan.job.build.jit_ops
+    ready = folder / f"ready-{digest(wanted, plan.options.ops)}.json"
+    if wanted and not ready.exists():
+        write_atomically(ready, json.dumps(_build(run, compilers, tree)).encode())
+    elif wanted:
+        run.say("The JIT ops are up to date.")
+    for name, reason in json.loads(ready.read_text()).items() if wanted else ():
+        run.note(f"The JIT op {name} is not built beforehand: {reason}")
+
+
+def clear_interrupted_builds(run: Run, folder: Path) -> None:
+    """torch waits for ever on the `lock` file of a build that was killed. A live builder has it open."""
+    for lock in folder.glob("*/lock"):
+        if not _is_open(lock):
+            run.say(f"Removing the interrupted JIT build of {lock.parent.name}.")
+            for ready in folder.glob("ready-*"):
+                ready.unlink()
+            remove(lock.parent)
+
+
+def _is_open(path: Path) -> bool:
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if any(file.path == str(path) for file in process.open_files()):
+                return True
+    return False
+
+
+def _build(run: Run, compilers: Compilers, tree: Tree) -> dict[str, str]:
+    request = {"ops": run.plan.job.build.jit_ops}
+    planned = ask_payload(run, "Planning the JIT ops", "jit", request, JitPlan, cwd=tree.root)
+    units = {
+        unit: name
+        for name, folder in planned.folders.items()
+        for unit in _units(run, compilers, Path(folder), tree)
+    }
+    compile_units(run, compilers, units)
+    # ninja now gets every object from the cache, links, and leaves the state that torch expects.
+    run_tasks(
+        [Task(partial(_run_ninja, run, name, Path(folder))) for name, folder in planned.folders.items()]
+    )
+    return planned.left_out
+
+
+def _units(run: Run, compilers: Compilers, folder: Path, tree: Tree) -> Iterator[Unit]:
+    # Without a cache to pass objects on, ninja would only compile them again.
+    if not compilers.ccache:
+        return
+    for line in run.execute("ninja", ["ninja", "-t", "commands"], cwd=folder, live=False).splitlines():
+        program, *arguments = shlex.split(line)
+        cuda = os.path.basename(program) != launcher.CXX_WRAPPER
+        if unit := launcher.jit_unit(compilers, arguments, cuda, folder, tree.root):
+            yield unit
+
+
+def _run_ninja(run: Run, name: str, folder: Path, _threads: int, stop: threading.Event) -> None:
+    errors = ErrorFinder()
+    finished = run.attempt(["ninja", "-j2"], cwd=folder, live=False, stop=stop, on_line=errors.take)
+    if not finished.ok and not stop.is_set():
+        raise errors.failure(f"The JIT op {name}", finished.outcome, finished.lines)

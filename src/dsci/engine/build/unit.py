@@ -1,0 +1,71 @@
+"""One compilation, in a form that is the same in every workspace and on every machine."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu")
+_DEPENDENCY_SWITCHES = ("-c", "-MD", "-MMD", "--generate-dependencies-with-compile")
+_DEBUG = re.compile(r"-g[0-3]?|-ggdb\d?")
+_PATH_FLAG = re.compile(r"(-I|-isystem|)(/.*)")
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Paths below DSCI_HOME are relative to `folder`, where the compiler runs."""
+
+    folder: Path
+    cuda: bool
+    flags: tuple[str, ...]
+    source: str
+    output: str
+    # Where the caller wants the list of headers, if it does.
+    dependency_file: str = ""
+
+    @property
+    def include_folders(self) -> list[str]:
+        pairs = zip(("", *self.flags), self.flags, strict=False)
+        return [
+            flag.removeprefix("-I")
+            for previous, flag in pairs
+            if (flag.startswith("-I") and flag != "-I") or previous in ("-I", "-isystem")
+        ]
+
+    @property
+    def architecture_count(self) -> int:
+        return max(1, len(set(re.findall(r"arch=compute_(\w+)", " ".join(self.flags)))))
+
+
+def parse_unit(
+    arguments: Sequence[str], cuda: bool, folder: Path, home: str, debug_info: bool
+) -> Unit | None:
+    """A compiler's arguments, with absolute paths, as a Unit. None unless they compile just one file."""
+
+    def relative(argument: str) -> str:
+        match = _PATH_FLAG.fullmatch(argument)
+        inside = match and os.path.normpath(match[2]).startswith(f"{home}/")
+        return f"{match[1]}{os.path.relpath(match[2], folder)}" if match and inside else argument
+
+    flags, sources, named = [], [], {}
+    remaining = iter(arguments)
+    for argument in remaining:
+        if argument in ("-o", "-MF", "--dependency-output"):
+            named["-o" if argument == "-o" else "-MF"] = next(remaining, "")
+        elif argument == "--threads":
+            next(remaining, "")
+        elif argument.endswith(_SOURCE_SUFFIXES) and not argument.startswith("-"):
+            sources.append(relative(argument))
+        elif not (
+            argument in _DEPENDENCY_SWITCHES
+            # The pool decides on threads, and they do not change the object.
+            or argument.startswith("--threads=")
+            or (_DEBUG.fullmatch(argument) and not debug_info)
+        ):
+            flags.append(relative(argument))
+    if "-c" not in arguments or len(sources) != 1 or "-o" not in named:
+        return None
+    if debug_info and "-g" not in flags:
+        flags.append("-g")
+    return Unit(folder, cuda, tuple(flags), sources[0], relative(named["-o"]), named.get("-MF", ""))

@@ -1,0 +1,36 @@
+"""`--dry-run`: the steps, commands and variables of a plan."""
+
+import os
+import shlex
+from collections.abc import Iterator
+
+from dsci.engine.plan import Plan
+from dsci.engine.sources.suitability import check_is_deepspeed, check_suits, requested_ops
+from dsci.engine.stages import DETECTED, planned_architectures, stages
+from dsci.engine.variables import job_variables
+from dsci.host.environment import clean_environment
+from dsci.host.secrets import Redactor
+from dsci.model.source import Checkout
+
+
+def dry_run(plan: Plan) -> str:
+    if isinstance(plan.source, Checkout):
+        check_is_deepspeed(plan.source.path)
+        check_suits(plan, plan.source.path)
+        requested_ops(plan, plan.source.path)
+    return Redactor(os.environ).text("\n".join(_lines(plan)))
+
+
+def _lines(plan: Plan) -> Iterator[str]:
+    rehearsal = ", as a rehearsal" if plan.is_rehearsal else ""
+    yield f"{plan.job.name} on the stack {plan.stack.name} and Python {plan.python}{rehearsal}"
+    outer, stray = clean_environment(os.environ)
+    yield "\nVariables of every step:"
+    for name, value in job_variables(plan, planned_architectures(plan), DETECTED, outer).items():
+        yield f"    {name}={value}"
+    if stray:
+        yield f"    Ignores these of the shell: {', '.join(stray)}."
+    for stage in stages(plan):
+        yield f"\n==> {stage.name}"
+        for item in stage.preview:
+            yield f"    {item}" if isinstance(item, str) else f"    $ {shlex.join(map(str, item))}"

@@ -1,0 +1,142 @@
+"""A run from its first record to its last, however it ends."""
+
+import errno
+import itertools
+import os
+import signal
+import tarfile
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from datetime import datetime, timezone
+from pathlib import Path
+from types import FrameType
+
+from dsci.engine.plan import Plan
+from dsci.engine.run import Run
+from dsci.engine.stages import Work, stages
+from dsci.host.files import empty_folder, remove
+from dsci.host.home import in_use, unused
+from dsci.host.runs import new_run_id
+from dsci.model.errors import Cancelled, Failure, OutOfTime
+from dsci.model.record import Cause, Record
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
+
+
+def run_job(plan: Plan, launcher: Sequence[str], on_start: Callable[[Path], None]) -> tuple[Path, Record]:
+    """`launcher` is the start of the command that repeats the run, up to its options."""
+    started = datetime.now(timezone.utc)
+    options = plan.options
+    record = Record(
+        id=new_run_id(plan.job.name, started),
+        job=plan.job.name,
+        stack=plan.stack.name,
+        started=started.isoformat(timespec="seconds"),
+        rehearsal=plan.is_rehearsal,
+        partial=plan.is_partial,
+        shard="/".join(map(str, options.shard or ())),
+        repeat=[*launcher, *options.arguments()],
+        pytest_arguments=list(options.pytest_arguments),
+    )
+    with ExitStack() as resources:
+        run = open_run(plan, record, resources)
+        on_start(run.folder)
+        with _ending_recorded(run), _interruptible(options.timeout):
+            _perform(run)
+    return run.folder, record
+
+
+def open_run(plan: Plan, record: Record, resources: ExitStack) -> Run:
+    """Take a free workspace and start the record."""
+    for slot in itertools.count():
+        plan = replace(plan, slot=slot)
+        with ExitStack() as attempt:
+            if attempt.enter_context(unused(plan.workspace.root)):
+                resources.enter_context(attempt.pop_all())
+                break
+    resources.callback(remove, empty_folder(plan.workspace.temporary))
+    os.utime(plan.workspace.root)
+    resources.enter_context(in_use(plan.home.runs / record.id))
+    run = Run(plan, record, resources)
+    run.save()
+    return run
+
+
+def _perform(run: Run) -> None:
+    work = Work(run)
+    for stage in stages(run.plan):
+        with run.step(stage.name):
+            try:
+                stage.perform(work)
+            except Failure as failure:
+                if not stage.independent:
+                    raise
+                run.fail(failure.cause)
+    phases = run.record.phases
+    if phases and not any(phase.tests.passed or phase.status == "failed" for phase in phases):
+        raise Failure("No test passed: the options select none that ran.")
+
+
+@contextmanager
+def _ending_recorded(run: Run) -> Iterator[None]:
+    record = run.record
+    try:
+        yield
+    except Failure as failure:
+        run.fail(failure.cause)
+    except Cancelled as cancelled:
+        record.status = "cancelled"
+        run.fail(Cause(str(cancelled)))
+    except OutOfTime as late:
+        run.fail(Cause(str(late), "Raise --timeout if the job needs longer."))
+    except (OSError, tarfile.TarError, EOFError) as error:
+        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        # Frees the room that the record needs.
+        remove(run.plan.workspace.temporary)
+        run.fail(Cause(str(error), "Free some space: `invoke clean` shows what DSCI_HOME holds." * full))
+    except Exception as error:
+        run.fail(Cause(f"deepspeed-ci has a bug: {error!r}", detail=traceback.format_exc()))
+    if record.status == "running":
+        failed = record.causes or any(step.status != "passed" for step in record.steps)
+        record.status = "failed" if failed else "passed"
+    run.save()
+
+
+@contextmanager
+def _interruptible(timeout: float | None) -> Iterator[None]:
+    """Turn the first signal, or the deadline, into an exception. Later ones must not cut the clean-up."""
+
+    def ignore_signals() -> None:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        for number in _SIGNALS:
+            # Not SIG_IGN, which the next job's commands would inherit.
+            signal.signal(number, lambda *_: None)
+
+    def interrupt(number: int, _frame: FrameType | None) -> None:
+        ignore_signals()
+        if number == signal.SIGALRM:
+            raise OutOfTime(f"The job ran past its deadline of {timeout:g} s.")
+        raise Cancelled(f"The run was cancelled by {signal.Signals(number).name}.")
+
+    for number in _SIGNALS:
+        # Under nohup, a hang-up is no reason to stop.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, timeout or 0)
+    try:
+        yield
+    finally:
+        ignore_signals()
+
+
+@contextmanager
+def signals_restored() -> Iterator[None]:
+    """`run_job` leaves signals ignored, so that the report gets written. This ends that."""
+    before = {number: signal.getsignal(number) for number in _SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""The job's virtualenv and what is installed in it."""

@@ -1,0 +1,1 @@
+"""Getting DeepSpeed and its companions into the workspace."""

@@ -1,0 +1,80 @@
+"""Refusing a source early, before gigabytes are installed for it."""
+
+import re
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from dsci.engine.plan import Plan
+from dsci.host.checkout import missing_landmarks
+from dsci.host.pins import read_requirements, stack_input
+from dsci.model.errors import Failure
+from dsci.model.job import DEEPSPEED, Stack
+from dsci.model.names import resolve_ops
+
+_BUILDER = re.compile(r"^class ", re.MULTILINE)
+
+
+def check_is_deepspeed(root: Path) -> None:
+    if missing := missing_landmarks(root):
+        raise Failure(
+            f"{root} is not a DeepSpeed checkout: it has no {', '.join(missing)}.",
+            "Give --source the top folder of one.",
+        )
+
+
+def version_of(root: Path) -> str:
+    text = (root / "version.txt").read_text(encoding="utf-8-sig").strip()
+    try:
+        return str(Version(text))
+    except InvalidVersion as error:
+        raise Failure(f"{text!r} is not a version.", file="version.txt", line=1) from error
+
+
+def check_suits(plan: Plan, root: Path) -> None:
+    if any(phase.project == DEEPSPEED and not (root / phase.folder).is_dir() for phase in plan.phases):
+        raise Failure(
+            f"{plan.source} has no tests. An sdist never has.", "Give --source a checkout or URL@REF."
+        )
+    if objection := _objection(plan, plan.stack, root):
+        able = [stack.name for stack in plan.job.stacks if not _objection(plan, stack, root)]
+        raise Failure(
+            f"The stack {plan.stack.name} cannot run this DeepSpeed: {objection}.",
+            f"Use --stack {able[0]}." if able else "No stack of this job can. Raise its pins: `invoke lock`.",
+        )
+
+
+def requested_ops(plan: Plan, root: Path) -> tuple[str, ...]:
+    """`--ops` by the ops' own names. The builders are only read here; setup.py has the last word."""
+    variables = {}
+    for folder in ("op_builder", "op_builder/cpu", f"op_builder/{plan.accelerator}"):
+        for file in sorted((root / folder).glob("*.py")) if plan.options.ops else ():
+            for body in _BUILDER.split(file.read_text(errors="replace")):
+                found = dict(re.findall(r"^\s+(NAME|BUILD_VAR)\s*=\s*['\"](\w+)", body, re.MULTILINE))
+                if "NAME" in found:
+                    variables[found["NAME"]] = found.get("BUILD_VAR", found["NAME"])
+    return resolve_ops(plan.options.ops, variables)
+
+
+def _objection(plan: Plan, stack: Stack, root: Path) -> str:
+    # The host's torch takes the place of the one that limits the stack.
+    if plan.options.host_torch:
+        return ""
+    version = version_of(root)
+    if not SpecifierSet(stack.serves).contains(version, prereleases=True):
+        return f"it serves DeepSpeed {stack.serves}, and this is {version}"
+    pinned = {
+        pin.name: str(pin.specifier).removeprefix("==") for pin in read_requirements(stack_input(stack))
+    }
+    torch = pinned.get("torch") or stack.image_torch
+    for requirement in base_requirements(root):
+        if torch and requirement.name == "torch" and not requirement.specifier.contains(torch):
+            return f"it has torch {torch}, and the source needs {requirement}"
+    return ""
+
+
+def base_requirements(root: Path) -> list[Requirement]:
+    path = root / "requirements" / "requirements.txt"
+    return read_requirements(path) if path.exists() else []

@@ -1,0 +1,110 @@
+"""The step for one test phase, and its verdict."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from dsci.engine.packages.environment import Environment
+from dsci.engine.plan import Plan
+from dsci.engine.run import Command, Run
+from dsci.engine.testing.attempts import Attempts
+from dsci.engine.testing.command import pytest_command, workers_for
+from dsci.engine.testing.events import Case
+from dsci.engine.testing.junit import write_junit
+from dsci.engine.testing.targets import Selection, select
+from dsci.engine.variables import device_count
+from dsci.model.errors import Cancelled, Failure
+from dsci.model.job import DEEPSPEED, Phase
+from dsci.model.record import Counts, PhaseResult
+
+_TOO_FEW_DEVICES = re.compile(r"not enough (GPUs|devices|accelerators)", re.IGNORECASE)
+
+
+def preview(plan: Plan, phase: Phase) -> Iterator[str | Command]:
+    yield f"In {plan.workspace.tree(phase.project) / phase.folder}:"
+    ignores = [ignore.path for ignore in phase.ignores]
+    selection = Selection(list(phase.targets), ignores, list(plan.options.pytest_arguments))
+    situational = [f"--{name}_ver=<the stack's>" for name in phase.check_versions]
+    yield pytest_command(plan, phase, selection, phase.workers, [*situational, "--basetemp=<fresh>"])
+    yield from (f"Ignores {ignore.path}: {ignore.reason}." for ignore in phase.ignores)
+    yield from (f"Known failure: {known.reason}." for known in phase.known_failures)
+
+
+def run_phase(environment: Environment, phase: Phase) -> None:
+    run = environment.run
+    plan, hardware = run.plan, run.record.hardware
+    workers = workers_for(plan, phase, device_count(plan, hardware), hardware.cores)
+    if workers < phase.workers:
+        run.note(f"{phase.name} uses {workers} xdist workers, not {phase.workers}: this machine is smaller.")
+    seed = plan.options.seed if environment.version("pytest-randomly") else None
+    result = PhaseResult(phase.name, project=phase.project, workers=workers, seed=seed)
+    run.record.phases.append(result)
+    selection = select(phase, plan.workspace.tree(phase.project), plan.options.pytest_arguments)
+    for note in selection.notes:
+        run.note(note)
+    attempts = Attempts(environment, phase, selection, workers)
+    try:
+        attempts.run_all()
+        _excuse_known_failures(run, phase, attempts.cases)
+        attempts.retry_failed()
+        _check_meaningful(plan, phase, selection, attempts)
+    except BaseException as error:
+        result.status = "cancelled" if isinstance(error, Cancelled) else "failed"
+        raise
+    finally:
+        _record(run, result, attempts)
+    if result.tests.failed:
+        # The report takes the causes from the JUnit file.
+        run.record.steps[-1].status = "failed"
+    result.status = "failed" if result.tests.failed else "passed"
+
+
+def _excuse_known_failures(run: Run, phase: Phase, cases: dict[str, Case]) -> None:
+    capabilities = {gpu.capability for gpu in run.record.hardware.gpus}
+    for known in phase.known_failures:
+        for case in cases.values():
+            if (
+                known.capability in capabilities
+                and case.outcome == "failed"
+                and known.message in case.message
+            ):
+                case.outcome, case.message = "skipped", f"known failure: {known.reason}"
+
+
+def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: Attempts) -> None:
+    """Green means that the phase's own tests ran, against the DeepSpeed under test."""
+    if selection.missing:
+        raise Failure(
+            f"These tests are gone, and nothing like them is elsewhere: {', '.join(selection.missing)}.",
+            f"Correct the targets of {phase.name} in sessions/{plan.job.name}.py.",
+        )
+    places = (plan.workspace.tree(DEEPSPEED), plan.workspace.venv)
+    for file in attempts.imported:
+        if not any(Path(file).is_relative_to(place) for place in places):
+            raise Failure(f"The tests imported another DeepSpeed: {file}.")
+    cases = attempts.cases.values()
+    # A share or a choice of the tests may rightly leave one phase nothing. The whole run must still pass one.
+    if all(case.outcome == "skipped" for case in cases) and not (
+        plan.options.shard or plan.options.pytest_arguments
+    ):
+        reasons = Counter(case.message for case in cases).most_common(10)
+        raise Failure(
+            f"{phase.name} tested nothing: {f'all {len(cases)} tests were skipped' if cases else 'no test was collected'}.",
+            detail="\n".join(f"{count} skipped: {reason}" for reason, count in reasons),
+        )
+
+
+def _record(run: Run, result: PhaseResult, attempts: Attempts) -> None:
+    cases = list(attempts.cases.values())
+    outcomes = Counter(case.outcome for case in cases)
+    flaky = sum(bool(case.flaky) for case in cases)
+    result.tests = Counts(outcomes["passed"], outcomes["failed"], outcomes["skipped"], flaky)
+    result.skipped_for_devices = sum(
+        case.outcome == "skipped" and bool(_TOO_FEW_DEVICES.search(case.message)) for case in cases
+    )
+    result.imported = min(attempts.imported, default="")
+    result.split = attempts.split
+    result.junit = f"junit/{result.name}.xml"
+    root = run.plan.workspace.tree(result.project)
+    write_junit(run.folder / result.junit, result, cases, root, run.redactor.text)

@@ -1,0 +1,101 @@
+"""Finding a phase's targets and ignores in a tree where tests move."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+
+from dsci.model.job import Phase
+
+# pytest's options whose value may be the name of a file or folder.
+_TAKES_VALUE = frozenset(
+    {"-k", "-m", "-c", "-p", "-o", "--ignore", "--ignore-glob", "--deselect", "--rootdir", "--basetemp"}
+    | {"--confcutdir", "--junitxml", "--junit-xml", "--log-file", "--cov"}
+)
+
+
+@dataclass
+class Selection:
+    targets: list[str] = field(default_factory=list)
+    ignores: list[str] = field(default_factory=list)
+    # The user's pytest arguments, less the tests that they name.
+    arguments: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def locate(name: str, present: Sequence[PurePath]) -> PurePath | None:
+    """Where a path is now: in its place, under new parent folders, or the only test file of its name."""
+    wanted = PurePath(name)
+    if wanted in present or not wanted.parts:
+        return wanted
+    namesakes = [path for path in present if path.name == wanted.name]
+    # `accelerator` may have become `v1/accelerator`, but `utils` is not `runtime/utils`.
+    deeper = [path for path in namesakes if _keeps_folders(wanted, path)]
+    for candidates in (deeper, namesakes if wanted.suffix == ".py" else []):
+        if len(candidates) == 1:
+            return candidates[0]
+    return None
+
+
+def select(phase: Phase, root: Path, typed: Sequence[str]) -> Selection:
+    folder = root / phase.folder
+    present = [path.relative_to(folder) for path in folder.rglob("*") if "__pycache__" not in path.parts]
+    # What the phase names in its own right is not what another name has moved to.
+    named = {PurePath(name) for name in (*phase.targets, *(ignore.path for ignore in phase.ignores))}
+    selection = Selection()
+
+    def follow(name: str) -> str | None:
+        found = locate(name, [path for path in present if path not in named or path == PurePath(name)])
+        if found and found != PurePath(name):
+            selection.notes.append(f"{phase.folder}/{name} has moved to {phase.folder}/{found}.")
+            return str(found)
+        return found and name
+
+    for target in phase.targets:
+        found = follow(target)
+        (selection.targets if found else selection.missing).append(found or f"{phase.folder}/{target}")
+    for ignore in phase.ignores:
+        if found := follow(ignore.path):
+            selection.ignores.append(found)
+            selection.notes.append(f"Ignoring {phase.folder}/{found}: {ignore.reason}.")
+        else:
+            selection.notes.append(f"The ignore {phase.folder}/{ignore.path} matches nothing.")
+    _apply_typed(selection, folder, root, typed)
+    return selection
+
+
+def _apply_typed(selection: Selection, folder: Path, root: Path, typed: Sequence[str]) -> None:
+    """Tests that the user names narrow the phase. pytest itself would add them to the targets."""
+    bases = [base for base in (folder, *folder.parents) if base.is_relative_to(root)]
+    tests = []
+    narrowed = False
+    for previous, argument in zip(("", *typed), typed, strict=False):
+        name, separator, rest = argument.partition("::")
+        is_value = argument.startswith("-") or previous in _TAKES_VALUE
+        path = (
+            None
+            if is_value or not name
+            else next((b / name for b in bases if os.path.exists(b / name)), None)
+        )
+        if path or (not is_value and (name.endswith(".py") or "/" in name)):
+            # One that is not here may be another phase's.
+            narrowed = True
+            tests += (
+                _within(selection.targets, os.path.relpath(path, folder), separator + rest) if path else []
+            )
+        else:
+            selection.arguments.append(argument)
+    if narrowed:
+        selection.targets, selection.missing = tests, []
+
+
+def _within(targets: Sequence[str], path: str, inner: str) -> list[str]:
+    if any(PurePath(path).is_relative_to(target) for target in targets):
+        return [path + inner]
+    return [target for target in targets if PurePath(target).is_relative_to(path)]
+
+
+def _keeps_folders(old: PurePath, new: PurePath) -> bool:
+    remaining = iter(new.parts)
+    return all(part in remaining for part in old.parts)

@@ -1,0 +1,1 @@
+"""Compilers, ccache and libaio: found on the machine or installed."""

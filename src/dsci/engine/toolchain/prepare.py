@@ -1,0 +1,113 @@
+"""The step that provides the compilers."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from dsci.engine.build import launcher
+from dsci.engine.build.cache import PREFIX_SCRIPT, Compilers
+from dsci.engine.needs import cxx_name
+from dsci.engine.packages.environment import Environment
+from dsci.engine.plan import Plan
+from dsci.engine.run import Run
+from dsci.engine.sources.files import NotOffline
+from dsci.engine.toolchain.conda import install_toolchain
+from dsci.engine.toolchain.cuda import choose_toolkit
+from dsci.engine.variables import architectures
+from dsci.host.files import digest, empty_folder, file_sha256
+from dsci.host.hardware import cpu_field
+from dsci.host.pins import toolchain_lock
+
+TOOLS = "tools"
+
+
+def preview(plan: Plan) -> Iterator[str]:
+    yield f"Installs ccache and libaio from conda-forge into {plan.home.toolchains}."
+    if plan.needs_cuda_toolkit:
+        yield "CUDA_HOME=<the machine's toolkit if it suits torch, else the pinned one from conda-forge>"
+
+
+def prepare_toolchain(environment: Environment) -> Compilers:
+    run = environment.run
+    versions = run.record.toolchain
+    versions["python"] = environment.interpreter.markers["python_full_version"]
+    cxx = run.which(cxx_name(run.variables)) or ""
+    banner = run.execute("The C++ compiler", [cxx, "-E", "-v", "-x", "c++", os.devnull], live=False)
+    versions["c++"] = next(iter(re.findall(r"^.*(?:gcc|clang) version .*\S", banner, re.MULTILINE)), cxx)
+    nvcc = ""
+    if run.plan.needs_cuda_toolkit:
+        wanted = architectures(run.plan, run.record.hardware)
+        toolkit = choose_toolkit(run, environment.inventory.torch_cuda, wanted)
+        nvcc = str(toolkit.home / "bin" / "nvcc")
+        run.variables["CUDA_HOME"] = str(toolkit.home)
+        versions |= {"nvcc": toolkit.version, "toolkit": "pinned" if toolkit.pinned else str(toolkit.home)}
+    tools = _tools(run)
+    ccache = str(tools / "prefix" / "bin" / "ccache") if tools else ""
+    if ccache:
+        versions["ccache"] = run.execute("ccache", [ccache, "--print-version"], live=False)
+    for name, version in versions.items():
+        run.say(f"{name}: {version}")
+    if "CXX" in run.variables:
+        run.variables["CXX"] = cxx
+    run.use(run.plan.home.ccache).mkdir(exist_ok=True)
+    _write_wrappers(run)
+    return Compilers(
+        cxx=cxx,
+        nvcc=nvcc,
+        ccache=ccache,
+        cache=str(run.plan.home.ccache),
+        home=str(run.plan.home.root),
+        programs=str(run.plan.workspace.programs),
+        identity=digest(versions["c++"], file_sha256(Path(cxx)), _host_compiler_of_nvcc(run) if nvcc else ""),
+        nvcc_version=versions.get("nvcc", ""),
+        cpu=digest(*map(cpu_field, ("model name", "model", "flags", "CPU part", "Features"))),
+        system_includes=tuple(re.findall(r"^ (/\S+)$", banner, re.MULTILINE)),
+        extra_includes=(str(tools / "aio" / "include"),) if tools else (),
+        debug_info=run.plan.options.debug_info,
+    )
+
+
+def _host_compiler_of_nvcc(run: Run) -> str:
+    """nvcc compiles host code with CC or gcc, whatever CXX says."""
+    compiler = run.which(run.variables.get("CC") or "gcc")
+    return file_sha256(Path(compiler)) if compiler else ""
+
+
+def _tools(run: Run) -> Path | None:
+    if not toolchain_lock(TOOLS).exists():
+        run.note("Building without ccache: none is pinned for this kind of processor.")
+        return None
+    try:
+        tools = install_toolchain(run, TOOLS, _set_libaio_apart)
+    except NotOffline:
+        run.note("Building without the pinned ccache and libaio: the cache and the wheelhouse lack them.")
+        return None
+    for variable in ("LIBRARY_PATH", "LD_LIBRARY_PATH"):
+        run.prepend(variable, tools / "aio" / "lib")
+    return tools
+
+
+def _set_libaio_apart(folder: Path) -> None:
+    """The prefix also has ccache's own libstdc++, which nothing else may pick up."""
+    for kind in ("include", "lib"):
+        (folder / "aio" / kind).mkdir(parents=True)
+        for file in (folder / "prefix" / kind).glob("libaio.*"):
+            shutil.copy(file, folder / "aio" / kind)
+
+
+def _write_wrappers(run: Run) -> None:
+    folder = empty_folder(run.plan.workspace.programs)
+    launch = f"exec {shlex.quote(sys.executable)} -I -m {launcher.__name__}"
+    scripts = {
+        PREFIX_SCRIPT: 'exec "$@" $DSCI_UNHASHED_FLAGS',
+        launcher.CXX_WRAPPER: f'{launch} cxx "$@"',
+        launcher.NVCC_WRAPPER: f'{launch} nvcc "$@"',
+    }
+    for name, line in scripts.items():
+        (folder / name).write_text(f"#!/bin/sh\n{line}\n")
+        (folder / name).chmod(0o755)
+    run.prepend("PATH", folder)

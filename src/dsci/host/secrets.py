@@ -1,0 +1,34 @@
+"""Keeping tokens out of logs, records and reports."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_SECRET_NAME = re.compile(r"TOKEN(?!IZER)|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:KEY|PAT)(?:_|$)", re.IGNORECASE)
+_USER_IN_URL = re.compile(r"(?<=://)(?!git@)[^/\s]+@")
+# Shorter values are switches and names, and hiding them would garble ordinary text.
+_SHORTEST_SECRET = 8
+
+
+class Redactor:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        found = {value for name, value in environment.items() if _SECRET_NAME.search(name)}
+        for value in environment.values():
+            found |= {user[:-1].rpartition(":")[2] for user in _USER_IN_URL.findall(value)}
+        lines = {line.strip() for value in found for line in value.splitlines()}
+        self._secrets = sorted((line for line in lines if len(line) >= _SHORTEST_SECRET), key=len)[::-1]
+
+    def text(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return _USER_IN_URL.sub("***@", text)
+
+    def data(self, value: Any) -> Any:
+        """The same for every string in nested lists and dictionaries."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return {key: self.data(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.data(item) for item in value]
+        return value

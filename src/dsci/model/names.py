@@ -1,0 +1,52 @@
+"""Reading ops, architectures and git refs as people type them."""
+
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+
+from dsci.model.errors import Failure
+
+_ARCHITECTURE = re.compile(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)(a?)(\+ptx)?")
+_REF = re.compile(r"\w[\w./+-]*")
+
+
+def split_list(text: str) -> list[str]:
+    return [item for item in re.split(r"""[\s,;"']+""", text) if item]
+
+
+def parse_architectures(text: str) -> tuple[str, ...]:
+    """`8.0;9.0`, `8.0 9.0` and `sm_80,sm_90` are all ("8.0", "9.0")."""
+    found: dict[tuple[int, int, str], bool] = {}
+    for item in split_list(text) or [text]:
+        match = _ARCHITECTURE.fullmatch(item.lower())
+        if not match or int(match[1]) < 3:
+            raise Failure(f"{item!r} is not a CUDA architecture.", "Write them as in --arch 8.0,9.0.")
+        key = (int(match[1]), int(match[2]), match[3])
+        found[key] = found.get(key, False) or bool(match[4])
+    return tuple(
+        f"{major}.{minor}{suffix}{'+PTX' if ptx else ''}"
+        for (major, minor, suffix), ptx in sorted(found.items())
+    )
+
+
+def resolve_ops(typed: tuple[str, ...], variables: Mapping[str, str]) -> tuple[str, ...]:
+    """The ops' own names, given each op's build variable. `AIO` and `DS_BUILD_AIO` mean async_io."""
+    aliases = {variable.lower().removeprefix("ds_build_"): name for name, variable in variables.items()}
+    aliases |= {name.lower(): name for name in variables}
+    resolved = set()
+    for item in typed:
+        key = item.lower().replace("-", "_").removeprefix("ds_build_")
+        if key not in aliases:
+            guess = "".join(f" Did you mean {name}?" for name in get_close_matches(key, variables, n=1))
+            raise Failure(
+                f"This DeepSpeed has no op {item!r}.{guess}", f"Its ops are: {', '.join(sorted(variables))}."
+            )
+        resolved.add(aliases[key])
+    return tuple(sorted(resolved))
+
+
+def checked_ref(text: str) -> str:
+    ref = text.strip()
+    if not _REF.fullmatch(ref) or ".." in ref:
+        raise Failure(f"{text!r} is not a git ref.", "Give a branch, a tag or a commit.")
+    return ref

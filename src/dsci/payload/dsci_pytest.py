@@ -1,0 +1,144 @@
+"""The pytest plugin of a test phase. It writes down each event as it happens, so a crash loses nothing."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import multiprocessing
+import os
+import statistics
+import sys
+from pathlib import Path
+from typing import Any, Iterator
+
+import pytest
+from dsci_split import split
+
+_LONGEST_TEXT = 20_000
+
+
+def pytest_addoption(parser: Any) -> None:
+    # An option rather than a variable, so that a pytest which a test starts does not inherit it.
+    parser.addoption("--dsci-request", help="deepspeed-ci's JSON file for this run")
+
+
+def pytest_configure(config: Any) -> None:
+    request = json.loads(Path(config.getoption("dsci_request")).read_bytes())
+    config.pluginmanager.register(_Selector(request))
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Recorder(request, config))
+
+
+def _write(request: dict[str, Any], event: str, **facts: Any) -> None:
+    # One unbuffered append, because xdist's workers share the file.
+    with open(request["events"], "ab", buffering=0) as events:
+        events.write(json.dumps({"event": event, **facts}).encode("ascii") + b"\n")
+
+
+def _preload_forkserver() -> None:
+    """Only if this process has just shown that the import leaves the device alone: no fork survives that."""
+    deepspeed, torch = sys.modules.get("deepspeed"), sys.modules.get("torch")
+    if deepspeed and deepspeed.__file__ and torch:
+        if torch.cuda.is_initialized():
+            return
+        os.environ["DSCI_PRELOAD_PATH"] = str(Path(deepspeed.__file__).parents[1])
+        multiprocessing.set_forkserver_preload(["dsci_preload"])
+
+
+class _Selector:
+    """Runs wherever tests are collected."""
+
+    def __init__(self, request: dict[str, Any]) -> None:
+        self._request = request
+        self._imported = False
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> Iterator[None]:
+        is_file = isinstance(collector, pytest.Module)
+        if is_file:
+            _write(self._request, "importing", id=collector.nodeid, file=str(collector.fspath))
+        yield
+        if is_file:
+            _write(self._request, "imported", id=collector.nodeid)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> Iterator[None]:
+        # After markers and -k have chosen.
+        yield
+        request = self._request
+        chosen = {item.nodeid for item in items}
+        if request["only"]:
+            chosen &= set(request["only"])
+        elif request["shard"]:
+            chosen = self._share(chosen)
+        chosen -= set(request["done"])
+        items[:] = [item for item in items if item.nodeid in chosen]
+        if os.environ.get("PYTEST_XDIST_WORKER", "gw0") == "gw0":
+            _write(request, "selected", ids=[item.nodeid for item in items])
+        self.pytest_runtest_logfinish()
+        if request["preload"]:
+            _preload_forkserver()
+
+    def pytest_runtest_logfinish(self) -> None:
+        module = sys.modules.get("deepspeed")
+        if module and not self._imported:
+            self._imported = True
+            _write(self._request, "deepspeed", file=module.__file__ or "")
+
+    def _share(self, tests: set[str]) -> set[str]:
+        index, count = self._request["shard"]
+        known = self._request["durations"]
+        usual = statistics.median(known.values()) if known else 1.0
+        shares = split({test: known.get(test, usual) for test in tests}, count)
+        _write(self._request, "split", message=hashlib.sha256(json.dumps(shares).encode()).hexdigest()[:16])
+        return set(shares[index - 1])
+
+
+class _Recorder:
+    """Runs in the one process that sees every result."""
+
+    def __init__(self, request: dict[str, Any], config: Any) -> None:
+        self._request = request
+        self._root = Path(str(config.rootdir))
+
+    def pytest_runtest_logstart(self, nodeid: str, location: Any) -> None:
+        file = str(self._root / nodeid.partition("::")[0])
+        _write(self._request, "start", id=nodeid, file=file, line=(location[1] or 0) + 1)
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        self._result(report, report.when, report.duration)
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if not report.passed:
+            self._result(report, "collect", 0.0)
+
+    def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
+        _write(self._request, "stopped", message=str(excinfo.value) or excinfo.typename)
+
+    def pytest_sessionfinish(self, session: Any) -> None:
+        limit = session.config.getoption("maxfail")
+        _write(self._request, "enough" if limit and session.testsfailed >= limit else "end")
+
+    def _result(self, report: Any, when: str, seconds: float) -> None:
+        file = str(self._root / report.nodeid.partition("::")[0])
+        facts = {
+            "id": report.nodeid,
+            "when": when,
+            "outcome": report.outcome,
+            "seconds": seconds,
+            "file": file,
+        }
+        if report.skipped:
+            reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+            expected = getattr(report, "wasxfail", None)
+            facts["message"] = (
+                reason.replace("Skipped: ", "", 1) if expected is None else f"xfail: {expected}"
+            )
+        elif report.failed:
+            crash = getattr(report.longrepr, "reprcrash", None)
+            text = report.longreprtext
+            facts["message"] = (crash.message if crash else text.strip().rpartition("\n")[2])[:_LONGEST_TEXT]
+            facts["text"] = text[-_LONGEST_TEXT:]
+            if crash and crash.path == file:
+                facts["line"] = crash.lineno
+        _write(self._request, "result", **facts)

@@ -1,0 +1,80 @@
+"""Runs a project's setup.py unchanged, but notes its compile and link commands instead of running them."""
+
+from __future__ import annotations
+
+import os
+import runpy
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+from dsci_exchange import serve
+
+
+def configure(request: dict[str, Any]) -> dict[str, Any]:
+    folder = Path(request["folder"])
+    sys.path.insert(0, os.getcwd())
+    extensions = _note_commands(folder)
+    selection = None
+    if "ops" in request:
+        from dsci_ops import Selection
+
+        selection = Selection(request)
+    if os.path.exists("setup.py"):
+        sys.argv = ["setup.py", "--quiet", "build", f"--build-base={folder / 'build'}"]
+        sys.argv += ["bdist_wheel", "--skip-build", f"--dist-dir={folder}", *request.get("arguments", [])]
+        runpy.run_path(os.path.abspath("setup.py"), run_name="__main__")
+    else:
+        from setuptools import build_meta
+
+        build_meta.build_wheel(str(folder))
+    return {
+        "skeleton": str(next(folder.glob("*.whl"))),
+        "extensions": extensions,
+        "ops": selection.outcome(extensions) if selection else [],
+    }
+
+
+def _note_commands(folder: Path) -> list[dict[str, Any]]:
+    """Gives a list that fills as setup.py gets to each extension."""
+    from setuptools.command.build_ext import build_ext
+
+    extensions: list[dict[str, Any]] = []
+    build_extension = build_ext.build_extension
+
+    def note_extension(self: Any, extension: Any) -> None:
+        commands: list[list[str]] = []
+        # Two extensions can compile one source with different flags.
+        self.build_temp = str(folder / "objects" / extension.name)
+        # setuptools starts programs through one or the other, by version.
+        self.compiler.spawn = self.compiler.call = lambda command, **_: commands.append(
+            list(map(str, command))
+        )
+        if "torch.utils.cpp_extension" in sys.modules:
+            _note_ninja_compiles(sys.modules["torch.utils.cpp_extension"], commands)
+        build_extension(self, extension)
+        *compiles, link = commands
+        library = os.path.relpath(link[link.index("-o") + 1], self.build_lib)
+        # The folder that becomes the wheel is deleted afterwards.
+        link[link.index("-o") + 1] = os.path.join(self.build_temp, os.path.basename(library))
+        extensions.append({"module": extension.name, "library": library, "compiles": compiles, "link": link})
+
+    build_ext.build_extension = note_extension
+    return extensions
+
+
+def _note_ninja_compiles(cpp_extension: Any, commands: list[list[str]]) -> None:
+    def note(**given: Any) -> None:
+        if given.get("cuda_dlink_post_cflags"):
+            raise NotImplementedError("relocatable device code needs a link step that the pool does not have")
+        for source, output in zip(given["sources"], given["objects"]):
+            compiler, kind = ("nvcc", "cuda_") if source.endswith((".cu", ".cuh")) else ("c++", "")
+            before, after = (shlex.split(" ".join(given[kind + part])) for part in ("cflags", "post_cflags"))
+            commands.append([compiler, *before, "-c", os.path.abspath(source), "-o", output, *after])
+
+    cpp_extension._write_ninja_file_and_compile_objects = note
+
+
+if __name__ == "__main__":
+    serve(configure)
