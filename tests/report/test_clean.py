@@ -32,10 +32,10 @@ def clean(store, *arguments):
 
 
 def test_with_no_option_it_shows_sizes_and_counts_hard_links_once(store):
-    cache = make(store, "uv", days=90, mib=4)
+    cache = make(store, "package-cache", days=90, mib=4)
     entries = [cache, make(store, "workspaces/a", days=90, linked_to=cache), make(store, "runs/a", days=90)]
     shown = clean(store)
-    assert re.search(r"uv +4\.0 MiB +1", shown) and re.search(r"total +5\.0 MiB +3", shown)
+    assert re.search(r"package-cache +4\.0 MiB +1", shown) and re.search(r"total +5\.0 MiB +3", shown)
     assert all(entry.exists() for entry in entries)
 
 
@@ -47,7 +47,7 @@ def test_a_home_that_does_not_exist_is_not_created(store):
 def test_it_prunes_by_age_and_a_dry_run_only_says_so(store):
     old, cache, new = (
         make(store, "runs/old", days=31),
-        make(store, "ccache", days=40),
+        make(store, "compiler-cache", days=40),
         make(store, "runs/new", days=29),
     )
     planned = clean(store, "--older-than", "30d", "--dry-run")
@@ -59,7 +59,7 @@ def test_it_prunes_by_age_and_a_dry_run_only_says_so(store):
 
 
 def test_it_prunes_the_least_recently_used_until_the_rest_fits(store):
-    cache = make(store, "uv", days=3, mib=4)
+    cache = make(store, "package-cache", days=3, mib=4)
     # Deleting this frees nothing while uv's cache holds the same file.
     workspace = make(store, "workspaces/a", days=9, linked_to=cache)
     entries = [workspace, make(store, "sources/a", days=5), cache, make(store, "runs/a", days=1)]
@@ -86,7 +86,8 @@ def test_an_entry_used_after_it_was_measured_stays(store):
 def test_only_what_the_engine_made_is_deleted(store):
     entry = make(store, "downloads/ours", days=90)
     theirs = [
-        store.home.root / name / "file" for name in ("downloads/theirs", "data", "photos", "history/job")
+        store.home.root / name / "file"
+        for name in ("downloads/theirs", "test-downloads", "photos", "history/job")
     ]
     for file in theirs:
         file.parent.mkdir(parents=True)

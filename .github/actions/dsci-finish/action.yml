@@ -28,11 +28,11 @@ runs:
       if: ${{ !cancelled() && inputs.run-folder && github.event_name != 'pull_request' && github.event_name != 'merge_group' }}
       uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
-        path: ${{ env.DSCI_HOME }}/ccache
+        path: ${{ env.DSCI_HOME }}/compiler-cache
         key: dsci-ccache-${{ env.DSCI_LEG }}-${{ github.run_id }}-${{ github.run_attempt }}
     - name: Save downloads
       if: ${{ !cancelled() && inputs.run-folder && github.event_name != 'pull_request' && github.event_name != 'merge_group' && env.DSCI_DOWNLOADS_KEY }}
       uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
-        path: ${{ env.DSCI_HOME }}/uv
+        path: ${{ env.DSCI_HOME }}/package-cache
         key: ${{ env.DSCI_DOWNLOADS_KEY }}

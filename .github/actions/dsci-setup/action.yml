@@ -51,12 +51,12 @@ runs:
       if: inputs.job
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
-        path: ${{ env.DSCI_HOME }}/ccache
+        path: ${{ env.DSCI_HOME }}/compiler-cache
         key: dsci-ccache-${{ env.DSCI_LEG }}-${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: dsci-ccache-${{ env.DSCI_LEG }}-
     - name: Restore downloads
       if: env.DSCI_DOWNLOADS_KEY
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
-        path: ${{ env.DSCI_HOME }}/uv
+        path: ${{ env.DSCI_HOME }}/package-cache
         key: ${{ env.DSCI_DOWNLOADS_KEY }}

@@ -33,11 +33,11 @@ echo "$driver/commands" >>"$GITHUB_PATH"
 {
   echo "DSCI_HOME=$home"
   echo "UV_PYTHON_INSTALL_DIR=$UV_PYTHON_INSTALL_DIR"
-  echo "UV_CACHE_DIR=$home/uv"
+  echo "UV_CACHE_DIR=$home/package-cache"
   echo "DSCI_JOB=$JOB"
   echo "DSCI_LEG=$JOB-${SHARD:-0}"
   echo "DSCI_CCACHE_SIZE=${DSCI_CCACHE_SIZE:-1G}"
-  if [[ $CACHE_DOWNLOADS == true && ! -d $home/uv ]]; then
+  if [[ $CACHE_DOWNLOADS == true && ! -d $home/package-cache ]]; then
     # Entries never change, so with the week in the key one that a failed install left incomplete expires.
     digest=$(cat "${pins[0]}"/stacks/* | sha256sum)
     echo "DSCI_DOWNLOADS_KEY=dsci-downloads-$JOB-${digest:0:16}-$(date -u +%G-%V)"

@@ -29,7 +29,9 @@ def describe_environment(environment: Environment, build_key: str) -> None:
         run.say(f"Nothing has changed since the run that printed this:{text.removeprefix(key)}")
         return
     request = {"accelerator": "cpu" if plan.is_rehearsal else plan.job.needs.accelerator}
-    facts = ask_payload(run, "Selecting the device", "device", request, dict[str, str])
+    facts = {}
+    if environment.version("torch"):
+        facts = ask_payload(run, "Selecting the device", "device", request, dict[str, str])
     facts |= {
         item.path_variable: run.variables[item.path_variable]
         for item in plan.companions

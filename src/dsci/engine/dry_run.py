@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from dsci.engine.plan import Plan
-from dsci.engine.sources.suitability import check_is_deepspeed, check_suits, requested_ops
+from dsci.engine.sources.suitability import check_is_deepspeed, check_suits
 from dsci.engine.stages import DETECTED, planned_architectures, stages
 from dsci.engine.variables import job_variables
 from dsci.host.environment import clean_environment
@@ -17,7 +17,6 @@ def dry_run(plan: Plan) -> str:
     if isinstance(plan.source, Checkout):
         check_is_deepspeed(plan.source.path)
         check_suits(plan, plan.source.path)
-        requested_ops(plan, plan.source.path)
     return Redactor(os.environ).text("\n".join(_lines(plan)))
 
 

@@ -41,15 +41,18 @@ def run_job(plan: Plan, launcher: Sequence[str], on_start: Callable[[Path], None
         pytest_arguments=list(options.pytest_arguments),
     )
     with ExitStack() as resources:
-        run = open_run(plan, record, resources)
+        folder = plan.home.runs / record.id
+        resources.enter_context(in_use(folder))
+        run = Run(claim_workspace(plan, resources), record, folder, resources)
+        run.save()
         on_start(run.folder)
         with _ending_recorded(run), _interruptible(options.timeout):
             _perform(run)
     return run.folder, record
 
 
-def open_run(plan: Plan, record: Record, resources: ExitStack) -> Run:
-    """Take a free workspace and start the record."""
+def claim_workspace(plan: Plan, resources: ExitStack) -> Plan:
+    """The plan with the first workspace that no other run is using."""
     for slot in itertools.count():
         plan = replace(plan, slot=slot)
         with ExitStack() as attempt:
@@ -58,10 +61,7 @@ def open_run(plan: Plan, record: Record, resources: ExitStack) -> Run:
                 break
     resources.callback(remove, empty_folder(plan.workspace.temporary))
     os.utime(plan.workspace.root)
-    resources.enter_context(in_use(plan.home.runs / record.id))
-    run = Run(plan, record, resources)
-    run.save()
-    return run
+    return plan
 
 
 def _perform(run: Run) -> None:

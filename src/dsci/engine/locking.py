@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from dsci.engine.packages.uv import compile_command, stack_options, write_compile_inputs
+from dsci.engine.packages.uv import compile_command, stack_options, uv, write_compile_inputs
 from dsci.engine.toolchain.conda import channel
 from dsci.host.downloads import Downloader
 from dsci.host.environment import clean_environment
@@ -18,7 +18,7 @@ from dsci.host.package_data import requirements_folder
 from dsci.host.pins import CondaPackage, read_toml, release_hashes, repositories, stack_lock
 from dsci.host.supervisor import Supervisor
 from dsci.model.errors import Failure
-from dsci.model.job import DEEPSPEED, Job, Stack
+from dsci.model.job import DEEPSPEED, PYTHONS, Job, Stack
 from dsci.model.names import checked_ref
 
 
@@ -45,6 +45,18 @@ def lock_stack(job: Job, stack: Stack, upgrade: bool) -> None:
         _output(f"Resolving {stack.pins}", command, folder)
         if not stack.as_of:
             write_atomically(stack_lock(stack), draft.read_bytes())
+
+
+def lock_driver(upgrade: bool) -> None:
+    """The tests use the very versions that CI's runners get."""
+    folder = requirements_folder()
+    resolve = uv(
+        "pip", "compile", "--quiet", "--generate-hashes", "--no-header", "--no-annotate", "--universal"
+    )
+    resolve = [*resolve, "--python-version", PYTHONS[0], "../pyproject.toml"]
+    development = ["--group", "../pyproject.toml:dev", "-o", "development.txt", *["--upgrade"] * upgrade]
+    _output("Resolving the development tools", [*resolve, *development], folder)
+    _output("Resolving the driver", [*resolve, "-c", "development.txt", "-o", "driver.txt"], folder)
 
 
 def lock_releases(versions: Iterable[str]) -> None:
@@ -74,7 +86,10 @@ def lock_toolchains() -> None:
     for name, wanted in inputs.items():
         for machine, subdir in wanted.platforms.items():
             solving = rattler.solve(
-                [channel()], wanted.specs, platforms=[subdir, "noarch"], virtual_packages=system
+                [channel()],
+                wanted.specs,
+                platforms=[rattler.Subdir(subdir), "noarch"],
+                virtual_packages=system,
             )
             try:
                 records = asyncio.run(solving)

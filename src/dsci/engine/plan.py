@@ -53,6 +53,10 @@ class Plan:
         return self.job.build.all_ops or bool(self.options.ops)
 
     @property
+    def jit_ops(self) -> tuple[str, ...]:
+        return self.job.build.jit_ops if self.options.jit_ops is None else self.options.jit_ops
+
+    @property
     def builds_native_companion(self) -> bool:
         return any(companion.native for companion in self.companions)
 

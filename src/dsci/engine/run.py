@@ -53,10 +53,10 @@ class Finished:
 
 
 class Run:
-    def __init__(self, plan: Plan, record: Record, resources: ExitStack) -> None:
+    def __init__(self, plan: Plan, record: Record, folder: Path, resources: ExitStack) -> None:
         self.plan = plan
         self.record = record
-        self.folder = plan.home.runs / record.id
+        self.folder = folder
         self.resources = resources
         self.redactor = Redactor(os.environ)
         # What every command gets. Stages add to it.

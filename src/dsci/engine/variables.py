@@ -45,7 +45,7 @@ def job_variables(
 
 
 def build_variables(plan: Plan, architecture_list: str) -> dict[str, str]:
-    """For DeepSpeed's setup.py. With `--ops`, each op's own variable is added once the source has named it."""
+    """For DeepSpeed's setup.py. With `--ops`, the source itself names each op's variable later."""
     build = plan.job.build
     variables = {"DS_BUILD_OPS": "1" if build.all_ops and not plan.options.ops else "0"}
     if plan.precompiles:

@@ -39,7 +39,7 @@ _SHARED = {
     "uv_version": "0.13.15",
     # Entries never change, so each run saves a new one and restores the newest with the prefix.
     "this_run": "${{ github.run_id }}-${{ github.run_attempt }}",
-    "ccache": {"folder": "${{ env.DSCI_HOME }}/ccache", "prefix": "dsci-ccache-${{ env.DSCI_LEG }}-"},
+    "ccache": {"folder": "${{ env.DSCI_HOME }}/compiler-cache", "prefix": "dsci-ccache-${{ env.DSCI_LEG }}-"},
     "history": {
         "folder": "${{ env.DSCI_HOME }}/history/${{ env.DSCI_JOB }}",
         "prefix": "dsci-history-${{ env.DSCI_LEG }}-",

@@ -12,7 +12,7 @@ import platformdirs
 _IGNORED = re.compile(
     r"DS_.*|APEX_.*|PYTEST_.*|CCACHE_.*|NVCC_.*|UV_.*|PIP_.*|PYTHON.*|TORCH_CUDA_ARCH_LIST"
     r"|TORCH_EXTENSION.*|PYTORCH_NVCC|MAX_JOBS|CUTLASS_PATH|(C|CXX|CPP|LD)FLAGS|LD(CXX)?SHARED"
-    r"|CPATH|C(PLUS)?_INCLUDE_PATH|LIBRARY_PATH|(LOCAL_)?RANK|WORLD_SIZE|LOCAL_SIZE"
+    r"|CPATH|C(PLUS)?_INCLUDE_PATH|(LOCAL_)?RANK|WORLD_SIZE|LOCAL_SIZE"
     r"|GIT_(DIR|WORK_TREE|INDEX_FILE)|VIRTUAL_ENV|CONDA_PREFIX"
 )
 # These only say where packages come from, and how to get there.
@@ -58,7 +58,7 @@ def _pip_settings_for_uv(outer: Mapping[str, str]) -> dict[str, str]:
         ],
         encoding="utf-8-sig",
     )
-    translated = {}
+    translated: dict[str, str] = {}
     for setting, variables in (
         ("index-url", () if index_url(outer) else ("UV_DEFAULT_INDEX",)),
         ("trusted-host", ("UV_INSECURE_HOST",)),

@@ -56,16 +56,21 @@ class Home:
 
     @property
     def ccache(self) -> Path:
-        return self.root / "ccache"
+        return self.root / "compiler-cache"
 
     @property
     def uv_cache(self) -> Path:
-        return self.root / "uv"
+        return self.root / "package-cache"
+
+    @property
+    def history(self) -> Path:
+        """A few recent results of each job, small enough for CI to carry from runner to runner."""
+        return self.root / "history"
 
     @property
     def data(self) -> Path:
         """Models and data sets that tests download."""
-        return self.root / "data"
+        return self.root / "test-downloads"
 
 
 def lock_file(entry: Path, purpose: str = "use") -> Path:

@@ -6,6 +6,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parents[1]
 _ROOT = PACKAGE if (PACKAGE / "sessions").is_dir() else PACKAGE.parents[1]
 
+# Scripts that run in the job's environment. They need only Python 3.8, and import nothing of dsci.
 PAYLOAD = PACKAGE / "payload"
 
 

@@ -31,6 +31,8 @@ class Options:
     timeout: float | None = None
     python: str = ""
     seed: int | None = None
+    # None means the job's own.
+    jit_ops: tuple[str, ...] | None = None
     debug_info: bool = False
     preload: bool = True
     pytest_arguments: tuple[str, ...] = ()
@@ -51,6 +53,7 @@ class Options:
             ("--timeout", f"{self.timeout:g}" if self.timeout else ""),
             ("--python", self.python),
             ("--seed", "" if self.seed is None else str(self.seed)),
+            ("--jit-ops", "" if self.jit_ops is None else ",".join(self.jit_ops) or "none"),
         ]
         switches = [
             ("--offline", self.offline),
@@ -90,6 +93,7 @@ def _parser(job: Job) -> _Parser:
     add("--timeout", type=float, metavar="SECONDS", help="a deadline for the whole job")
     add("--python", default="", metavar="X.Y", help="the Python of the job's environment")
     add("--seed", type=int, metavar="N", help="pytest-randomly's seed")
+    add("--jit-ops", metavar="A,B|none", help="the JIT ops to compile before the tests start")
     add("--debug-info", action="store_true", help="keep debug information in the ops")
     add("--no-preload", action="store_true", help="do not preload modules into the tests' forkserver")
     return parser
@@ -127,10 +131,15 @@ def parse_options(job: Job, arguments: Sequence[str]) -> Options:
         timeout=typed.timeout,
         python=typed.python.strip(),
         seed=typed.seed,
+        jit_ops=None if typed.jit_ops is None else _ops_or_none(typed.jit_ops),
         debug_info=typed.debug_info,
         preload=not typed.no_preload,
         pytest_arguments=tuple(for_pytest),
     )
+
+
+def _ops_or_none(text: str) -> tuple[str, ...]:
+    return tuple(op for op in split_list(text) if op.lower() != "none")
 
 
 def _known(job: Job, kind: str, typed: str, names: list[str]) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import platform
-import site
 import sys
 from typing import Any
 
@@ -22,7 +21,8 @@ def markers() -> dict[str, str]:
 
 
 def describe(_request: dict[str, Any]) -> dict[str, Any]:
-    folders = [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages()
+    # From sys.path, which also has what .pth files and --user add.
+    folders = [folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))]
     return {
         "executable": sys.executable,
         "identity": f"{' '.join(sys.version.split())} in {sys.base_prefix}",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
-import importlib
+import importlib.util
 import sys
 import traceback
 from typing import Any
@@ -18,8 +18,8 @@ def verify(request: dict[str, Any]) -> dict[str, Any]:
 
 def _check(name: str, op: dict[str, Any], gpus: list[str]) -> dict[str, str]:
     from deepspeed.git_version_info import installed_ops
-    from dsci_numerics import CHECKS
 
+    checks = importlib.import_module("dsci_numerics").CHECKS if importlib.util.find_spec("torch") else {}
     result = {"library": "", "numeric": "", "problem": ""}
     # Should it crash the process, the log's last line names it.
     print(f"Checking {name}", flush=True)
@@ -30,8 +30,8 @@ def _check(name: str, op: dict[str, Any], gpus: list[str]) -> dict[str, str]:
         if not str(module.__file__).startswith(sys.prefix):
             raise RuntimeError(f"it was loaded from {module.__file__}, outside the job's virtualenv")
         result["library"] = module.__file__
-        if name in CHECKS:
-            result["numeric"] = _why_it_cannot_run(op["architectures"], gpus) or CHECKS[name](module)
+        if name in checks:
+            result["numeric"] = _why_it_cannot_run(op["architectures"], gpus) or checks[name](module)
     except Exception as error:
         traceback.print_exc()
         stage = "it is wrong" if result["library"] else "it does not load"

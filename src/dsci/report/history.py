@@ -137,7 +137,7 @@ def _history_file(home: Home, record: Record) -> Path:
         f"shard-{record.shard.replace('/', '-of-')}" if record.shard else "",
     ]
     job, name = (re.sub(r"[^\w-]", "_", part) for part in (record.job, "-".join(filter(None, kind))))
-    return home.root / "history" / job / f"{name}.json.gz"
+    return home.history / job / f"{name}.json.gz"
 
 
 def _load(file: Path) -> Past:

@@ -104,4 +104,10 @@ def _problems(records: list[Record]) -> list[str]:
     for record in records:
         if record.status == "passed" and (left_out := phases - {phase.name for phase in record.phases}):
             problems.append(f"Shard {record.shard} did not run phase {', '.join(sorted(left_out))}.")
+    for name in sorted(phases):
+        shares = [phase for record in records for phase in record.phases if phase.name == name]
+        # One shard may rightly get none of a phase's tests, so only the whole can show this.
+        idle = all(phase.status == "passed" and not phase.tests.passed for phase in shares)
+        if idle and not records[0].pytest_arguments:
+            problems.append(f"No test of phase {name} passed in any shard.")
     return problems

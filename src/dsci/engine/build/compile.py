@@ -67,7 +67,9 @@ class _Compiler:
         self._run.say(
             f"{len(self._done)} of {len(self._extensions)} files are cached; compiling {len(missed)}."
         )
-        headers = self._header_tasks([unit for unit in missed if not unit.cuda])
+        # With a core for nearly every file, waiting for a header takes longer than it saves.
+        crowded = len(missed) > 2 * pool_size()
+        headers = self._header_tasks([unit for unit in missed if crowded and not unit.cuda])
         tasks = list(set(headers.values()))
         for unit in missed:
             cost = self._costs.of(unit)

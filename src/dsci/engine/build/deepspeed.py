@@ -12,7 +12,7 @@ from dsci.engine.packages.environment import Environment
 from dsci.engine.payload import payload_command
 from dsci.engine.plan import Plan
 from dsci.engine.run import Command
-from dsci.engine.sources.suitability import requested_ops
+from dsci.engine.sources.suitability import named_ops
 from dsci.engine.sources.tree import Tree
 from dsci.engine.variables import architectures, build_variables
 from dsci.host.entries import ensure_entry
@@ -50,7 +50,7 @@ def build_deepspeed(environment: Environment, compilers: Compilers, tree: Tree) 
         return Built(wheel, key, [])
 
     request = {
-        "ops": requested_ops(plan, tree.root),
+        "ops": named_ops(plan, tree.root, plan.options.ops),
         # A job with tests shards those instead.
         "shard": None if plan.job.phases else plan.options.shard,
         "costs": {source: cost.seconds for source, cost in shipped_costs().items()},

@@ -22,6 +22,7 @@ from dsci.engine.packages.environment import Environment
 from dsci.engine.payload import ask_payload, payload_command
 from dsci.engine.plan import Plan
 from dsci.engine.run import Command, Run
+from dsci.engine.sources.suitability import named_ops
 from dsci.engine.sources.tree import Tree
 from dsci.host.files import digest, remove, write_atomically
 
@@ -38,9 +39,9 @@ def preview(plan: Plan) -> Iterator[str | Command]:
     yield f"TORCH_EXTENSIONS_DIR={plan.workspace.jit}/<toolchain and source>"
     yield f"CXX={launcher.CXX_WRAPPER}"
     yield f"PYTORCH_NVCC={launcher.NVCC_WRAPPER}"
-    if plan.job.build.jit_ops:
+    if plan.jit_ops:
         yield payload_command(plan, "jit")
-        yield f"Compiles {', '.join(plan.job.build.jit_ops)} side by side."
+        yield f"Compiles {', '.join(plan.jit_ops)} side by side."
 
 
 def prepare_jit(environment: Environment, compilers: Compilers, tree: Tree) -> None:
@@ -63,10 +64,10 @@ def prepare_jit(environment: Environment, compilers: Compilers, tree: Tree) -> N
     }
     clear_interrupted_builds(run, folder)
 
-    wanted = plan.job.build.jit_ops
+    wanted = named_ops(plan, tree.root, plan.jit_ops) if plan.options.jit_ops else plan.jit_ops
     ready = folder / f"ready-{digest(wanted, plan.options.ops)}.json"
     if wanted and not ready.exists():
-        write_atomically(ready, json.dumps(_build(run, compilers, tree)).encode())
+        write_atomically(ready, json.dumps(_build(run, compilers, tree, wanted)).encode())
     elif wanted:
         run.say("The JIT ops are up to date.")
     for name, reason in json.loads(ready.read_text()).items() if wanted else ():
@@ -91,9 +92,8 @@ def _is_open(path: Path) -> bool:
     return False
 
 
-def _build(run: Run, compilers: Compilers, tree: Tree) -> dict[str, str]:
-    request = {"ops": run.plan.job.build.jit_ops}
-    planned = ask_payload(run, "Planning the JIT ops", "jit", request, JitPlan, cwd=tree.root)
+def _build(run: Run, compilers: Compilers, tree: Tree, ops: tuple[str, ...]) -> dict[str, str]:
+    planned = ask_payload(run, "Planning the JIT ops", "jit", {"ops": ops}, JitPlan, cwd=tree.root)
     units = {
         unit: name
         for name, folder in planned.folders.items()

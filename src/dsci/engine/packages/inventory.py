@@ -31,6 +31,8 @@ class Inventory:
     packages: dict[str, Installed]
     # The CUDA version that torch was built with, or empty.
     torch_cuda: str
+    # The pytest plugins that only the host has.
+    host_plugins: tuple[str, ...] = ()
 
     def applies(self, requirement: Requirement, extras: Collection[str] = ()) -> bool:
         marker = requirement.marker

@@ -25,7 +25,8 @@ def index_options(plan: Plan) -> Command:
     options = plan.options
     if options.offline and options.wheelhouse:
         return ["--no-index", "--find-links", options.wheelhouse]
-    return [*(["--find-links", options.wheelhouse] if options.wheelhouse else []), *stack_options(plan.stack)]
+    links: Command = ["--find-links", options.wheelhouse] if options.wheelhouse else []
+    return [*links, *stack_options(plan.stack)]
 
 
 def stack_options(stack: Stack) -> Command:

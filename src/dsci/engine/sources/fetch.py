@@ -7,7 +7,7 @@ from dsci.engine.plan import Plan
 from dsci.engine.run import Command, Run
 from dsci.engine.sources import git
 from dsci.engine.sources.release import unpacked_release
-from dsci.engine.sources.suitability import check_is_deepspeed, check_suits, requested_ops, version_of
+from dsci.engine.sources.suitability import check_is_deepspeed, check_suits, version_of
 from dsci.engine.sources.tree import Tree, copy_into_workspace
 from dsci.host.pins import repositories
 from dsci.model.job import DEEPSPEED, Companion
@@ -36,7 +36,6 @@ def fetch_sources(run: Run) -> dict[str, Tree]:
     revision.version = version_of(root)
     run.record.revisions[DEEPSPEED] = revision
     check_suits(run.plan, root)
-    requested_ops(run.plan, root)
     trees = {DEEPSPEED: copy_into_workspace(run, DEEPSPEED, root, revision)}
     for companion in run.plan.companions:
         remote = companion_remote(run.plan, companion)

@@ -34,6 +34,7 @@ def version_of(root: Path) -> str:
 
 
 def check_suits(plan: Plan, root: Path) -> None:
+    named_ops(plan, root, (*plan.options.ops, *(plan.options.jit_ops or ())))
     if any(phase.project == DEEPSPEED and not (root / phase.folder).is_dir() for phase in plan.phases):
         raise Failure(
             f"{plan.source} has no tests. An sdist never has.", "Give --source a checkout or URL@REF."
@@ -46,16 +47,16 @@ def check_suits(plan: Plan, root: Path) -> None:
         )
 
 
-def requested_ops(plan: Plan, root: Path) -> tuple[str, ...]:
-    """`--ops` by the ops' own names. The builders are only read here; setup.py has the last word."""
+def named_ops(plan: Plan, root: Path, typed: tuple[str, ...]) -> tuple[str, ...]:
+    """Typed ops by the ops' own names. The builders are only read here; setup.py has the last word."""
     variables = {}
     for folder in ("op_builder", "op_builder/cpu", f"op_builder/{plan.accelerator}"):
-        for file in sorted((root / folder).glob("*.py")) if plan.options.ops else ():
+        for file in sorted((root / folder).glob("*.py")) if typed else ():
             for body in _BUILDER.split(file.read_text(errors="replace")):
                 found = dict(re.findall(r"^\s+(NAME|BUILD_VAR)\s*=\s*['\"](\w+)", body, re.MULTILINE))
                 if "NAME" in found:
                     variables[found["NAME"]] = found.get("BUILD_VAR", found["NAME"])
-    return resolve_ops(plan.options.ops, variables)
+    return resolve_ops(typed, variables)
 
 
 def _objection(plan: Plan, stack: Stack, root: Path) -> str:

@@ -152,6 +152,7 @@ class Attempts:
         ]
         if environment.version("pytest-randomly"):
             arguments.append(f"--randomly-seed={self._run.plan.options.seed}")
+        arguments += [f"-pno:{name}" for name in environment.inventory.host_plugins]
         return [*arguments, f"--basetemp={scratch / 'tmp'}"]
 
 

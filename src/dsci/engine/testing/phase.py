@@ -88,9 +88,10 @@ def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: 
     if all(case.outcome == "skipped" for case in cases) and not (
         plan.options.shard or plan.options.pytest_arguments
     ):
+        what = f"all {len(cases)} tests were skipped" if cases else "no test was collected"
         reasons = Counter(case.message for case in cases).most_common(10)
         raise Failure(
-            f"{phase.name} tested nothing: {f'all {len(cases)} tests were skipped' if cases else 'no test was collected'}.",
+            f"{phase.name} tested nothing: {what}.",
             detail="\n".join(f"{count} skipped: {reason}" for reason, count in reasons),
         )
 

@@ -50,7 +50,7 @@ def select(phase: Phase, root: Path, typed: Sequence[str]) -> Selection:
         if found and found != PurePath(name):
             selection.notes.append(f"{phase.folder}/{name} has moved to {phase.folder}/{found}.")
             return str(found)
-        return found and name
+        return name if found else None
 
     for target in phase.targets:
         found = follow(target)

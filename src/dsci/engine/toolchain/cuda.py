@@ -40,7 +40,7 @@ def choose_toolkit(run: Run, torch_cuda: str, architectures: tuple[str, ...]) ->
     exact = run.plan.builds_native_companion
     parts = 2 if exact else 1
     objections = []
-    for toolkit in _on_machine(run):
+    for toolkit in toolkits_on_machine(run):
         if short(toolkit.version, parts) != short(torch_cuda, parts):
             objection = f"is CUDA {short(toolkit.version)}"
         elif lacking := [name for name in _NEEDED if not (toolkit.home / name).exists()]:
@@ -63,7 +63,7 @@ def choose_toolkit(run: Run, torch_cuda: str, architectures: tuple[str, ...]) ->
     return toolkit
 
 
-def _on_machine(run: Run) -> Iterator[Toolkit]:
+def toolkits_on_machine(run: Run) -> Iterator[Toolkit]:
     nvcc = run.which("nvcc")
     places = [
         run.variables.get("CUDA_HOME"),

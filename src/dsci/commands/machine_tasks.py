@@ -1,0 +1,50 @@
+"""`invoke doctor` and `invoke wheelhouse`."""
+
+import shlex
+from pathlib import Path
+
+from invoke.context import Context
+from invoke.tasks import task
+
+from dsci.commands.errors import plain_errors
+from dsci.model.errors import Failure
+
+
+@task
+def doctor(context: Context) -> None:
+    """Show this machine, which jobs it can run, and what each of the others lacks."""
+    from dsci.catalog import all_jobs
+    from dsci.engine.doctor import diagnose
+
+    with plain_errors():
+        print("\n".join(diagnose(all_jobs())))
+
+
+@task(
+    help={
+        "job": "The job that will run offline.",
+        "folder": "Where the files go. Several jobs can share it.",
+        "options": "The job's options, as in --options='--stack original --python 3.12'.",
+        "without_torch": "Leave out torch and the CUDA toolkit, for a run with --torch host.",
+    }
+)
+def wheelhouse(
+    context: Context, job: str, folder: str, options: str = "", without_torch: bool = False
+) -> None:
+    """Download all that a job needs into a folder, for --offline --wheelhouse."""
+    from dsci.catalog import find_job
+    from dsci.engine.plan import make_plan
+    from dsci.engine.wheelhouse import fill_wheelhouse
+    from dsci.model.options import parse_options
+
+    with plain_errors():
+        found = find_job(job)
+        try:
+            parsed = parse_options(found, shlex.split(options))
+        except ValueError as error:
+            raise Failure(f"Cannot read --options: {error}.") from error
+        target = Path(folder).expanduser().absolute()
+        fill_wheelhouse(
+            make_plan(found, parsed, Path.cwd()), target, not (without_torch or parsed.host_torch)
+        )
+    print(f"{target} is ready for {found.name}: pass --offline --wheelhouse and that folder.")

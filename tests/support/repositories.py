@@ -1,0 +1,35 @@
+"""Local git repositories, which stand in for GitHub's."""
+
+import subprocess
+from pathlib import Path
+from textwrap import dedent
+
+
+def git(folder, *arguments):
+    settings = ("user.name=tests", "user.email=tests@example.invalid", "protocol.file.allow=always")
+    command = ["git", *(f for setting in settings for f in ("-c", setting)), *map(str, arguments)]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(dedent(text))
+
+
+def commit(folder: Path, files=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / ".git").exists():
+        git(folder, "init", "-q", "-b", "main")
+    write(folder, files or {})
+    git(folder, "add", "-A")
+    git(folder, "commit", "-q", "--allow-empty", "-m", "Change")
+    return git(folder, "rev-parse", "HEAD")
+
+
+def git_settings(settings):
+    """Variables that give every git these settings."""
+    variables = {"GIT_CONFIG_COUNT": str(len(settings))}
+    for index, (key, value) in enumerate(settings.items()):
+        variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return variables
