@@ -50,7 +50,7 @@ class Options:
             ("--torch", "host" if self.host_torch else ""),
             ("--wheelhouse", str(self.wheelhouse or "")),
             ("--shard", "/".join(map(str, self.shard or ()))),
-            ("--timeout", f"{self.timeout:g}" if self.timeout else ""),
+            ("--timeout", f"{self.timeout:.12g}" if self.timeout else ""),
             ("--python", self.python),
             ("--seed", "" if self.seed is None else str(self.seed)),
             ("--jit-ops", "" if self.jit_ops is None else ",".join(self.jit_ops) or "none"),

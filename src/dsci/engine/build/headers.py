@@ -8,6 +8,7 @@ import os
 import re
 import threading
 from collections.abc import Iterable
+from pathlib import Path
 
 from dsci.engine.build.cache import Compilers
 from dsci.engine.build.shadows import is_in_project, shadowing_headers
@@ -30,7 +31,7 @@ class TorchHeader:
         self._compilers = compilers
         self._folder = run.plan.workspace.temporary / "headers"
         (self._folder / "marked" / "torch").mkdir(parents=True, exist_ok=True)
-        (self._folder / "marked" / _HEADER).write_text(f"{_MARK}\n#include_next <{_HEADER}>\n")
+        (self._folder / "marked" / _HEADER).write_text(f"{_MARK}\n")
 
     def shared_flags(self, unit: Unit) -> tuple[str, ...]:
         """Files with the same flags, but for their own name and folders, can share a header."""
@@ -49,12 +50,11 @@ class TorchHeader:
         command = [*compiler, "-E", "-dD", "-w", unit.source]
         preamble = self._folder / f"{digest(unit.output)}.ii"
         self._run.attempt([*command, "-o", preamble], cwd=unit.folder, listed=False, stop=stop)
-        text = preamble.read_text(errors="replace") if preamble.exists() else ""
-        before, marked, _ = text.partition(_MARK)
-        if not marked or not only_foreign_code(before.splitlines()):
+        before = _lines_before_mark(preamble)
+        if before is None or not only_foreign_code(before):
             return False
         # The foreign headers that come first must also do without torch's.
-        preamble.write_text(re.sub(r"(?m)^#(define|undef) .*", "", before))
+        preamble.write_text("".join(line for line in before if not line.startswith(("#define", "#undef"))))
         check = [*compiler, "-fsyntax-only", "-w", str(preamble)]
         return self._run.attempt(check, cwd=unit.folder, listed=False, stop=stop).ok
 
@@ -76,6 +76,18 @@ class TorchHeader:
     def use_flags(self, unit: Unit) -> list[str]:
         # Without -fpch-deps, torch's headers would be missing from the cache's key.
         return ["-include", self.prepare(unit), "-fpch-deps"]
+
+
+def _lines_before_mark(preprocessed: Path) -> list[str] | None:
+    if not preprocessed.exists():
+        return None
+    lines: list[str] = []
+    with preprocessed.open(errors="replace") as stream:
+        for line in stream:
+            if line.strip() == _MARK:
+                return lines
+            lines.append(line)
+    return None
 
 
 def only_foreign_code(preprocessed: Iterable[str]) -> bool:

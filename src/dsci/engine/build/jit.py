@@ -62,7 +62,8 @@ def prepare_jit(environment: Environment, compilers: Compilers, tree: Tree) -> N
         launcher.SETTINGS: json.dumps(asdict(compilers)),
         launcher.TREE: str(tree.root),
     }
-    clear_interrupted_builds(run, folder)
+    for name in clear_interrupted_builds(folder):
+        run.say(f"Removed the interrupted JIT build of {name}.")
 
     wanted = named_ops(plan, tree.root, plan.jit_ops) if plan.options.jit_ops else plan.jit_ops
     ready = folder / f"ready-{digest(wanted, plan.options.ops)}.json"
@@ -74,14 +75,12 @@ def prepare_jit(environment: Environment, compilers: Compilers, tree: Tree) -> N
         run.note(f"The JIT op {name} is not built beforehand: {reason}")
 
 
-def clear_interrupted_builds(run: Run, folder: Path) -> None:
+def clear_interrupted_builds(folder: Path) -> list[str]:
     """torch waits for ever on the `lock` file of a build that was killed. A live builder has it open."""
-    for lock in folder.glob("*/lock"):
-        if not _is_open(lock):
-            run.say(f"Removing the interrupted JIT build of {lock.parent.name}.")
-            for ready in folder.glob("ready-*"):
-                ready.unlink()
-            remove(lock.parent)
+    interrupted = [lock.parent for lock in folder.glob("*/lock") if not _is_open(lock)]
+    for path in [*folder.glob("ready-*"), *interrupted] if interrupted else ():
+        remove(path)
+    return [path.name for path in interrupted]
 
 
 def _is_open(path: Path) -> bool:

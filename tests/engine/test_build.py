@@ -1,0 +1,169 @@
+import hashlib
+import os
+import shutil
+import zipfile
+from base64 import urlsafe_b64encode
+
+import pytest
+from support.repositories import git, write
+from support.rig import FIXTURES, program
+
+EVERYTHING = ["alpha.cpp", "alpha_one.cpp", "alpha_three.cpp", "alpha_two.cpp", "beta.cpp"]
+
+
+def edit(path, old, new):
+    """Keeps the modification time, which must not be what a build goes by."""
+    before = path.stat()
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_only_what_changed_is_compiled(fresh, checkout, tmp_path):
+    before = snapshot(checkout)
+    first = fresh.run("mini_ops").green()
+    assert first.compiled == EVERYTHING and "alpha: 124" in first.output and "beta: 105" in first.output
+    assert snapshot(checkout) == before
+
+    edit(checkout / "deepspeed/__init__.py", "hello", "howdy")
+    python_only = fresh.run("mini_ops").green()
+    assert python_only.compiled == [] and "greeting: howdy" in python_only.output
+
+    edit(checkout / "csrc/alpha_two.cpp", "20", "30")
+    one_file = fresh.run("mini_ops").green()
+    assert one_file.compiled == ["alpha_two.cpp"] and "alpha: 134" in one_file.output
+
+    edit(checkout / "csrc/includes/base.h", "100", "200")
+    header = fresh.run("mini_ops").green()
+    assert header.compiled == ["alpha_one.cpp", "beta.cpp"] and "beta: 205" in header.output
+
+    write(checkout, {"csrc/first/base.h": "#define BASE 700\n"})
+    assert "beta: 705" in fresh.run("mini_ops").green().output
+
+
+def test_another_machine_with_only_the_compiler_cache_compiles_nothing(rig, fresh, checkout, tmp_path):
+    rig.run("mini_ops").green()
+    fresh.home = tmp_path / "hôme with spaces"
+    shutil.copytree(rig.home / "compiler-cache", fresh.home / "compiler-cache")
+    other = shutil.copytree(checkout, tmp_path / "sécond checkout", symlinks=True)
+    assert fresh.run("mini_ops", "--source", other).green().compiled == []
+
+
+def test_flags_compilers_and_foreign_headers_are_in_the_key(rig, tmp_path):
+    torch = shutil.copytree(FIXTURES / "small_torch", tmp_path / "torch")
+    settings = {"SMALL_TORCH": torch, "DSCI_JOBS": 1}
+    first = rig.run("mini_ops", **settings).green()
+    assert sum(item["precompiled_header"] for item in first.record["compilations"]) == 4
+    edit(torch / "torch/extension.h", "return 1", "return 2")
+    assert "alpha: 148" in rig.run("mini_ops", **settings).green().output
+
+    rig.run("mini_ops", "--ops", "beta").green()
+    assert rig.run("mini_ops", "--ops", "beta", MINIATURE_FLAGS=f"-DT{os.getpid()}").compiled == ["beta.cpp"]
+    program(tmp_path, "other-g++", f'# {tmp_path}\nexec g++ "$@"')
+    assert rig.run("mini_ops", "--ops", "beta", CXX=tmp_path / "other-g++").green().compiled == ["beta.cpp"]
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "int three() { return torch::unit(); }\n",
+        "int three() { return torch::unit(); }\n#include <torch/extension.h>\n",
+        "#define inline inline 3\n#include <torch/extension.h>\nint three() { return 3; }\n",
+    ],
+    ids=["missing include", "late include", "macro that breaks the header"],
+)
+def test_the_precompiled_header_hides_no_error(rig, checkout, tmp_path, broken):
+    write(checkout, {"csrc/alpha_three.cpp": broken})
+    result = rig.run("mini_ops", DSCI_JOBS=1, MINIATURE_FLAGS=f"-DT{abs(hash(tmp_path))}").red()
+    assert "Precompiled torch's header for 3 files" in result.output
+    assert result.cause["file"] == "csrc/alpha_three.cpp" and result.cause["line"] == 1
+
+
+def test_the_report_leads_with_the_error_not_the_warnings(rig, checkout):
+    warnings = "".join(f"#warning number {index}\n" for index in range(500))
+    write(checkout, {"csrc/beta.cpp": f"{warnings}#include <elsewhere/Python.h>\n"})
+    rig.run("mini_ops").red()
+    head = "\n".join(rig.dsci("report").stdout.splitlines()[:8])
+    assert "csrc/beta.cpp:501" in head and "Python.h: No such file" in head and "python3-dev" in head
+
+
+def test_a_killed_compiler_is_put_down_to_memory(rig, tmp_path):
+    program(tmp_path, "greedy-g++", 'case "$*" in *" -c "*) kill -9 $$;; esac\nexec g++ "$@"')
+    assert "memory" in rig.run("mini_ops", CXX=tmp_path / "greedy-g++").red().cause["message"]
+
+
+def test_an_op_that_cannot_be_built_fails_by_name(rig):
+    cause = rig.run("mini_ops", "--ops", "beta,AIO").red().cause
+    assert "async_io" in cause["message"] and "requires libaio" in cause["detail"]
+
+
+def test_an_op_that_links_but_does_not_load_fails(rig, checkout):
+    (checkout / "csrc/alpha_two.cpp").unlink()
+    message = rig.run("mini_ops").red().cause["message"]
+    assert "alpha" in message and "undefined symbol" in message
+
+
+def test_a_misspelt_op_lists_the_valid_ones_before_any_install(fresh):
+    result = fresh.run("mini_ops", "--ops", "alpah").red()
+    assert "Did you mean alpha" in result.output and "alpha, async_io, beta" in result.output
+    assert not list(fresh.home.glob("workspaces/*/venv"))
+
+
+def test_a_broken_setup_py_is_located(rig, checkout):
+    write(checkout, {"op_builder/all_ops.py": "\n\nraise ValueError('no such luck')\n"})
+    cause = rig.run("mini_ops").red().cause
+    assert (cause["file"], cause["line"]) == ("op_builder/all_ops.py", 3) and "no such luck" in cause[
+        "message"
+    ]
+
+
+def test_the_wheel_holds_the_requested_ops_and_its_record_is_right(rig, checkout):
+    write(
+        checkout, {"deepspeed/untracked.py": "", "deepspeed/ops/beta_op.cpython-311-x86_64-linux-gnu.so": ""}
+    )
+    result = rig.run("mini_ops", "--ops", "DS_BUILD_FIRST").green()
+    with zipfile.ZipFile(result.folder / result.record["wheel"]) as wheel:
+        names = wheel.namelist()
+        rows = [
+            row.split(",") for row in wheel.read("deepspeed-0.20.3.dist-info/RECORD").decode().splitlines()
+        ]
+        assert sorted(row[0] for row in rows) == sorted(names)
+        for name, checksum, _ in (row for row in rows if row[1]):
+            assert checksum[7:] == urlsafe_b64encode(hashlib.sha256(wheel.read(name)).digest()).decode()[:-1]
+    assert "deepspeed/untracked.py" in names
+    assert [name.split(".")[0] for name in names if name.endswith(".so")] == ["deepspeed/ops/alpha_op"]
+    revision = result.record["revisions"]["deepspeed"]
+    assert revision["commit"] == git(checkout, "rev-parse", "HEAD") and revision["uncommitted_changes"]
+
+
+def test_debug_information_only_when_asked_for(rig):
+    def has_debug_information(*options):
+        result = rig.run("mini_ops", "--ops", "beta", *options).green()
+        with zipfile.ZipFile(result.folder / result.record["wheel"]) as wheel:
+            return b".debug_info" in wheel.read(
+                next(name for name in wheel.namelist() if name.endswith(".so"))
+            )
+
+    assert has_debug_information("--debug-info") and not has_debug_information()
+
+
+def test_shards_of_a_build_cover_every_op_once(rig):
+    shards = [rig.run("mini_ops", "--shard", f"{index}/2").green() for index in (1, 2)]
+    assert sorted(op["name"] for shard in shards for op in shard.record["ops"]) == ["alpha", "beta"]
+
+
+def test_a_cut_cache_entry_is_made_again(fresh):
+    fresh.run("mini_ops", "--ops", "beta").green()
+    objects = [path for path in (fresh.home / "compiler-cache").glob("?/?/*") if path.name != "stats"]
+    for path in (
+        *objects,
+        *fresh.home.glob("toolchains/*/prefix/bin/ccache"),
+        *fresh.home.glob("downloads/ccache*"),
+    ):
+        path.write_bytes(path.read_bytes()[:40])
+    result = fresh.run("mini_ops", "--ops", "beta").green()
+    assert result.compiled == ["beta.cpp"] and "beta: 105" in result.output

@@ -1,0 +1,142 @@
+import os
+import random
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+from support.repositories import commit, write
+from support.rig import PROGRAMS, PROJECT, wait_for
+
+from dsci.engine.build.jit import clear_interrupted_builds
+from dsci.host.home import Home
+from dsci.host.runs import load_record, run_folders
+
+PLAIN = ("mini_tests", "--phase", "plain")
+KILLS = int(os.environ.get("DSCI_TEST_KILLS", "4"))
+
+
+@pytest.fixture
+def stubborn_child(checkout, tmp_path):
+    """A test hangs, and its child ignores SIGTERM in a session of its own. Gives the child, once it runs."""
+    file = tmp_path / "pid"
+    script = f"trap '' TERM INT; echo $$ > {file}; while true; do sleep 1; done"
+    test = f"import subprocess\ndef test_hang():\n    subprocess.run(['sh', '-c', {script!r}], start_new_session=True)"
+    write(checkout, {"tests/unit/test_hang.py": test})
+
+    def child():
+        wait_for(lambda: file.exists() and file.read_text().strip())
+        return psutil.Process(int(file.read_text()))
+
+    return child
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_cancels_the_run_and_leaves_no_process(rig, stubborn_child, number):
+    process = rig.start(*PLAIN)
+    child = stubborn_child()
+    process.send_signal(number)
+    result = rig.finish(process)
+    assert result.status != 0 and result.record["status"] == "cancelled" and is_gone(child)
+
+
+def test_the_deadline_names_the_test_that_hung(rig, stubborn_child):
+    process = rig.start(*PLAIN, "--timeout", "600")
+    child = stubborn_child()
+    # The deadline's own signal, now that the test is known to hang.
+    process.send_signal(signal.SIGALRM)
+    result = rig.finish(process).red()
+    assert "unit/test_hang.py::test_hang" in result.cause["message"] and is_gone(child)
+
+
+def test_the_deadline_ends_any_step(fresh):
+    assert "deadline of 0.2 s" in fresh.run("mini_ops", "--timeout", "0.2").red().cause["message"]
+
+
+def test_sigkill_leaves_no_process_and_a_record_that_opens(rig, stubborn_child):
+    process = rig.start(*PLAIN)
+    child = stubborn_child()
+    process.kill()
+    process.communicate()
+    wait_for(lambda: is_gone(child), seconds=30)
+    assert rig.report()["status"] == "cancelled"
+
+
+def test_after_a_kill_at_any_moment_the_next_run_is_right(fresh, checkout, tmp_path):
+    rng = random.Random(6)
+    write(
+        checkout,
+        {
+            "tests/unit/test_op.py": "from deepspeed.ops import beta_op\ndef test_op():\n    assert beta_op.value == 105"
+        },
+    )
+    job = (*PLAIN, "--phase", "mii", "--ops", "beta", "--source", f"{checkout.as_uri()}@main")
+    commit(checkout)
+    steps = fresh.run(*job).green().record["steps"]
+    for index in range(KILLS):
+        fresh.home = tmp_path / f"home-{index}"
+        # A step first and then a moment in it, so that short steps get their share.
+        step = rng.choice([step for step in steps if step["seconds"] > 0.05])
+        moment = rng.random() * step["seconds"] * 1.2
+        process = fresh.start(*job)
+        wait_for(lambda step=step: any(fresh.home.glob(f"runs/*/{step['log']}")))
+        time.sleep(moment)
+        process.kill()
+        process.communicate()
+        assert fresh.run(*job).green().phases["plain"]["tests"]["passed"] == 2, (step["name"], moment)
+        statuses = [load_record(folder).status for folder in run_folders(Home(fresh.home))]
+        assert statuses in (["passed", "cancelled"], ["passed", "passed"])
+
+
+def test_eight_jobs_at_once_each_get_their_own_result(fresh, checkout, tmp_path):
+    processes = {}
+    for index in range(8):
+        source = tmp_path / f"source-{index % 4}"
+        if index < 4:
+            subprocess.run(["cp", "-a", checkout, source], check=True)
+            write(source, {"csrc/includes/base.h": f"#define BASE {index}00\n"})
+        processes[index] = fresh.start("mini_ops", "--ops", "beta", "--source", source)
+    for index, process in processes.items():
+        assert f"beta: {index % 4 * 100 + 5}\n" in fresh.finish(process).green().output
+
+
+def test_no_token_reaches_a_log_a_record_or_a_report(rig, checkout):
+    test = (
+        "import os\ndef test_leak():\n    print(dict(os.environ))\n    assert os.environ['HF_TOKEN'] == ''\n"
+    )
+    write(checkout, {"tests/unit/test_leak.py": test})
+    secrets = {"HF_TOKEN": "hf_s3cretvalue", "PIP_INDEX_URL": "http://me:s3cretword@127.0.0.1:9/simple"}
+    result = rig.run(*PLAIN, **secrets).red()
+    files = [path.read_text(errors="replace") for path in result.folder.rglob("*") if path.is_file()]
+    assert "***" in result.output and not any("s3cret" in text for text in (result.output, *files))
+
+
+def test_a_full_disk_gives_a_message_and_earlier_runs_still_open(rig, checkout):
+    earlier = rig.run("mini_ops", "--ops", "beta").green()
+    (checkout / "big.bin").write_bytes(bytes(1 << 20))
+    # A limit on the size of files makes writes fail as a full disk does.
+    command = ["sh", "-c", 'ulimit -f 200; exec "$@"', "sh", PROGRAMS / "nox", "-f", PROJECT / "noxfile.py"]
+    done = subprocess.run(
+        [*command, "-s", "mini_ops"], cwd=checkout, env=rig.environment(), capture_output=True, text=True
+    )
+    assert (
+        done.returncode == 1
+        and "File too large" in done.stdout
+        and "Traceback" not in done.stdout + done.stderr
+    )
+    assert rig.report("--run", earlier.folder)["status"] == "passed"
+
+
+def test_only_a_dead_builders_jit_lock_is_cleared(tmp_path):
+    write(tmp_path, {"dead/lock": "", "live/lock": "", "ready-1.json": "{}"})
+    with (tmp_path / "live/lock").open():
+        assert clear_interrupted_builds(tmp_path) == ["dead"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["live"]
