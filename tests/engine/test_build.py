@@ -87,8 +87,9 @@ def test_the_report_leads_with_the_error_not_the_warnings(rig, checkout):
     warnings = "".join(f"#warning number {index}\n" for index in range(500))
     write(checkout, {"csrc/beta.cpp": f"{warnings}#include <elsewhere/Python.h>\n"})
     rig.run("mini_ops").red()
-    head = "\n".join(rig.dsci("report").stdout.splitlines()[:8])
-    assert "csrc/beta.cpp:501" in head and "Python.h: No such file" in head and "python3-dev" in head
+    report = rig.dsci("report").stdout
+    head = "\n".join(report.splitlines()[:6])
+    assert "csrc/beta.cpp:501" in head and "Python.h: No such file" in head and "python3-dev" in report
 
 
 def test_a_killed_compiler_is_put_down_to_memory(rig, tmp_path):

@@ -1,13 +1,12 @@
 """`invoke doctor` and `invoke wheelhouse`."""
 
-import shlex
 from pathlib import Path
 
 from invoke.context import Context
 from invoke.tasks import task
 
 from dsci.commands.errors import plain_errors
-from dsci.model.errors import Failure
+from dsci.commands.job_options import split_options
 
 
 @task
@@ -39,10 +38,7 @@ def wheelhouse(
 
     with plain_errors():
         found = find_job(job)
-        try:
-            parsed = parse_options(found, shlex.split(options))
-        except ValueError as error:
-            raise Failure(f"Cannot read --options: {error}.") from error
+        parsed = parse_options(found, split_options(options))
         target = Path(folder).expanduser().absolute()
         fill_wheelhouse(
             make_plan(found, parsed, Path.cwd()), target, not (without_torch or parsed.host_torch)

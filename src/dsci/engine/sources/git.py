@@ -3,6 +3,7 @@
 import re
 import tarfile
 from pathlib import Path
+from urllib.parse import unquote
 
 from dsci.engine.run import Command, Run
 from dsci.engine.sources.files import NotOffline, in_wheelhouse
@@ -36,7 +37,7 @@ def checkout(run: Run, name: str, remote: GitRef) -> tuple[Path, str]:
             if carried and _archived_commit(carried) == commit:
                 with tarfile.open(carried) as archive:
                     archive.extractall(folder, filter="data")
-            elif run.plan.options.offline:
+            elif _out_of_reach(run, remote):
                 raise NotOffline(str(remote))
             else:
                 run.with_retries(lambda: _check_out(run, store, remote.url, commit, folder / "tree"))
@@ -65,12 +66,20 @@ def remote_commit(run: Run, remote: GitRef) -> str:
     return next((commits[name] for name in names if name in commits), "")
 
 
+def _out_of_reach(run: Run, remote: GitRef) -> bool:
+    """Offline, a repository on this machine is still there, also if only git's `insteadOf` leads to it."""
+    if not run.plan.options.offline:
+        return False
+    url = run.ask(["git", "ls-remote", "--get-url", "--", remote.url]) or ""
+    return not (url.startswith(("file://", "/")) and Path(unquote(url.removeprefix("file://"))).exists())
+
+
 def _resolve(run: Run, store: Path, remote: GitRef, carried: Path | None) -> str:
     if _COMMIT.fullmatch(remote.ref):
         return remote.ref
     remembered = store / "resolved" / digest(remote.ref)
     known = remembered.read_text() if remembered.exists() else ""
-    if run.plan.options.offline:
+    if _out_of_reach(run, remote):
         if not (carried or known):
             raise NotOffline(str(remote))
         return _archived_commit(carried) if carried else known

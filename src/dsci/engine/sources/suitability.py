@@ -48,15 +48,19 @@ def check_suits(plan: Plan, root: Path) -> None:
 
 
 def named_ops(plan: Plan, root: Path, typed: tuple[str, ...]) -> tuple[str, ...]:
-    """Typed ops by the ops' own names. The builders are only read here; setup.py has the last word."""
+    return resolve_ops(typed, op_variables(plan, root)) if typed else ()
+
+
+def op_variables(plan: Plan, root: Path) -> dict[str, str]:
+    """Each op's build variable. The builders are only read here; setup.py has the last word."""
     variables = {}
     for folder in ("op_builder", "op_builder/cpu", f"op_builder/{plan.accelerator}"):
-        for file in sorted((root / folder).glob("*.py")) if typed else ():
+        for file in sorted((root / folder).glob("*.py")):
             for body in _BUILDER.split(file.read_text(errors="replace")):
                 found = dict(re.findall(r"^\s+(NAME|BUILD_VAR)\s*=\s*['\"](\w+)", body, re.MULTILINE))
                 if "NAME" in found:
                     variables[found["NAME"]] = found.get("BUILD_VAR", found["NAME"])
-    return resolve_ops(typed, variables)
+    return variables
 
 
 def _objection(plan: Plan, stack: Stack, root: Path) -> str:

@@ -103,7 +103,8 @@ def _write_wrappers(run: Run) -> None:
     folder = empty_folder(run.plan.workspace.programs)
     launch = f"exec {shlex.quote(sys.executable)} -I -m {launcher.__name__}"
     scripts = {
-        PREFIX_SCRIPT: 'exec "$@" $DSCI_UNHASHED_FLAGS',
+        # No exec: ccache passes on a status of 137, but not that the compiler was killed.
+        PREFIX_SCRIPT: '"$@" $DSCI_UNHASHED_FLAGS\nexit $?',
         launcher.CXX_WRAPPER: f'{launch} cxx "$@"',
         launcher.NVCC_WRAPPER: f'{launch} nvcc "$@"',
     }

@@ -1,0 +1,84 @@
+"""The build cases: the plain workflow and the product, on one source, machine and set of pins."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, redirect_stdout
+from io import StringIO
+from pathlib import Path
+
+from dsci.bench.measure import Row, time_dsci, time_job
+from dsci.bench.plain import time_plain_build
+from dsci.engine.build.compile import pool_size
+from dsci.engine.lifecycle import claim_workspace
+from dsci.engine.plan import make_plan
+from dsci.engine.run import Run
+from dsci.engine.stages import Work
+from dsci.host.home import Home
+from dsci.model.job import DEEPSPEED, Job
+from dsci.model.options import parse_options
+from dsci.model.record import Record
+
+
+def build_rows(job: Job, options: Sequence[str], folder: Path, with_ccache: bool) -> Iterator[Row]:
+    with ExitStack() as resources:
+        plan = claim_workspace(make_plan(job, parse_options(job, options), Path.cwd()), resources)
+        work = Work(Run(plan, Record("", job.name), folder, resources))
+        with redirect_stdout(StringIO()):
+            for prepare in (
+                work.check_machine,
+                work.fetch_sources,
+                work.prepare_environment,
+                work.prepare_toolchain,
+            ):
+                prepare()
+        source = Path(shutil.copytree(work.trees[DEEPSPEED].root, folder / "source", symlinks=True))
+        shutil.rmtree(source / ".git", ignore_errors=True)
+        plain = time_plain_build(work, folder, ccache=False)
+        yield Row("Plain workflow", plain)
+        for state in ("cold", "warm") if with_ccache else ():
+            yield Row(
+                f"Plain workflow with ccache, {state}", time_plain_build(work, folder, ccache=True), plain
+            )
+    yield from _product_rows(job, [*options, "--source"], source, plain)
+
+
+def _product_rows(job: Job, options: list[str], source: Path, plain: float) -> Iterator[Row]:
+    home = _new_home(source.with_name("home"))
+
+    def case(name: str, tree: Path, on: Home = home) -> tuple[Row, Record]:
+        seconds, record = time_job(on, job.name, [*options, tree])
+        compiled = sum(item.outcome == "compiled" for item in record.compilations)
+        return Row(name, seconds, plain, f"{compiled} of {len(record.compilations)} files compiled"), record
+
+    row, cold = case("Nothing cached", source)
+    # The plain build was given its virtualenv and its toolchain.
+    given = sum(step.seconds for step in cold.steps if step.name in ("environment", "toolchain"))
+    floor = sum(item.cpu_seconds for item in cold.compilations) / pool_size()
+    yield Row(row.case, row.seconds - given, plain, f"{row.remark}; the floor is {floor:.0f} s")
+
+    _append(source / "deepspeed" / "__init__.py", "# An edit.")
+    yield case("After a Python-only change", source)[0]
+    yield case(
+        "In a second checkout", Path(shutil.copytree(source, source.with_name("second"), symlinks=True))
+    )[0]
+    other = _new_home(source.with_name("other-home"))
+    shutil.copytree(home.ccache, other.ccache)
+    yield case("A fresh machine with only the compiler cache", source, other)[0]
+    if kernels := sorted(
+        (item for item in cold.compilations if item.source.endswith(".cu")), key=lambda item: item.cpu_seconds
+    ):
+        ordinary = kernels[len(kernels) // 2].source
+        _append(source / ordinary, "int dsci_benchmark_edit();")
+        yield case(f"After an edit to {Path(ordinary).name}", source)[0]
+    yield Row("--dry-run", time_dsci(home, "run", job.name, *options, source, "--dry-run"))
+    yield Row("report", time_dsci(home, "report"))
+
+
+def _new_home(root: Path) -> Home:
+    home = Home(root)
+    shutil.copytree(Home.locate().downloads, home.downloads, ignore=shutil.ignore_patterns(".*"))
+    return home
+
+
+def _append(path: Path, line: str) -> None:
+    path.write_text(f"{path.read_text()}\n{line}\n")
