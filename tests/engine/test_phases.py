@@ -19,6 +19,8 @@ def test_every_phase_runs_against_the_source_under_test(rig, checkout):
     result = rig.run("mini_tests").red()
     statuses = {name: phase["status"] for name, phase in result.phases.items()}
     assert statuses == {"plain": "failed", "sequential": "passed", "parallel": "failed", "mii": "passed"}
+    forked = cases(result, "parallel")["test_bad"]
+    assert (forked.get("line"), forked.find("failure").get("message")) == ("2", "assert 1 == 2")
     assert result.phases["plain"]["imported"].endswith("src/deepspeed/deepspeed/__init__.py")
     assert "site-packages" in result.phases["mii"]["imported"]
     assert f"--randomly-seed={result.phases['plain']['seed']}" in result.output
@@ -155,3 +157,33 @@ def test_shards_are_disjoint_complete_and_merged(rig, checkout, tmp_path):
     for shard, status in zip(shards, ("failed", "passed"), strict=True):
         shutil.copytree(shard.folder, tmp_path / "downloaded" / shard.folder.name)
         assert rig.report("--run", tmp_path / "downloaded")["status"] == status
+
+
+def test_the_rest_runs_when_a_flaky_test_had_stopped_pytest(rig, checkout, tmp_path):
+    tests = f"""
+        import pathlib
+        def test_a_flaky():
+            first = pathlib.Path({str(tmp_path / "first")!r})
+            assert first.exists() or first.touch()
+        def test_b_broken():
+            assert 0
+    """
+    write(checkout, {"tests/unit/test_order.py": tests})
+    counts = rig.run(*PLAIN, "--", "-x", "--randomly-dont-reorganize").red().phases["plain"]["tests"]
+    assert (counts["flaky"], counts["failed"]) == (1, 1)
+
+
+def test_a_test_that_was_only_set_up_did_not_pass(rig):
+    assert "never called" in rig.run(*PLAIN, "--", "--setup-only").red().cause["detail"]
+
+
+def test_a_named_test_that_no_phase_has_is_refused(rig):
+    result = rig.run(*PLAIN, "--", "unit/test_basics.py", "unit/test_typo.py").red()
+    assert result.cause["message"] == "No phase of this run has unit/test_typo.py."
+
+
+def test_a_file_whose_tests_all_crash_loses_no_other(rig, checkout):
+    crashes = "".join(f"def test_{n}():\n    os.abort()\n" for n in range(12))
+    write(checkout, {"tests/unit/test_a.py": f"import os\n{crashes}"})
+    counts = rig.run(*PLAIN, "--", "--randomly-dont-reorganize").red().phases["plain"]["tests"]
+    assert (counts["passed"], counts["failed"]) == (1, 12)

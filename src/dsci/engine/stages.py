@@ -39,6 +39,7 @@ class Work:
 
     def fetch_sources(self) -> None:
         self.trees = fetch.fetch_sources(self.run)
+        test_phase.check_named_tests(self.run.plan)
 
     def prepare_environment(self) -> None:
         self.environment = create.prepare_environment(self.run, self.trees)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import tarfile
 from pathlib import Path
 
 import msgspec
@@ -30,6 +31,13 @@ def empty_folder(path: Path) -> Path:
     remove(path)
     path.mkdir(parents=True)
     return path
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    with tarfile.open(archive) as members:
+        # Debian 12's Python has no `filter` argument, and ignores this attribute.
+        members.extraction_filter = getattr(tarfile, "data_filter", None)
+        members.extractall(folder)
 
 
 def file_sha256(path: Path) -> str:

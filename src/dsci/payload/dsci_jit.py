@@ -25,7 +25,7 @@ def plan(request: dict[str, Any]) -> dict[str, Any]:
     from deepspeed.git_version_info import installed_ops
 
     cpp_extension._run_ninja_build = stop
-    folders, left_out = {}, {}
+    folders, left_out, refused = {}, {}, {}
     for name in request["ops"]:
         if name not in builders:
             left_out[name] = f"this DeepSpeed has no such op for {os.environ['DS_ACCELERATOR']}."
@@ -35,9 +35,8 @@ def plan(request: dict[str, Any]) -> dict[str, Any]:
             except _Planned as planned:
                 folders[name] = planned.args[0]
             except Exception as error:
-                # The tests that need it will say so themselves, or skip.
-                left_out[name] = f"{type(error).__name__}: {error}"
-    return {"folders": folders, "left_out": left_out}
+                refused[name] = f"{type(error).__name__}: {error}"
+    return {"folders": folders, "left_out": left_out, "refused": refused}
 
 
 def _builders() -> dict[str, Any]:

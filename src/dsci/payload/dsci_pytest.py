@@ -6,6 +6,7 @@ import hashlib
 import json
 import multiprocessing
 import os
+import re
 import statistics
 import sys
 from pathlib import Path
@@ -135,10 +136,20 @@ class _Recorder:
                 reason.replace("Skipped: ", "", 1) if expected is None else f"xfail: {expected}"
             )
         elif report.failed:
-            crash = getattr(report.longrepr, "reprcrash", None)
-            text = report.longreprtext
-            facts["message"] = (crash.message if crash else text.strip().rpartition("\n")[2])[:_LONGEST_TEXT]
-            facts["text"] = text[-_LONGEST_TEXT:]
-            if crash and crash.path == file:
-                facts["line"] = crash.lineno
+            facts.update(_failure(report, file))
         _write(self._request, "result", **facts)
+
+
+def _failure(report: Any, file: str) -> dict[str, Any]:
+    text = re.sub(r"\x1b\[[\d;]*m", "", report.longreprtext[-_LONGEST_TEXT:]).strip()
+    crash = getattr(report.longrepr, "reprcrash", None)
+    if crash:
+        message, path, line = crash.message, crash.path, crash.lineno
+    else:
+        # --forked and collection errors leave only the text.
+        last = text.rpartition("\n")[2]
+        blocks = re.findall(r"(?:^E(?: .*)?\n?)+", text, re.MULTILINE)
+        message = re.sub(r"(?m)^E *", "", blocks[-1]).strip() if blocks else last
+        place = re.match(r"(.+):(\d+): ", last)
+        path, line = (os.path.abspath(place[1]), int(place[2])) if place else ("", 0)
+    return {"message": message[:_LONGEST_TEXT], "text": text, "line": line if path == file else 0}

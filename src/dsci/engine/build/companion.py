@@ -7,14 +7,14 @@ from pathlib import Path
 from dsci.engine.build.cache import Compilers
 from dsci.engine.build.install import install_requirements, install_wheel, wheel_command
 from dsci.engine.build.project import build_wheel, configure
-from dsci.engine.packages.environment import Environment
+from dsci.engine.packages.environment import Environment, site_packages
 from dsci.engine.payload import payload_command
 from dsci.engine.plan import Plan
 from dsci.engine.run import Command, Run
 from dsci.engine.sources.tree import Tree
 from dsci.engine.variables import architectures
 from dsci.host.entries import ensure_entry
-from dsci.host.files import digest, empty_folder
+from dsci.host.files import digest, empty_folder, remove
 from dsci.model.job import Companion, NativeBuild
 
 
@@ -49,12 +49,22 @@ def install_companion(
         run.say(f"{companion.name} is already built for this commit and toolchain.")
     wheel = next(entry.glob("*.whl"))
     installed = install_wheel(environment, companion.name, wheel, key)
+    _remove_own_jit_builds(run, wheel)
     if installed.keys() & environment.lock.keys():
         # It replaced a locked release, so the virtualenv no longer matches the lock alone.
         environment.state.extended_for = environment.demands
         environment.save()
     install_requirements(environment, companion.name, wheel, companion.extras, hold_all=False)
     return installed
+
+
+def _remove_own_jit_builds(run: Run, wheel: Path) -> None:
+    """Megatron compiles kernels inside its installed package, where nothing would notice a new compiler."""
+    with zipfile.ZipFile(wheel) as archive:
+        packages = {name.partition("/")[0] for name in archive.namelist() if "/" in name}
+    for package in packages:
+        for script in list((site_packages(run.plan.workspace.venv) / package).glob("**/build/build.ninja")):
+            remove(script.parent)
 
 
 def _arguments(native: NativeBuild | None, tree: Tree) -> tuple[str, ...]:

@@ -25,14 +25,16 @@ from dsci.engine.run import Command, Run
 from dsci.engine.sources.suitability import named_ops
 from dsci.engine.sources.tree import Tree
 from dsci.host.files import digest, remove, write_atomically
+from dsci.model.errors import Failure
 
 
 @dataclass(frozen=True)
 class JitPlan:
     # Each op's folder, with torch's build.ninja in it.
     folders: dict[str, str]
-    # Why an op has none.
+    # Ops that this release or accelerator does not have, and ops that cannot be built here, with why.
     left_out: dict[str, str]
+    refused: dict[str, str]
 
 
 def preview(plan: Plan) -> Iterator[str | Command]:
@@ -93,6 +95,13 @@ def _is_open(path: Path) -> bool:
 
 def _build(run: Run, compilers: Compilers, tree: Tree, ops: tuple[str, ...]) -> dict[str, str]:
     planned = ask_payload(run, "Planning the JIT ops", "jit", {"ops": ops}, JitPlan, cwd=tree.root)
+    # Their tests would skip, and the job be green without them.
+    if refused := planned.refused | (planned.left_out if run.plan.options.jit_ops else {}):
+        raise Failure(
+            f"DeepSpeed cannot build the JIT op {', '.join(refused)} here.",
+            "Provide what its builder asks for, or leave it out with --jit-ops.",
+            detail="\n".join(refused.values()),
+        )
     units = {
         unit: name
         for name, folder in planned.folders.items()

@@ -9,7 +9,7 @@ from dsci.engine.packages.environment import Environment
 from dsci.engine.packages.uv import as_uri, install_command, run_uv, write_list
 from dsci.engine.plan import Plan
 from dsci.engine.run import Command
-from dsci.host.pins import Locked, lock_text
+from dsci.host.pins import Locked, lock_text, repositories
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, TORCH_FAMILY
 
@@ -43,7 +43,9 @@ def satisfy(
 
     Without `hold_all`, only torch, transformers and DeepSpeed are held.
     """
-    wanted = list(requirements)
+    # A package that comes from git in this run is the user's choice, whatever DeepSpeed says about it.
+    from_git = {repositories()[companion.name].package for companion in environment.run.plan.companions}
+    wanted = [item for item in requirements if not (hold_all and item.name in from_git)]
     while from_lock := _in_lock(environment, _unmet(environment, wanted)):
         with environment.changing():
             install_locked(environment, from_lock)

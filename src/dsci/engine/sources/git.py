@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from dsci.engine.run import Command, Run
 from dsci.engine.sources.files import NotOffline, in_wheelhouse
 from dsci.host.entries import ensure_entry, making
-from dsci.host.files import digest, empty_folder, remove, write_atomically
+from dsci.host.files import digest, empty_folder, remove, unpack, write_atomically
 from dsci.model.errors import Failure
 from dsci.model.source import GitRef
 
@@ -35,8 +35,7 @@ def checkout(run: Run, name: str, remote: GitRef) -> tuple[Path, str]:
 
         def fill(folder: Path) -> None:
             if carried and _archived_commit(carried) == commit:
-                with tarfile.open(carried) as archive:
-                    archive.extractall(folder, filter="data")
+                unpack(carried, folder)
             elif _out_of_reach(run, remote):
                 raise NotOffline(str(remote))
             else:

@@ -1,11 +1,11 @@
 """A release of DeepSpeed, from its sdist."""
 
-import tarfile
 from pathlib import Path
 
 from dsci.engine.run import Run
 from dsci.engine.sources.files import NotOffline, obtain_file
 from dsci.host.entries import ensure_entry
+from dsci.host.files import unpack
 from dsci.host.pins import release_hashes
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
@@ -23,13 +23,9 @@ def obtain_sdist(run: Run, version: str) -> Path:
 
 
 def unpacked_release(run: Run, version: str) -> Path:
-    def unpack(folder: Path) -> None:
-        with tarfile.open(obtain_sdist(run, version)) as archive:
-            archive.extractall(folder, filter="data")
-
     name = f"{DEEPSPEED}-{version}"
     entry = run.use(run.plan.home.sources / f"{name}-{release_hashes().get(version, 'sdist')[:12]}")
-    ensure_entry(entry, unpack)
+    ensure_entry(entry, lambda folder: unpack(obtain_sdist(run, version), folder))
     return entry / name
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from dsci.engine.build.jit import clear_interrupted_builds
 from dsci.engine.packages.environment import Environment
 from dsci.engine.run import Finished
 from dsci.engine.testing.command import pytest_command, request_file
@@ -24,7 +25,7 @@ from dsci.model.record import Cause
 # Passed, some failed, none collected.
 _ORDINARY_EXITS = (0, 1, 5)
 _MOST_RESTARTS = 50
-# When every restart dies at once, the cause is not one test.
+# After this many restarts with no progress a file is given up, and after as many files the phase.
 _MOST_FRUITLESS = 3
 
 
@@ -40,20 +41,18 @@ class Attempts:
         self.cases: dict[str, Case] = {}
         self.imported: set[str] = set()
         self.split = ""
+        self._given_up: set[str] = set()
 
-    def run_all(self) -> None:
-        """After a crash, a fresh process goes on with the tests that are left."""
+    def run_all(self) -> int:
+        """After a crash, a fresh process goes on with the rest. Gives how many tests --maxfail left."""
         selected: set[str] = set()
         fruitless = 0
         for _ in range(_MOST_RESTARTS):
-            crashed_files = [
-                case.file for case in self.cases.values() if case.is_file and case.outcome == "failed"
-            ]
             selection = _without(
-                self._selection, [os.path.relpath(file, self._folder) for file in crashed_files]
+                self._selection, [os.path.relpath(file, self._folder) for file in self._given_up]
             )
             if not selection.targets:
-                return
+                return 0
             finished, session = self._attempt(selection, self._workers, done=list(self.cases))
             how = f"was stopped: {session.stopped}" if session.stopped else str(finished.outcome)
             if not session.reached_maxfail:
@@ -62,24 +61,33 @@ class Attempts:
             selected |= set(session.selected or ())
             left = len(selected - self.cases.keys())
             if session.reached_maxfail:
-                self._run.note(
-                    f"{self._phase.name} stopped at its limit of failures; {left} tests did not run."
-                )
-                return
+                return left
             if not session.interrupted:
                 failed = any(case.outcome == "failed" for case in session.finished.values())
                 status = finished.outcome.status
                 if left or session.stopped or status not in _ORDINARY_EXITS or (status == 1 and not failed):
                     raise _broken(how, left, finished)
-                return
+                return 0
             if session.selected is not None and not left:
-                return
+                return 0
             progressed = any(case.outcome != "failed" for case in session.finished.values())
             fruitless = 0 if progressed or session.selected is None else fruitless + 1
-            if fruitless == _MOST_FRUITLESS:
+            if fruitless == _MOST_FRUITLESS**2:
                 break
+            for case in session.interrupted.values():
+                if case.is_file or (fruitless and fruitless % _MOST_FRUITLESS == 0):
+                    self._give_up_on(case, selected)
             self._run.say(f"pytest {how}. Going on in a fresh process.")
         raise _broken(how, left, finished)
+
+    def _give_up_on(self, crashed: Case, selected: set[str]) -> None:
+        """Fail the rest of its file, so that the other files get their turn."""
+        self._given_up.add(crashed.file)
+        prefix = f"{crashed.id.partition('::')[0]}::"
+        for name in selected - self.cases.keys():
+            if name.startswith(prefix):
+                message = "Not run: this file's tests keep ending pytest"
+                self.cases[name] = Case(name, crashed.file, outcome="failed", message=message)
 
     def retry_failed(self) -> None:
         failed = {
@@ -117,6 +125,8 @@ class Attempts:
         }
         request_file(plan).write_bytes(msgspec.json.encode(request))
         self._events.write_bytes(b"")
+        # An earlier process may have died while it compiled an op.
+        clear_interrupted_builds(Path(run.variables["TORCH_EXTENSIONS_DIR"]))
         search_path = os.pathsep.join(filter(None, (run.variables.get("PYTHONPATH"), str(PAYLOAD))))
         with tempfile.TemporaryDirectory(
             prefix="dsci-", dir=scratch_root(plan), ignore_cleanup_errors=True

@@ -15,9 +15,10 @@ class Case:
     id: str
     file: str
     line: int = 0
-    outcome: str = "passed"
+    # Until its own body has run and passed.
+    outcome: str = "skipped"
     seconds: float = 0.0
-    message: str = ""
+    message: str = "it was never called"
     text: str = ""
     # The first failure's message, if it passed when tried again.
     flaky: str = ""
@@ -76,7 +77,7 @@ class Session:
         case = self.interrupted.get(event.id) or self.finished.get(event.id)
         case = case or Case(event.id, event.file, is_file=event.when == "collect")
         case.seconds += event.seconds
-        if event.outcome in ("failed", "skipped") and case.outcome != "failed":
+        if case.outcome != "failed" and (event.outcome in ("failed", "skipped") or event.when == "call"):
             case.outcome, case.line = event.outcome, event.line or case.line
             case.message, case.text = (_COLOUR.sub("", text) for text in (event.message, event.text))
         # A test whose process crashed gets one report, for no stage.

@@ -31,6 +31,20 @@ def preview(plan: Plan, phase: Phase) -> Iterator[str | Command]:
     yield from (f"Known failure: {known.reason}." for known in phase.known_failures)
 
 
+def check_named_tests(plan: Plan) -> None:
+    """A test that the user named and no phase has must not just drop out."""
+    if not plan.options.pytest_arguments:
+        return
+    named = [
+        select(phase, plan.workspace.tree(phase.project), plan.options.pytest_arguments).named
+        for phase in plan.phases
+    ]
+    if unknown := [name for name in named[0] if all(found.get(name) == [] for found in named)]:
+        raise Failure(
+            f"No phase of this run has {', '.join(unknown)}.", "--dry-run shows each phase's targets."
+        )
+
+
 def run_phase(environment: Environment, phase: Phase) -> None:
     run = environment.run
     plan, hardware = run.plan, run.record.hardware
@@ -45,9 +59,15 @@ def run_phase(environment: Environment, phase: Phase) -> None:
         run.note(note)
     attempts = Attempts(environment, phase, selection, workers)
     try:
-        attempts.run_all()
-        _excuse_known_failures(run, phase, attempts.cases)
-        attempts.retry_failed()
+        # If --maxfail stopped it for failures that turn out to be known or flaky, the rest must still run.
+        while True:
+            left = attempts.run_all()
+            _excuse_known_failures(run, phase, attempts.cases)
+            attempts.retry_failed()
+            if not left or any(case.outcome == "failed" for case in attempts.cases.values()):
+                break
+        if left:
+            run.note(f"{phase.name} stopped at its limit of failures; {left} tests did not run.")
         _check_meaningful(plan, phase, selection, attempts)
     except BaseException as error:
         result.status = "cancelled" if isinstance(error, Cancelled) else "failed"
@@ -83,17 +103,24 @@ def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: 
     for file in attempts.imported:
         if not any(Path(file).is_relative_to(place) for place in places):
             raise Failure(f"The tests imported another DeepSpeed: {file}.")
+    # A share or a choice of the tests may rightly leave a phase nothing. The whole run must still pass one.
+    if plan.options.shard or selection.is_narrowed:
+        return
     cases = attempts.cases.values()
-    # A share or a choice of the tests may rightly leave one phase nothing. The whole run must still pass one.
-    if all(case.outcome == "skipped" for case in cases) and not (
-        plan.options.shard or plan.options.pytest_arguments
-    ):
+    if all(case.outcome == "skipped" for case in cases):
         what = f"all {len(cases)} tests were skipped" if cases else "no test was collected"
         reasons = Counter(case.message for case in cases).most_common(10)
         raise Failure(
             f"{phase.name} tested nothing: {what}.",
             detail="\n".join(f"{count} skipped: {reason}" for reason, count in reasons),
         )
+    folder = plan.workspace.tree(phase.project) / phase.folder
+    files = {Path(case.file) for case in cases}
+    barren = [
+        name for name in selection.targets if not any(file.is_relative_to(folder / name) for file in files)
+    ]
+    if barren and not any(case.outcome == "failed" for case in cases):
+        raise Failure(f"{phase.name} found no test in {', '.join(barren)}.")
 
 
 def _record(run: Run, result: PhaseResult, attempts: Attempts) -> None:

@@ -12,6 +12,7 @@ _TAKES_VALUE = frozenset(
     {"-k", "-m", "-c", "-p", "-o", "--ignore", "--ignore-glob", "--deselect", "--rootdir", "--basetemp"}
     | {"--confcutdir", "--junitxml", "--junit-xml", "--log-file", "--cov"}
 )
+_CHOOSES_TESTS = ("-k", "-m", "--deselect", "--ignore")
 
 
 @dataclass
@@ -22,6 +23,12 @@ class Selection:
     arguments: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # The tests that the user named, each with what this phase has of it.
+    named: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.named) or any(argument.startswith(_CHOOSES_TESTS) for argument in self.arguments)
 
 
 def locate(name: str, present: Sequence[PurePath]) -> PurePath | None:
@@ -68,26 +75,23 @@ def select(phase: Phase, root: Path, typed: Sequence[str]) -> Selection:
 def _apply_typed(selection: Selection, folder: Path, root: Path, typed: Sequence[str]) -> None:
     """Tests that the user names narrow the phase. pytest itself would add them to the targets."""
     bases = [base for base in (folder, *folder.parents) if base.is_relative_to(root)]
-    tests = []
-    narrowed = False
     for previous, argument in zip(("", *typed), typed, strict=False):
-        name, separator, rest = argument.partition("::")
-        is_value = argument.startswith("-") or previous in _TAKES_VALUE
-        path = (
-            None
-            if is_value or not name
-            else next((b / name for b in bases if os.path.exists(b / name)), None)
-        )
-        if path or (not is_value and (name.endswith(".py") or "/" in name)):
-            # One that is not here may be another phase's.
-            narrowed = True
-            tests += (
-                _within(selection.targets, os.path.relpath(path, folder), separator + rest) if path else []
+        name, separator, inner = argument.partition("::")
+        path = next((base / name for base in bases if name and os.path.exists(base / name)), None)
+        # One that is not here may be another phase's.
+        may_be_value = previous.startswith("--") and "=" not in previous
+        looks_like_test = path or name.endswith(".py") or separator or ("/" in name and not may_be_value)
+        if argument.startswith("-") or previous in _TAKES_VALUE or not looks_like_test:
+            selection.arguments.append(argument)
+        elif path:
+            selection.named[argument] = _within(
+                selection.targets, os.path.relpath(path, folder), separator + inner
             )
         else:
-            selection.arguments.append(argument)
-    if narrowed:
-        selection.targets, selection.missing = tests, []
+            selection.named[argument] = []
+    if selection.named:
+        selection.targets = [target for targets in selection.named.values() for target in targets]
+        selection.missing = []
 
 
 def _within(targets: Sequence[str], path: str, inner: str) -> list[str]:
