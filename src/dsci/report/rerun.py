@@ -61,6 +61,8 @@ def _without_targets(arguments: list[str]) -> list[str]:
 
 def _join(command: list[str], options: list[str], pytest_arguments: list[str]) -> str:
     rest = [*options, *(["--", *pytest_arguments] if pytest_arguments else [])]
+    if not rest and command[-1] == "--":
+        command = command[:-1]
     if rest and command[0] == "nox" and "--" not in command:
         rest.insert(0, "--")
     # The empty quotes mean nothing to a shell, and keep GitHub's runner from seeing a command.
