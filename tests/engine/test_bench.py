@@ -1,0 +1,12 @@
+import shlex
+
+
+def test_the_benchmark_runs_every_case_and_leaves_the_checkout_alone(rig, checkout):
+    options = shlex.join(map(str, (*rig.options, "--ops", "beta")))
+    done = rig.dsci("bench", "--job", "mini_ops", f"--options={options}")
+    assert done.returncode == 0, done.stdout + done.stderr
+    rows = {line[:46].strip(): line for line in done.stdout.splitlines()}
+    assert "1 of 1 files compiled" in rows["Nothing cached"] and "Plain workflow with ccache, warm" in rows
+    assert "0 of 1 files compiled" in rows["A fresh machine with only the compiler cache"]
+    assert "An edit" not in (checkout / "deepspeed/__init__.py").read_text()
+    assert not list(rig.home.glob("bench-*"))
