@@ -1,6 +1,6 @@
 import pytest
 
-GATED = {"precompile_ops", "cpu_torch_latest"}
+GATED = {"precompile_ops", "cpu_torch_latest", "python_install"}
 
 
 def started(printed):
@@ -11,9 +11,9 @@ def started(printed):
     ("file", "jobs"),
     [
         ("docs/index.md", set()),
-        ("deepspeed/inference/v2/engine.py", {"nv_a6000"}),
-        ("requirements/requirements.txt", GATED | {"nv_megatron", "ascend_npu"}),
-        ("accelerator/cuda_accelerator.py", GATED | {"nv_megatron", "nv_a6000"}),
+        ("deepspeed/inference/v2/engine.py", {"nv_a6000", "python_install"}),
+        ("requirements/requirements.txt", GATED | {"nv_megatron", "ascend_npu", "python_install"}),
+        ("accelerator/cuda_accelerator.py", GATED | {"nv_megatron", "nv_a6000", "python_install"}),
     ],
 )
 def test_the_jobs_that_a_change_starts(run, checkout, file, jobs):
