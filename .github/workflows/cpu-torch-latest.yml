@@ -31,7 +31,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
-        with: {job: cpu_torch_latest, packages: numactl pdsh}
+        with: {job: cpu_torch_latest, packages: numactl pdsh, remote-cache: "${{ github.event_name == 'schedule' && secrets.DSCI_REMOTE_CACHE || vars.DSCI_REMOTE_CACHE }}"}
       - id: nox
         run: exec nox -s cpu_torch_latest
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]

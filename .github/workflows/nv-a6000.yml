@@ -27,7 +27,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
-        with: {job: nv_a6000}
+        with: {job: nv_a6000, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
       - id: nox
         run: exec nox -s nv_a6000 -- --mii-branch="$INPUT_MII_BRANCH"
         env: {INPUT_MII_BRANCH: '${{ inputs.mii_branch }}'}

@@ -160,6 +160,21 @@ def test_only_scheduled_runs_that_happened_reach_the_issue(workflow):
     assert not holds(condition, cancelled=True, nv_megatron=("cancelled", {}))
 
 
+def set_up_step(job):
+    return next(step for step in job["steps"] if step.get("uses", "").endswith("dsci-setup"))
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_only_a_scheduled_run_on_a_runner_without_pull_requests_can_write_the_remote_cache(workflow, name):
+    expression = set_up_step(workflow(name)["jobs"][name])["with"]["remote-cache"]
+    for context in ("secrets", "vars"):
+        expression = expression.replace(f"{context}.DSCI_REMOTE_CACHE", repr(context))
+    for event in ("pull_request", "merge_group", "workflow_dispatch"):
+        assert holds(expression, event=event) == "vars"
+    writes = name not in ("ascend_npu", "nv_a6000", "nv_megatron")
+    assert holds(expression, event="schedule") == ("secrets" if writes else "vars")
+
+
 def test_an_input_reaches_nox_as_text_and_nox_replaces_the_shell(workflow, run, tmp_path):
     step = workflow("nv_a6000")["jobs"]["nv_a6000"]["steps"][-2]
     (variable,) = (name for name, value in step["env"].items() if value == "${{ inputs.mii_branch }}")

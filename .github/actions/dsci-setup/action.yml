@@ -14,6 +14,9 @@ inputs:
   cache-downloads:
     description: Keep downloaded packages in GitHub's cache, for runners that keep nothing themselves.
     default: "false"
+  remote-cache:
+    description: The job's DSCI_REMOTE_CACHE. Without one, the runner's own setting holds.
+    default: ""
 runs:
   using: composite
   steps:
@@ -40,6 +43,7 @@ runs:
         JOB: ${{ inputs.job }}
         SHARD: ${{ strategy.job-index }}
         CACHE_DOWNLOADS: ${{ inputs.cache-downloads }}
+        REMOTE_CACHE: ${{ inputs.remote-cache }}
     - name: Restore the job's history
       if: inputs.job
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5

@@ -37,6 +37,10 @@ echo "$driver/commands" >>"$GITHUB_PATH"
   echo "DSCI_JOB=$JOB"
   echo "DSCI_LEG=$JOB-${SHARD:-0}"
   echo "DSCI_CCACHE_SIZE=${DSCI_CCACHE_SIZE:-1G}"
+  if [[ -n ${REMOTE_CACHE:-} ]]; then
+    # The runner reads each line as a variable.
+    echo "DSCI_REMOTE_CACHE=${REMOTE_CACHE//[$'\r\n']/ }"
+  fi
   if [[ $CACHE_DOWNLOADS == true && ! -d $home/package-cache ]]; then
     # Entries never change, so with the week in the key one that a failed install left incomplete expires.
     digest=$(cat "${pins[0]}"/stacks/* | sha256sum)

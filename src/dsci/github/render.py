@@ -92,6 +92,7 @@ def _job_values(job: Job) -> dict[str, Any]:
         "packages": " ".join(workflow.system_packages),
         "lfs": workflow.checkout_lfs,
         "cache-downloads": workflow.cache_downloads,
+        "remote-cache": _remote_cache(workflow),
     }
     return {
         "job": job,
@@ -110,6 +111,16 @@ def _job_values(job: Job) -> dict[str, Any]:
         "command": " ".join(["exec nox -s", job.name, *(["--", *options] if options else [])]),
         "variables": dict(workflow.variables) | variables,
     }
+
+
+def _remote_cache(workflow: Workflow) -> str:
+    """The secret's address may write, so it must stay away from code that has not been merged."""
+    triggers = workflow.triggers
+    # Such code can leave anything on a self-hosted runner, for the next scheduled run to execute.
+    exposed = "self-hosted" in workflow.runner and (triggers.pull_request or triggers.merge_queue)
+    if exposed or not triggers.schedule:
+        return "${{ vars.DSCI_REMOTE_CACHE }}"
+    return "${{ github.event_name == 'schedule' && secrets.DSCI_REMOTE_CACHE || vars.DSCI_REMOTE_CACHE }}"
 
 
 def _unless_gate_skips(gate: PathsGate | ChangesGate | None) -> str:
@@ -133,7 +144,12 @@ def _job_options(workflow: Workflow) -> tuple[list[str], dict[str, str]]:
     return options, variables
 
 
+class _Dumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
+        # In single quotes a text would span lines, and an expression's own quotes would be doubled.
+        return super().represent_scalar(tag, value, '"' if "\n" in value or "'" in value else style)
+
+
 def _inline_yaml(value: object) -> str:
-    style = '"' if isinstance(value, str) and "\n" in value else None
-    text = yaml.safe_dump(value, default_flow_style=True, default_style=style, sort_keys=False, width=10**6)
+    text = yaml.dump(value, Dumper=_Dumper, default_flow_style=True, sort_keys=False, width=10**6)
     return text.removesuffix("...\n").strip()
