@@ -35,6 +35,7 @@ jobs:
         with: {persist-credentials: false}
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
         with: {job: aws_torch_latest_full, packages: git-lfs pdsh, lfs: true, remote-cache: "${{ github.event_name == 'schedule' && secrets.DSCI_REMOTE_CACHE || vars.DSCI_REMOTE_CACHE }}"}
+        env: {DSCI_SCRATCH: /mnt/aio}
       - id: nox
         run: exec nox -s aws_torch_latest_full
         env: {DSCI_SCRATCH: /mnt/aio}

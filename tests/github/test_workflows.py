@@ -175,6 +175,11 @@ def test_only_a_scheduled_run_on_a_runner_without_pull_requests_can_write_the_re
     assert holds(expression, event="schedule") == ("secrets" if writes else "vars")
 
 
+def test_a_workflows_variables_reach_the_set_up_too(workflow):
+    job = workflow("aws_torch_latest_full")["jobs"]["aws_torch_latest_full"]
+    assert set_up_step(job)["env"] == job["steps"][-2]["env"] == {"DSCI_SCRATCH": "/mnt/aio"}
+
+
 def test_an_input_reaches_nox_as_text_and_nox_replaces_the_shell(workflow, run, tmp_path):
     step = workflow("nv_a6000")["jobs"]["nv_a6000"]["steps"][-2]
     (variable,) = (name for name, value in step["env"].items() if value == "${{ inputs.mii_branch }}")
