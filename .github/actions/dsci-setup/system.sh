@@ -27,6 +27,13 @@ if [[ ! -O $GITHUB_WORKSPACE ]]; then
   git config --global --add safe.directory "$GITHUB_WORKSPACE/.git"
 fi
 
+# In a container the runner moves HOME, so bash would miss the profile in which the image sets up its toolkit.
+if [[ ${HOME:-} == */github/home && ! -e $HOME/.bashrc ]] && account=$(getent passwd "$EUID"); then
+  account=${account%:*}
+  own_home=${account##*:}
+  [[ ! -f $own_home/.bashrc ]] || printf 'source %q\n' "$own_home/.bashrc" >"$HOME/.bashrc"
+fi
+
 if [[ -d $GITHUB_WORKSPACE/.git ]]; then
   echo "cloned=true" >>"$GITHUB_OUTPUT"
 fi
