@@ -180,6 +180,12 @@ def test_a_workflows_variables_reach_the_set_up_too(workflow):
     assert set_up_step(job)["env"] == job["steps"][-2]["env"] == {"DSCI_SCRATCH": "/mnt/aio"}
 
 
+def test_large_files_replace_the_pointers_of_the_first_checkout(project):
+    system, checkout, replace, *_ = load(project / ".github/actions/dsci-setup/action.yml")["runs"]["steps"]
+    assert "git-lfs" in system["env"]["PACKAGES"] and checkout["with"]["lfs"] == "${{ inputs.lfs }}"
+    assert (replace["if"], replace["run"]) == ("inputs.lfs == 'true'", "git lfs checkout")
+
+
 def test_an_input_reaches_nox_as_text_and_nox_replaces_the_shell(workflow, run, tmp_path):
     step = workflow("nv_a6000")["jobs"]["nv_a6000"]["steps"][-2]
     (variable,) = (name for name, value in step["env"].items() if value == "${{ inputs.mii_branch }}")

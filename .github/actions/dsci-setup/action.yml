@@ -25,13 +25,17 @@ runs:
       shell: bash
       run: bash "$GITHUB_ACTION_PATH/system.sh"
       env:
-        PACKAGES: git ${{ inputs.job && 'g++' || '' }} ${{ inputs.packages }}
+        PACKAGES: git ${{ inputs.job && 'g++' || '' }} ${{ inputs.lfs == 'true' && 'git-lfs' || '' }} ${{ inputs.packages }}
     # In an image without git, the first checkout was only an archive.
     - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
       if: steps.system.outputs.cloned != 'true' || inputs.lfs == 'true'
       with:
         persist-credentials: false
         lfs: ${{ inputs.lfs }}
+    # Over an earlier clone, that checkout fetches the large files but leaves their pointers in the tree.
+    - if: inputs.lfs == 'true'
+      shell: bash
+      run: git lfs checkout
     - uses: astral-sh/setup-uv@08807647e7069bb48b6ef5acd8ec9567f424441b # v8.1.0
       with:
         version: "0.13.15"
