@@ -41,3 +41,12 @@ def test_the_remote_cache_reaches_the_job_as_one_line(set_up):
 
 def test_a_repository_without_a_remote_cache_leaves_the_runners_own(set_up):
     assert "DSCI_REMOTE_CACHE" not in set_up(REMOTE_CACHE="")
+
+
+@pytest.mark.parametrize("has_headers", [True, False])
+def test_a_python_without_headers_gives_way_to_one_of_uvs(set_up, tmp_path, has_headers):
+    python = tmp_path / "python"
+    python.write_text(f"#!/bin/sh\necho '{tmp_path}'\n")
+    python.chmod(0o755)
+    set_up(FOUND_PYTHON=sys.executable if has_headers else python)
+    assert ("--managed-python" in (tmp_path / "venvs").read_text()) != has_headers

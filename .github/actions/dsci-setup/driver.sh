@@ -16,7 +16,11 @@ if [[ -n ${PIP_INDEX_URL:-} && -z ${UV_DEFAULT_INDEX:-}${UV_INDEX_URL:-} ]]; the
 fi
 
 # uv downloads a Python if the image has none in this range.
-uv venv --clear --no-project --python '>=3.10,<3.14' "$driver"
+venv=(uv venv --clear --no-project --python '>=3.10,<3.14' "$driver")
+"${venv[@]}"
+# Jobs compile against this Python. Debian packages its headers apart, and uv's own Pythons have them.
+headers=$("$driver/bin/python" -I -c 'import sysconfig; print(sysconfig.get_path("include"))')
+[[ -z $JOB || -f $headers/Python.h ]] || "${venv[@]}" --managed-python
 install=(uv pip install --python "$driver" --compile-bytecode)
 "${install[@]}" --no-deps --refresh-package deepspeed-ci --requirement .github/deepspeed-ci.txt
 # The lock comes with the package, so the two always belong together.
