@@ -1,7 +1,8 @@
 from dsci.model.job import Build, Companion, Ignore, Job, Needs, Phase, Stack
 from dsci.model.workflow import ChangesGate, Container, Triggers, Workflow
 
-ARGUMENTS = ("--instafail", "--timeout=600")
+# A signal would ring only once, and the clean-up of a distributed test then waits for the ranks that hung.
+ARGUMENTS = ("--instafail", "--timeout=600", "--timeout-method=thread")
 ZENFLOW = "known stage 3 bugs, and CUDA under fork"
 IGNORES = (
     Ignore("unit/runtime/zero/test_nvme_checkpointing.py", "no NVMe device"),
@@ -54,7 +55,7 @@ JOB = Job(
     diagnostics=(("nvcc", "--version"), ("nvidia-smi",)),
     build=Build(
         extras=("dev", "1bit", "autotuning", "deepcompile"),
-        jit_ops=("fused_adam", "cpu_adam", "async_io", "quantizer"),
+        jit_ops=("fused_adam", "cpu_adam", "async_io", "pin_memory", "quantizer"),
     ),
     companions=(Companion("cutlass", install=False, path_variable="CUTLASS_PATH"), Companion("transformers")),
     phases=(

@@ -25,6 +25,7 @@ def _run(arguments: list[str]) -> None:
 
     from dsci.catalog import all_jobs, find_job
     from dsci.commands.errors import plain_errors
+    from dsci.host.environment import anchor_paths
 
     if not arguments or arguments[0].startswith("-"):
         listing = "".join(f"\n  {job.name:24}{job.summary}" for job in all_jobs())
@@ -33,6 +34,7 @@ def _run(arguments: list[str]) -> None:
     name, *options = arguments
     with plain_errors():
         session = name if name in GATES else find_job(name).name
+    anchor_paths(os.getcwd())
     # These would make nox choose other sessions, or another Python for this one.
     for variable in ("NOXSESSION", "NOXPYTHON", "NOXEXTRAPYTHON", "NOXFORCEPYTHON"):
         os.environ.pop(variable, None)

@@ -40,7 +40,9 @@ def _fill(folder):
     shutil.copytree(PROJECT / "requirements", pins)
     development = read_lock(pins / "development.txt", {})
     locked = {k: v for k, v in development.items() if k.startswith((*LOCKED, *LOCKED_FOR_OLD_PYTHON))}
-    (pins / "stacks" / "mini.in").write_text("setuptools\npytest-forked\npytest-randomly\npytest-xdist\n")
+    (pins / "stacks" / "mini.in").write_text(
+        "setuptools\npytest-forked\npytest-randomly\npytest-timeout\npytest-xdist\n"
+    )
     (pins / "stacks" / "mini.txt").write_text(lock_text(locked))
     mii = commit(folder / "mii", MII)
     (pins / "git.toml").write_text(

@@ -1,3 +1,4 @@
+import re
 import shlex
 
 
@@ -10,3 +11,10 @@ def test_the_benchmark_runs_every_case_and_leaves_the_checkout_alone(rig, checko
     assert "0 of 1 files compiled" in rows["A fresh machine with only the compiler cache"]
     assert "An edit" not in (checkout / "deepspeed/__init__.py").read_text()
     assert not list(rig.home.glob("bench-*"))
+
+
+def test_the_benchmark_of_a_test_job_runs_the_plain_set_up(rig):
+    options = shlex.join(map(str, (*rig.options, "--phase", "plain")))
+    done = rig.dsci("bench", "--job", "mini_tests", "--set-up", f"--options={options}")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"Set-up, with nothing changed +[\d.]+ s +[\d.]+ s", done.stdout)

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import re
 import shutil
 import zipfile
 from base64 import urlsafe_b64encode
@@ -168,3 +169,41 @@ def test_a_cut_cache_entry_is_made_again(fresh):
         path.write_bytes(path.read_bytes()[:40])
     result = fresh.run("mini_ops", "--ops", "beta").green()
     assert result.compiled == ["beta.cpp"] and "beta: 105" in result.output
+
+
+def test_a_source_that_two_ops_share_is_compiled_twice_only_if_their_names_matter(rig, checkout, tmp_path):
+    builders = checkout / "op_builder/all_ops.py"
+    edit(builders, 'f"{self.NAME}*.cpp")))', 'f"{self.NAME}*.cpp"))) + ["csrc/both.cpp"]')
+    edit(builders, '"").split()', '"").split() + [f"-DTORCH_EXTENSION_NAME={len(self.NAME)}"]')
+    write(
+        checkout,
+        {
+            "csrc/both.cpp": '#include "both.h"\nint both() { return BOTH; }\n',
+            "csrc/both.h": "#define BOTH 1\n",
+        },
+    )
+    edit(checkout / "csrc/beta.cpp", "MODULE(beta_op, BASE + 5)", "int both();\nMODULE(beta_op, both())")
+
+    def build(turn):
+        result = rig.run("mini_ops", DSCI_JOBS=1, MINIATURE_FLAGS=f"-DT{abs(hash(tmp_path))}{turn}").green()
+        return result.compiled.count("both.cpp"), re.search(r"^beta: (\d+)", result.output, re.M)[1]
+
+    assert (build(1), build(1)) == ((1, "1"), (0, "1"))
+    write(checkout, {"csrc/both.h": "#define BOTH TORCH_EXTENSION_NAME\n"})
+    assert (build(2), build(1)) == ((2, "4"), (2, "4"))
+
+
+def test_a_new_header_beside_one_outside_the_include_path_counts(rig, checkout):
+    write(checkout, {"elsewhere/outer.h": '#include "base.h"\n'})
+    edit(checkout / "csrc/beta.cpp", '"base.h"', '"../elsewhere/outer.h"')
+    assert "beta: 105" in rig.run("mini_ops", "--ops", "beta").green().output
+    write(checkout, {"elsewhere/base.h": "#define BASE 300\n"})
+    assert "beta: 305" in rig.run("mini_ops", "--ops", "beta").green().output
+
+
+def test_code_for_this_very_processor_is_not_shared_with_another(rig, tmp_path):
+    native = {"MINIATURE_FLAGS": "-march=native"}
+    rig.run("mini_ops", "--ops", "beta", **native).green()
+    other = "import dsci.host.hardware as hardware\nhardware.cpu_field = lambda name: 'another processor'\n"
+    write(tmp_path, {"machine/sitecustomize.py": other})
+    assert rig.run("mini_ops", "--ops", "beta", PYTHONPATH=tmp_path / "machine", **native).green().compiled

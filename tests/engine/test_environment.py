@@ -93,3 +93,10 @@ def test_the_hosts_packages_are_seen_even_from_a_virtualenv(fresh, checkout, tmp
     (site / "torch.py").unlink()
     write(checkout, {"requirements/requirements.txt": "torch>=3\n"})
     assert "needs torch>=3, but torch is held at 2.9.0a0+vendor" in run().stdout
+
+
+def test_a_newer_broken_pytest_changes_nothing(fresh, shared, tmp_path):
+    wheelhouse = shutil.copytree(shared / "wheelhouse", tmp_path / "wheels")
+    make_wheel(wheelhouse, "pytest", "8.3.99")
+    result = fresh.run("mini_tests", "--phase", "plain", "--wheelhouse", wheelhouse).green()
+    assert result.record["packages"]["pytest"] != "8.3.99"

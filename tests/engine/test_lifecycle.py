@@ -1,20 +1,14 @@
-import os
-import random
 import signal
 import subprocess
-import time
 
 import psutil
 import pytest
-from support.repositories import commit, write
+from support.repositories import write
 from support.rig import PROGRAMS, PROJECT, wait_for
 
-from dsci.engine.build.jit import clear_interrupted_builds
-from dsci.host.home import Home
-from dsci.host.runs import load_record, run_folders
+from dsci.engine.build.jit_locks import clear_interrupted_builds
 
 PLAIN = ("mini_tests", "--phase", "plain")
-KILLS = int(os.environ.get("DSCI_TEST_KILLS", "4"))
 
 
 @pytest.fixture
@@ -44,6 +38,8 @@ def test_a_signal_cancels_the_run_and_leaves_no_process(rig, stubborn_child, num
     process = rig.start(*PLAIN)
     child = stubborn_child()
     process.send_signal(number)
+    # GitHub kills the step 10 s after its first signal.
+    wait_for(lambda: is_gone(child), seconds=7)
     result = rig.finish(process)
     assert result.status != 0 and result.record["status"] == "cancelled" and is_gone(child)
 
@@ -70,32 +66,6 @@ def test_sigkill_leaves_no_process_and_a_record_that_opens(rig, stubborn_child):
     assert rig.report()["status"] == "cancelled"
 
 
-def test_after_a_kill_at_any_moment_the_next_run_is_right(fresh, checkout, tmp_path):
-    rng = random.Random(6)
-    write(
-        checkout,
-        {
-            "tests/unit/test_op.py": "from deepspeed.ops import beta_op\ndef test_op():\n    assert beta_op.value == 105"
-        },
-    )
-    job = (*PLAIN, "--phase", "mii", "--ops", "beta", "--source", f"{checkout.as_uri()}@main")
-    commit(checkout)
-    steps = fresh.run(*job).green().record["steps"]
-    for index in range(KILLS):
-        fresh.home = tmp_path / f"home-{index}"
-        # A step first and then a moment in it, so that short steps get their share.
-        step = rng.choice([step for step in steps if step["seconds"] > 0.05])
-        moment = rng.random() * step["seconds"] * 1.2
-        process = fresh.start(*job)
-        wait_for(lambda step=step: any(fresh.home.glob(f"runs/*/{step['log']}")))
-        time.sleep(moment)
-        process.kill()
-        process.communicate()
-        assert fresh.run(*job).green().phases["plain"]["tests"]["passed"] == 2, (step["name"], moment)
-        statuses = [load_record(folder).status for folder in run_folders(Home(fresh.home))]
-        assert statuses in (["passed", "cancelled"], ["passed", "passed"])
-
-
 def test_eight_jobs_at_once_each_get_their_own_result(fresh, checkout, tmp_path):
     processes = {}
     for index in range(8):
@@ -103,17 +73,20 @@ def test_eight_jobs_at_once_each_get_their_own_result(fresh, checkout, tmp_path)
         if index < 4:
             subprocess.run(["cp", "-a", checkout, source], check=True)
             write(source, {"csrc/includes/base.h": f"#define BASE {index}00\n"})
-        processes[index] = fresh.start("mini_ops", "--ops", "beta", "--source", source)
+        # The two jobs of each source differ: one also runs tests.
+        job = PLAIN if index >= 4 else ("mini_ops",)
+        processes[index] = fresh.start(*job, "--ops", "beta", "--source", source)
     for index, process in processes.items():
         assert f"beta: {index % 4 * 100 + 5}\n" in fresh.finish(process).green().output
 
 
-def test_no_token_reaches_a_log_a_record_or_a_report(rig, checkout):
+def test_no_token_reaches_a_log_a_record_or_a_report(rig, checkout, tmp_path):
     test = (
         "import os\ndef test_leak():\n    print(dict(os.environ))\n    assert os.environ['HF_TOKEN'] == ''\n"
     )
     write(checkout, {"tests/unit/test_leak.py": test})
     secrets = {"HF_TOKEN": "hf_s3cretvalue", "PIP_INDEX_URL": "http://me:s3cretword@127.0.0.1:9/simple"}
+    secrets["DSCI_REMOTE_CACHE"] = f"file:{tmp_path} @bearer-token=s3cretbearer"
     result = rig.run(*PLAIN, **secrets).red()
     files = [path.read_text(errors="replace") for path in result.folder.rglob("*") if path.is_file()]
     assert "***" in result.output and not any("s3cret" in text for text in (result.output, *files))

@@ -63,7 +63,9 @@ def test_a_ref_that_is_not_one_is_refused(bare, ref):
 
 def test_stray_variables_change_nothing_and_are_named(rig, checkout, tmp_path):
     write(tmp_path, {"stray/deepspeed/__init__.py": "raise SystemExit"})
-    test = "import os\ndef test_it():\n    assert os.environ['HF_HOME'] == 'kept' and 'TORCH_CUDA_ARCH_LIST' not in os.environ"
+    names = ("HF_HOME", "HTTPS_PROXY", "SSL_CERT_DIR", "ASCEND_RT_VISIBLE_DEVICES", "PIP_TRUSTED_HOST")
+    kept = dict.fromkeys(names, "/kept")
+    test = f"import os\ndef test_it():\n    assert {kept}.items() <= os.environ.items() and 'TORCH_CUDA_ARCH_LIST' not in os.environ"
     write(checkout, {"tests/unit/test_variables.py": test})
     stray = {
         "DS_BUILD_ALPHA": 1,
@@ -71,5 +73,5 @@ def test_stray_variables_change_nothing_and_are_named(rig, checkout, tmp_path):
         "PYTHONPATH": tmp_path / "stray",
         "PYTEST_ADDOPTS": "-k no",
     }
-    result = rig.run("mini_tests", "--phase", "plain", HF_HOME="kept", **stray).green()
+    result = rig.run("mini_tests", "--phase", "plain", **kept, **stray).green()
     assert result.phases["plain"]["tests"]["passed"] == 2 and all(name in result.notes for name in stray)

@@ -187,3 +187,22 @@ def test_a_file_whose_tests_all_crash_loses_no_other(rig, checkout):
     write(checkout, {"tests/unit/test_a.py": f"import os\n{crashes}"})
     counts = rig.run(*PLAIN, "--", "--randomly-dont-reorganize").red().phases["plain"]["tests"]
     assert (counts["passed"], counts["failed"]) == (1, 12)
+
+
+def test_a_marker_narrows_a_phase_and_randomly_can_be_switched_off(rig):
+    result = rig.run(
+        "mini_tests", "--phase", "sequential", "--", "-m", "not slow", "-p", "no:randomly"
+    ).green()
+    assert list(cases(result, "sequential")) == ["test_alone"] and result.phases["sequential"]["seed"] is None
+
+
+def test_settings_in_a_folder_above_dsci_home_change_nothing(fresh, tmp_path):
+    outer = {"pytest.ini": "[pytest]\naddopts = -k nothing\n", "uv.toml": 'required-version = "==0.0.1"\n'}
+    write(tmp_path, outer)
+    result = fresh.run("mini_tests", "--phase", "mii").green()
+    assert list(cases(result, "mii")) == ["test_deepspeed"] and not (tmp_path / ".pytest_cache").exists()
+
+
+def test_a_dry_run_shows_the_tests_that_were_chosen(rig):
+    output = rig.run(*PLAIN, "--dry-run", "--", "unit/test_basics.py", "-k", "x").output
+    assert "-k x unit/test_basics.py\n" in output

@@ -1,4 +1,3 @@
-import asyncio
 import json
 import os
 import shutil
@@ -10,9 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
-import platformdirs
 import pytest
-from filelock import FileLock
+from support.conda import conda_programs
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -159,21 +157,8 @@ def linters():
     found = {name: shutil.which(name) for name in ("actionlint", "shellcheck")}
     if all(found.values()):
         return found
-    import rattler
-
-    prefix = platformdirs.user_cache_path("dsci-tests", ensure_exists=True) / f"{ACTIONLINT}-{SHELLCHECK}"
-
-    async def install():
-        specs = [f"actionlint =={ACTIONLINT}", f"shellcheck =={SHELLCHECK}"]
-        machine = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], specs, virtual_packages=machine)
-        await rattler.install(records, prefix, show_progress=False)
-
-    with FileLock(f"{prefix}.lock"):
-        if not (prefix / "complete").exists():
-            asyncio.run(install())
-            (prefix / "complete").touch()
-    return {name: prefix / "bin" / name for name in found}
+    programs = conda_programs({"actionlint": ACTIONLINT, "shellcheck": SHELLCHECK})
+    return {name: programs / name for name in found}
 
 
 @pytest.fixture

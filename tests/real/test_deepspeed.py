@@ -1,6 +1,7 @@
 """The real torch, the real DeepSpeed sdist and the real CUDA compiler."""
 
 import os
+import re
 import subprocess
 import sys
 import venv
@@ -118,3 +119,22 @@ def test_apex_is_built_once_and_never_cached_without_its_modules(rig, rehearse):
     commit(apex, {"setup.py": (apex / "setup.py").read_text().replace("if wanted", "if False")})
     assert "apex must have the modules" in rehearse(*job).red().cause["message"]
     assert set(rig.home.glob("wheels/apex-*")) == before
+
+
+def test_forked_tests_share_a_forkserver_and_keep_their_own_output(rehearse):
+    result = rehearse(
+        "cpu_torch_latest",
+        "--phase",
+        "parallel",
+        "--jit-ops",
+        "none",
+        "--",
+        "unit/runtime/test_ranks.py",
+        "-rP",
+    )
+    assert result.green().phases["parallel"]["tests"]["passed"] == 4
+    printed = re.findall(
+        r"_ test_each\w+\[(\d)\] _+\n(?:.*\n){1,3}?server (\d+) for \S+\[(\d)\]", result.output
+    )
+    assert sorted((test, named) for test, _, named in printed) == [(turn, turn) for turn in "012"]
+    assert len({server for _, server, _ in printed}) <= result.phases["parallel"]["workers"]

@@ -3,11 +3,11 @@
 import zipfile
 
 
-def make_wheel(folder, name, version, requires=()):
+def make_wheel(folder, name, version, requires=(), files=None):
     information = f"{name}-{version}.dist-info"
     metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
     files = {
-        f"{name}.py": "",
+        **(files or {f"{name}.py": ""}),
         f"{information}/METADATA": metadata + "".join(f"Requires-Dist: {item}\n" for item in requires),
         f"{information}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }

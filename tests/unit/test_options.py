@@ -37,6 +37,7 @@ def test_options_survive_being_written_out_and_read_again():
         "--source=a b", "--stack=Original", "--ops=a, b", "--arch=sm_80", "--accelerator=CPU", "--phase=mii",
         "--mii-branch=user/fix", "--latest=transformers", "--torch=host", "--offline", "--wheelhouse=/w h",
         "--shard=2/8", "--timeout=1234567.5", "--seed=0", "--jit-ops=none", "--debug-info", "--no-preload",
+        "--install-only",
     ]  # fmt: skip
     for _ in range(200):
         options = parse_options(JOB, rng.sample(choices, rng.randint(0, len(choices))))

@@ -2,39 +2,25 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, redirect_stdout
-from io import StringIO
 from pathlib import Path
 
-from dsci.bench.measure import Row, time_dsci, time_job
-from dsci.bench.plain import time_plain_build
+from dsci.bench.measure import Row, new_home, time_dsci, time_job
+from dsci.bench.plain import prepared, time_plain_build
 from dsci.engine.build.compile import pool_size
-from dsci.engine.lifecycle import claim_workspace
-from dsci.engine.plan import make_plan
-from dsci.engine.run import Run
-from dsci.engine.stages import Work
 from dsci.host.home import Home
 from dsci.model.job import DEEPSPEED, Job
-from dsci.model.options import parse_options
 from dsci.model.record import Record
 
 
-def build_rows(job: Job, options: Sequence[str], folder: Path, with_ccache: bool) -> Iterator[Row]:
-    with ExitStack() as resources:
-        plan = claim_workspace(make_plan(job, parse_options(job, options), Path.cwd()), resources)
-        work = Work(Run(plan, Record("", job.name), folder, resources))
-        with redirect_stdout(StringIO()):
-            for prepare in (
-                work.check_machine,
-                work.fetch_sources,
-                work.prepare_environment,
-                work.prepare_toolchain,
-            ):
-                prepare()
+def build_rows(
+    job: Job, options: Sequence[str], folder: Path, with_ccache: bool, plain_seconds: float = 0.0
+) -> Iterator[Row]:
+    """With `plain_seconds` from an earlier run, the plain build is not repeated."""
+    with prepared(job, options, folder) as work:
         source = Path(shutil.copytree(work.trees[DEEPSPEED].root, folder / "source", symlinks=True))
         shutil.rmtree(source / ".git", ignore_errors=True)
-        plain = time_plain_build(work, folder, ccache=False)
-        yield Row("Plain workflow", plain)
+        plain = plain_seconds or time_plain_build(work, folder, ccache=False)
+        yield Row("Plain workflow", plain, remark="as given" if plain_seconds else "")
         for state in ("cold", "warm") if with_ccache else ():
             yield Row(
                 f"Plain workflow with ccache, {state}", time_plain_build(work, folder, ccache=True), plain
@@ -43,7 +29,7 @@ def build_rows(job: Job, options: Sequence[str], folder: Path, with_ccache: bool
 
 
 def _product_rows(job: Job, options: list[str], source: Path, plain: float) -> Iterator[Row]:
-    home = _new_home(source.with_name("home"))
+    home = new_home(source.with_name("home"))
 
     def case(name: str, tree: Path, on: Home = home) -> tuple[Row, Record]:
         seconds, record = time_job(on, job.name, [*options, tree])
@@ -54,14 +40,18 @@ def _product_rows(job: Job, options: list[str], source: Path, plain: float) -> I
     # The plain build was given its virtualenv and its toolchain.
     given = sum(step.seconds for step in cold.steps if step.name in ("environment", "toolchain"))
     floor = sum(item.cpu_seconds for item in cold.compilations) / pool_size()
-    yield Row(row.case, row.seconds - given, plain, f"{row.remark}; the floor is {floor:.0f} s")
+    ends = sorted(item.started + item.seconds for item in cold.compilations)[-pool_size() :]
+    remark = (
+        f"{row.remark}; the floor is {floor:.0f} s; a core was idle for the last {ends[-1] - ends[0]:.0f} s"
+    )
+    yield Row(row.case, row.seconds - given, plain, remark)
 
     _append(source / "deepspeed" / "__init__.py", "# An edit.")
     yield case("After a Python-only change", source)[0]
     yield case(
         "In a second checkout", Path(shutil.copytree(source, source.with_name("second"), symlinks=True))
     )[0]
-    other = _new_home(source.with_name("other-home"))
+    other = new_home(source.with_name("other-home"))
     shutil.copytree(home.ccache, other.ccache)
     yield case("A fresh machine with only the compiler cache", source, other)[0]
     if kernels := sorted(
@@ -72,12 +62,6 @@ def _product_rows(job: Job, options: list[str], source: Path, plain: float) -> I
         yield case(f"After an edit to {Path(ordinary).name}", source)[0]
     yield Row("--dry-run", time_dsci(home, "run", job.name, *options, source, "--dry-run"))
     yield Row("report", time_dsci(home, "report"))
-
-
-def _new_home(root: Path) -> Home:
-    home = Home(root)
-    shutil.copytree(Home.locate().downloads, home.downloads, ignore=shutil.ignore_patterns(".*"))
-    return home
 
 
 def _append(path: Path, line: str) -> None:

@@ -1,6 +1,7 @@
 """Timing the product's own commands, as a user starts them."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -31,6 +32,15 @@ class Row:
             else ""
         )
         return f"{self.case:46}{self.seconds:8.1f} s {against:18}  {self.remark}".rstrip()
+
+
+def new_home(root: Path) -> Home:
+    """With nothing but what the user's own has downloaded."""
+    home, own = Home(root), Home.locate()
+    for kept in (own.downloads, own.git):
+        if kept.is_dir():
+            shutil.copytree(kept, root / kept.name, ignore=shutil.ignore_patterns(".locks"))
+    return home
 
 
 def time_dsci(home: Home, *arguments: str | Path) -> float:

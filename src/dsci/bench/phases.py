@@ -1,8 +1,12 @@
-"""The test cases: a job's set-up when nothing has changed, and what preloading the forkserver gains."""
+"""The test cases: a job's set-up when nothing has changed, its JIT ops, and its forkserver."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from io import StringIO
+from pathlib import Path
 
-from dsci.bench.measure import Row, time_job
+from dsci.bench.measure import Row, new_home, time_job
+from dsci.bench.plain import prepared, time_plain_jit, time_plain_set_up
 from dsci.host.home import Home
 from dsci.model.errors import Failure
 from dsci.model.job import Job
@@ -21,6 +25,27 @@ def rows_of_tests(job: Job, options: Sequence[str]) -> Iterator[Row]:
         raise Failure("Preloading changed the outcome of a test.", f"Compare {preloaded.id} with {plain.id}.")
     yield Row("All but pytest, with nothing changed", seconds - _testing(preloaded))
     yield Row("Tests, against --no-preload", _testing(preloaded), _testing(plain), "the same outcomes")
+
+
+def rows_of_set_up(job: Job, options: Sequence[str], folder: Path) -> Iterator[Row]:
+    """The product gets a new DSCI_HOME, and runs twice."""
+    home = new_home(folder / "home")
+    (_, cold), (seconds, warm) = (time_job(home, job.name, options) for _ in range(2))
+    with prepared(job, options, folder) as work:
+        # pip cannot install the host's torch.
+        plain = 0.0 if work.run.plan.uses_host_torch else time_plain_set_up(work, folder)
+        yield Row("Set-up, with nothing changed", seconds - _testing(warm), plain)
+        if work.run.plan.jit_ops:
+            with redirect_stdout(StringIO()):
+                work.build_deepspeed()
+                work.install_deepspeed()
+            plain = time_plain_jit(work, folder)
+            for state, record in (("cold", cold), ("warm", warm)):
+                step = next(step for step in record.steps if step.name == "jit ops")
+                compiled = sum(item.outcome == "compiled" for item in record.compilations)
+                yield Row(
+                    f"JIT ops, {state}", step.seconds, plain * (record is cold), f"{compiled} files compiled"
+                )
 
 
 def _testing(record: Record) -> float:

@@ -1,18 +1,80 @@
-"""The workflow's plain build, on the job's own pins and toolchain."""
+"""The workflow's plain commands, on the job's own pins and toolchain."""
 
 import os
 import shlex
 import shutil
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from io import StringIO
 from pathlib import Path
 
-from dsci.engine.packages.uv import uv
+from dsci.engine.lifecycle import claim_workspace
+from dsci.engine.packages.uv import uv, write_list
+from dsci.engine.payload import ask_payload
+from dsci.engine.plan import make_plan
+from dsci.engine.run import Command, Run
 from dsci.engine.sources.suitability import op_variables
 from dsci.engine.stages import Work, planned_architectures
 from dsci.engine.variables import build_variables
 from dsci.host.files import remove
-from dsci.model.job import DEEPSPEED
+from dsci.model.job import DEEPSPEED, Job
 from dsci.model.names import resolve_ops
+from dsci.model.options import parse_options
+from dsci.model.record import Record
+
+
+@contextmanager
+def prepared(job: Job, options: Sequence[str], folder: Path) -> Iterator[Work]:
+    """The job's sources, virtualenv and toolchain, in the user's own DSCI_HOME."""
+    with ExitStack() as resources:
+        plan = claim_workspace(make_plan(job, parse_options(job, options), Path.cwd()), resources)
+        work = Work(Run(plan, Record("", job.name), folder, resources))
+        with redirect_stdout(StringIO()):
+            work.check_machine()
+            work.fetch_sources()
+            work.prepare_environment()
+            work.prepare_toolchain()
+        yield work
+
+
+def time_plain_set_up(work: Work, folder: Path) -> float:
+    """What a test job does before pytest: a virtualenv, pip, DeepSpeed and ds_report. Less the downloads."""
+    run, environment = work.run, work.environment
+    venv, wheels = folder / "plain-venv", folder / "plain-wheels"
+    source = shutil.copytree(work.trees[DEEPSPEED].root, folder / "plain-source", symlinks=True)
+    pins = write_list(
+        folder / "pins.txt", (f"{name}=={pin.version}" for name, pin in environment.lock.items())
+    )
+    pip: Command = [venv / "bin" / "python", "-m", "pip", "--disable-pip-version-check"]
+    only_pins: Command = ["--no-deps", "-r", pins]
+
+    def timed(what: str, command: Command) -> float:
+        began = time.monotonic()
+        run.execute(what, command, variables={"PIP_NO_CACHE_DIR": "1"}, timeout=None, live=False)
+        return time.monotonic() - began
+
+    seconds = timed("venv", [environment.interpreter.executable, "-m", "venv", venv])
+    options = run.plan.options
+    near: Command = ["--find-links", options.wheelhouse] if options.wheelhouse else []
+    timed("pip wheel", [*pip, "wheel", "-w", wheels, *near, *["--no-index"] * options.offline, *only_pins])
+    seconds += timed("pip install", [*pip, "install", "--no-index", "--find-links", wheels, *only_pins])
+    run.variables |= build_variables(run.plan, planned_architectures(run.plan))
+    seconds += timed("pip install .", [*pip, "install", "--no-build-isolation", "--no-deps", source])
+    return seconds + timed("ds_report", [venv / "bin" / "python", venv / "bin" / "ds_report"])
+
+
+def time_plain_jit(work: Work, folder: Path) -> float:
+    """Load the job's JIT ops one after another, as its tests would. Importing DeepSpeed is left out."""
+    variables = {
+        "TORCH_EXTENSIONS_DIR": str(folder / "plain-jit"),
+        "CPATH": os.pathsep.join(work.compilers.extra_includes),
+    }
+    request = {"ops": work.run.plan.jit_ops}
+    tree = work.trees[DEEPSPEED].root
+    return ask_payload(
+        work.run, "The plain JIT build", "load_ops", request, float, cwd=tree, variables=variables, live=False
+    )
 
 
 def time_plain_build(work: Work, folder: Path, *, ccache: bool) -> float:

@@ -31,6 +31,8 @@ def clean(context: Context, older_than: str = "", max_size: str = "", dry_run: b
     from dsci.host.home import Home
     from dsci.host.prune import bytes_by_kind, find_entries, prune
 
+    # invoke takes its own --dry here too.
+    dry_run = dry_run or context.config.run.dry
     with plain_errors():
         seconds = _amount(older_than, _SECONDS, "--older-than takes an age such as 12h, 30d or 4w.")
         limit = _amount(max_size, _BYTES, "--max-size takes a size such as 500M or 20G.")

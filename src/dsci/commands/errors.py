@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from invoke.context import Context
+
 from dsci.model.errors import Failure
 
 
@@ -13,3 +15,9 @@ def plain_errors() -> Iterator[None]:
         yield
     except (Failure, OSError) as error:
         raise SystemExit(str(error)) from None
+
+
+def refuse_dry(context: Context) -> None:
+    """invoke takes its own --dry after any task's name, and it holds back only shell commands."""
+    if context.config.run.dry:
+        raise SystemExit("This task has no dry run. Without --dry it writes its files.")

@@ -6,14 +6,15 @@ from invoke.context import Context
 from invoke.tasks import task
 
 from dsci.catalog import all_jobs, find_job
-from dsci.commands.errors import plain_errors
+from dsci.commands.errors import plain_errors, refuse_dry
 
 
 @task(help={"check": "Write nothing, and fail if a file differs from what the jobs say."})
-def workflows(_context: Context, check: bool = False) -> None:
+def workflows(context: Context, check: bool = False) -> None:
     """Write the GitHub workflows from the jobs."""
     from dsci.github.generated import find_drift, find_root, mend_drift, refuse_drift
 
+    refuse_dry(context)
     with plain_errors():
         root = find_root(Path.cwd())
         drift = find_drift(root, all_jobs())
@@ -41,10 +42,11 @@ def affected(_context: Context, base: str = "") -> None:
         "force": "Replace files that exist.",
     }
 )
-def init(_context: Context, package: str = "", force: bool = False) -> None:
+def init(context: Context, package: str = "", force: bool = False) -> None:
     """Write the noxfile, tasks file and workflows into a DeepSpeed checkout."""
     from dsci.github.adopt import adopt
 
+    refuse_dry(context)
     with plain_errors():
         written = adopt(all_jobs(), Path.cwd(), package, force)
     print("\n".join(f"Wrote {name}" for name in written) or "Everything is already in place.")
@@ -58,9 +60,10 @@ def init(_context: Context, package: str = "", force: bool = False) -> None:
         "run": "The run's folder, if there is one.",
     },
 )
-def update_issue(_context: Context, job: str, result: str, run: str = "") -> None:
+def update_issue(context: Context, job: str, result: str, run: str = "") -> None:
     """Open, update or close the issue about a job's scheduled runs. The workflows call this."""
     from dsci.github.issues import track_result
 
+    refuse_dry(context)
     with plain_errors():
         print(track_result(find_job(job), result, Path(run) if run else None))

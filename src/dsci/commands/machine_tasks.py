@@ -5,7 +5,7 @@ from pathlib import Path
 from invoke.context import Context
 from invoke.tasks import task
 
-from dsci.commands.errors import plain_errors
+from dsci.commands.errors import plain_errors, refuse_dry
 from dsci.commands.job_options import split_options
 
 
@@ -36,6 +36,7 @@ def wheelhouse(
     from dsci.engine.wheelhouse import fill_wheelhouse
     from dsci.model.options import parse_options
 
+    refuse_dry(context)
     with plain_errors():
         found = find_job(job)
         parsed = parse_options(found, split_options(options))

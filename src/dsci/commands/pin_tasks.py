@@ -5,7 +5,7 @@ from pathlib import Path
 from invoke.context import Context
 from invoke.tasks import task
 
-from dsci.commands.errors import plain_errors
+from dsci.commands.errors import plain_errors, refuse_dry
 from dsci.model.errors import Failure
 
 
@@ -33,6 +33,7 @@ def lock(
     from dsci.catalog import all_jobs, find_job
     from dsci.engine import locking
 
+    refuse_dry(context)
     with plain_errors():
         jobs = [find_job(job)] if job else all_jobs()
         stacks = {item.pins: (owner, item) for owner in jobs for item in owner.stacks if item.name == stack}
@@ -63,6 +64,7 @@ def durations(context: Context, run: str = "") -> None:
     from dsci.report.locate import find_run
     from dsci.report.summary import summarize
 
+    refuse_dry(context)
     with plain_errors():
         home = Home.locate()
         folder = find_run(home, run)

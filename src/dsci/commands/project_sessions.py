@@ -1,6 +1,10 @@
 """The sessions that check deepspeed-ci itself."""
 
+import os
+
 import nox
+
+from dsci.host.package_settings import uv_variables
 
 
 def register_project_sessions() -> None:
@@ -24,5 +28,7 @@ def lint(session: nox.Session) -> None:
 
 
 def _install(session: nox.Session) -> None:
-    session.install("--require-hashes", "--compile-bytecode", "-r", "requirements/development.txt")
-    session.install("--no-deps", "-e", ".")
+    mirrors = uv_variables(os.environ)
+    locked = ("--require-hashes", "--compile-bytecode", "-r", "requirements/development.txt")
+    session.install(*locked, env=mirrors)
+    session.install("--no-deps", "-e", ".", env=mirrors)

@@ -12,10 +12,11 @@ import nox
 from dsci.engine.dry_run import dry_run
 from dsci.engine.lifecycle import run_job, signals_restored
 from dsci.engine.plan import Plan, make_plan
+from dsci.host.environment import anchor_paths
 from dsci.host.secrets import Redactor
 from dsci.model.errors import Failure
 from dsci.model.job import Job
-from dsci.model.options import parse_options
+from dsci.model.options import Options, parse_options
 
 _CANCELLED = 130
 
@@ -25,7 +26,8 @@ def run_in_session(session: nox.Session, job: Job) -> None:
     for library in ("urllib3", "filelock", "asyncio", "markdown_it"):
         logging.getLogger(library).setLevel(logging.ERROR)
     try:
-        options = parse_options(job, session.posargs)
+        anchor_paths(session.invoked_from, [data.variable for data in job.needs.data])
+        options = _with_nox_options(session, parse_options(job, session.posargs))
         if job.phases and options.seed is None and not options.dry_run:
             # Chosen here so that the command that repeats the run has it.
             options = replace(options, seed=secrets.randbelow(2**31))
@@ -37,15 +39,31 @@ def run_in_session(session: nox.Session, job: Job) -> None:
         if options.dry_run:
             print("\n\n".join(map(dry_run, plans)))
             return
-        passed = [_run(plan) for plan in plans]
+        failed = [folder for folder, passed in map(_run, plans) if not passed]
     except (Failure, OSError) as error:
         print(Redactor(os.environ).text(str(error)), file=sys.stderr)
         session.error()
-    if not all(passed):
+    if failed and len(plans) > 1:
+        # The last run may have passed, and must not stand for the job.
+        _tell_github(failed[0])
+        session.error(f"on {len(failed)} of {len(plans)} Pythons; see `invoke report --run {failed[0].name}`")
+    if failed:
         session.error()
 
 
-def _run(plan: Plan) -> bool:
+def _with_nox_options(session: nox.Session, options: Options) -> Options:
+    """nox acts on these only inside its own virtualenvs and commands, and a job uses neither."""
+    if isinstance(session.python, str):
+        if options.python not in ("", session.python):
+            raise Failure(f"nox is told to use Python {session.python}, and the job {options.python}.")
+        options = replace(options, python=session.python)
+    # nox has no public way to ask.
+    if session._runner.global_config.install_only:
+        options = replace(options, install_only=True)
+    return options
+
+
+def _run(plan: Plan) -> tuple[Path, bool]:
     from dsci.report.publish import publish
 
     through_dsci = Path(sys.argv[0]).name == "dsci"
@@ -56,7 +74,7 @@ def _run(plan: Plan) -> bool:
     if record.status == "cancelled":
         # session.error would let nox go on to the next session.
         sys.exit(_CANCELLED)
-    return record.status == "passed"
+    return folder, record.status == "passed"
 
 
 def _tell_github(folder: Path) -> None:

@@ -74,6 +74,8 @@ def _perform(run: Run) -> None:
                 if not stage.independent:
                     raise
                 run.fail(failure.cause)
+    if run.plan.options.install_only:
+        run.note("--install-only: nothing was verified or tested.")
     phases = run.record.phases
     if phases and not any(phase.tests.passed or phase.status == "failed" for phase in phases):
         raise Failure("No test passed: the options select none that ran.")

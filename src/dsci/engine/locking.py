@@ -53,7 +53,8 @@ def lock_driver(upgrade: bool) -> None:
     resolve = uv(
         "pip", "compile", "--quiet", "--generate-hashes", "--no-header", "--no-annotate", "--universal"
     )
-    resolve = [*resolve, "--python-version", PYTHONS[0], "../pyproject.toml"]
+    resolve = [*resolve, "--no-emit-index-url", "--no-emit-find-links"]
+    resolve += ["--python-version", PYTHONS[0], "../pyproject.toml"]
     development = ["--group", "../pyproject.toml:dev", "-o", "development.txt", *["--upgrade"] * upgrade]
     _output("Resolving the development tools", [*resolve, *development], folder)
     _output("Resolving the driver", [*resolve, "-c", "development.txt", "-o", "driver.txt"], folder)

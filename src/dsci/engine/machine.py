@@ -31,6 +31,8 @@ def check_machine(run: Run) -> None:
     plan = run.plan
     if run.stray_variables:
         run.note(f"Ignored these variables of the shell: {', '.join(run.stray_variables)}.")
+    if settings := run.variables.get("UV_CONFIG_FILE"):
+        run.note(f"uv takes its settings from {settings}.")
     if plan.job.needs.profile_variables and not plan.is_rehearsal:
         _take_profile_variables(run)
     hardware = run.record.hardware = probe_hardware(run.ask, run.variables)

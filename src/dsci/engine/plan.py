@@ -41,7 +41,8 @@ class Plan:
     @property
     def is_partial(self) -> bool:
         options = self.options
-        return bool(options.ops or options.architectures or options.phases or options.pytest_arguments)
+        chosen = options.ops or options.architectures or options.phases or options.pytest_arguments
+        return bool(chosen) or options.install_only
 
     @property
     def accelerator(self) -> Accelerator:

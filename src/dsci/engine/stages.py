@@ -99,6 +99,8 @@ def stages(plan: Plan) -> Iterator[Stage]:
             perform = partial(Work.install_companion, companion=companion)
             yield Stage(f"install {companion.name}", perform, companion_build.preview(plan, companion))
     yield Stage("check pins", Work.check_pins, pins_check.preview(plan))
+    if plan.options.install_only:
+        return
     if plan.precompiles:
         yield Stage("verify ops", Work.verify_ops, verify.preview(plan))
     yield Stage("ds_report", Work.describe_environment, describe.preview(plan))

@@ -34,6 +34,11 @@ from dsci.model.source import GitRef, Release
 
 def fill_wheelhouse(plan: Plan, folder: Path, with_torch: bool) -> None:
     """For a machine of this one's processor type and C library, and the plan's Python."""
+    if with_torch and plan.stack.torch_index:
+        raise Failure(
+            f"The torch of the stack {plan.stack.name} is on PyTorch's own index, which this cannot read.",
+            "Add --without-torch, and run the job with --torch host.",
+        )
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as resources:
         plan = claim_workspace(plan, resources)

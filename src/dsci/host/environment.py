@@ -1,13 +1,17 @@
 """Which of the shell's variables reach a job."""
 
-import configparser
+import os
 import re
-import sys
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 
-import platformdirs
+from dsci.host.package_settings import index_url, uv_variables
 
+__all__ = ["anchor_paths", "clean_environment", "index_url"]
+
+_PATHS = (
+    *("DSCI_HOME", "DSCI_SCRATCH", "DSCI_SESSIONS", "DSCI_REQUIREMENTS"),
+    *("UV_CACHE_DIR", "UV_CONFIG_FILE", "PIP_CONFIG_FILE", "CUDA_HOME"),
+)
 # These would change what is installed, built or tested.
 _IGNORED = re.compile(
     r"DS_.*|APEX_.*|PYTEST_.*|CCACHE_.*|NVCC_.*|UV_.*|PIP_.*|PYTHON.*|TORCH_CUDA_ARCH_LIST"
@@ -18,7 +22,7 @@ _IGNORED = re.compile(
 # These only say where packages come from, and how to get there.
 _KEPT = re.compile(
     r"UV_(.*INDEX.*|FIND_LINKS|CACHE_DIR|NATIVE_TLS|SYSTEM_CERTS|HTTP_.*|INSECURE_HOST|KEYRING_PROVIDER"
-    r"|CONFIG_FILE|LINK_MODE|CONCURRENT_.*|PYTHON_INSTALL_.*)"
+    r"|(NO_)?CONFIG(_FILE)?|LINK_MODE|CONCURRENT_.*|PYTHON_INSTALL_.*)"
     r"|PIP_(.*INDEX.*|FIND_LINKS|(CLIENT_)?CERT|PROXY|TRUSTED_HOST|CONFIG_FILE|.*TIMEOUT|DISABLE_.*)"
 )
 # Set by images and tools rather than by people, so not worth a note.
@@ -34,42 +38,11 @@ def clean_environment(outer: Mapping[str, str]) -> tuple[dict[str, str], list[st
         name: value for name, value in outer.items() if _KEPT.fullmatch(name) or not _IGNORED.fullmatch(name)
     }
     stray = sorted(name for name in outer if name not in kept and not _ROUTINE.fullmatch(name))
-    return {**_pip_settings_for_uv(outer), **kept}, stray
+    return {**uv_variables(outer), **kept}, stray
 
 
-def index_url(environment: Mapping[str, str]) -> str:
-    """The user's package index, or empty for the default one."""
-    url = environment.get("UV_DEFAULT_INDEX") or environment.get("UV_INDEX_URL") or ""
-    # uv allows `name=url`.
-    return re.sub(r"^[\w-]+=", "", url)
-
-
-def _pip_settings_for_uv(outer: Mapping[str, str]) -> dict[str, str]:
-    """uv reads neither pip's variables nor its files, and that is where most mirrors are set."""
-    files = configparser.RawConfigParser(strict=False)
-    files.read(
-        [
-            platformdirs.site_config_path("pip") / "pip.conf",
-            "/etc/pip.conf",
-            Path.home() / ".pip" / "pip.conf",
-            platformdirs.user_config_path("pip") / "pip.conf",
-            Path(sys.prefix) / "pip.conf",
-            outer.get("PIP_CONFIG_FILE", ""),
-        ],
-        encoding="utf-8-sig",
-    )
-    translated: dict[str, str] = {}
-    for setting, variables in (
-        ("index-url", () if index_url(outer) else ("UV_DEFAULT_INDEX",)),
-        ("trusted-host", ("UV_INSECURE_HOST",)),
-        ("cert", ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")),
-        ("proxy", ("HTTP_PROXY", "HTTPS_PROXY")),
-    ):
-        value = (
-            outer.get(f"PIP_{setting.upper().replace('-', '_')}")
-            or files.get("install", setting, fallback="")
-            or files.get("global", setting, fallback="")
-        )
-        if value:
-            translated |= dict.fromkeys(variables, " ".join(value.split()))
-    return translated
+def anchor_paths(typed_in: str, more: Iterable[str] = ()) -> None:
+    """nox moves to the noxfile's folder, and commands run in others again."""
+    for name in (*_PATHS, *more):
+        if value := os.environ.get(name):
+            os.environ[name] = os.path.join(typed_in, os.path.expanduser(value))

@@ -6,6 +6,8 @@ from typing import Any
 
 _SECRET_NAME = re.compile(r"TOKEN(?!IZER)|SECRET|PASSW|CREDENTIAL|(?:^|_)(?:KEY|PAT)(?:_|$)", re.IGNORECASE)
 _USER_IN_URL = re.compile(r"(?<=://)(?!git@)[^/\s]+@")
+# In ccache's addresses. A password there may hold a slash, which ccache then prints in its complaint.
+_CACHE_CREDENTIAL = re.compile(r"(?:bearer-token=|header=[^=\s]*=)([^\s|]+)|://[^:\s]*:([^\s|]+)@")
 # Shorter values are switches and names, and hiding them would garble ordinary text.
 _SHORTEST_SECRET = 8
 
@@ -15,6 +17,7 @@ class Redactor:
         found = {value for name, value in environment.items() if _SECRET_NAME.search(name)}
         for value in environment.values():
             found |= {user[:-1].rpartition(":")[2] for user in _USER_IN_URL.findall(value)}
+        found |= set(map("".join, _CACHE_CREDENTIAL.findall(environment.get("DSCI_REMOTE_CACHE", ""))))
         lines = {line.strip() for value in found for line in value.splitlines()}
         self._secrets = sorted((line for line in lines if len(line) >= _SHORTEST_SECRET), key=len)[::-1]
 

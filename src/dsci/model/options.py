@@ -36,6 +36,7 @@ class Options:
     debug_info: bool = False
     preload: bool = True
     pytest_arguments: tuple[str, ...] = ()
+    install_only: bool = False
 
     def arguments(self) -> list[str]:
         """The command-line form, without `--dry-run` and the pytest arguments."""
@@ -59,6 +60,7 @@ class Options:
             ("--offline", self.offline),
             ("--debug-info", self.debug_info),
             ("--no-preload", not self.preload),
+            ("--install-only", self.install_only),
         ]
         return [item for pair in valued if pair[1] for item in pair] + [name for name, on in switches if on]
 
@@ -96,6 +98,7 @@ def _parser(job: Job) -> _Parser:
     add("--jit-ops", metavar="A,B|none", help="the JIT ops to compile before the tests start")
     add("--debug-info", action="store_true", help="keep debug information in the ops")
     add("--no-preload", action="store_true", help="do not preload modules into the tests' forkserver")
+    add("--install-only", action="store_true", help="stop once everything is built and installed")
     return parser
 
 
@@ -135,6 +138,7 @@ def parse_options(job: Job, arguments: Sequence[str]) -> Options:
         debug_info=typed.debug_info,
         preload=not typed.no_preload,
         pytest_arguments=tuple(for_pytest),
+        install_only=typed.install_only,
     )
 
 

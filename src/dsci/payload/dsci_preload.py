@@ -1,17 +1,64 @@
 """Imported once by the forkserver of the tests, so that each rank it forks starts with these loaded."""
 
+from __future__ import annotations
+
+import ctypes
 import importlib
 import os
 import sys
+from multiprocessing import forkserver, spawn
+from pathlib import Path
+from typing import Any
 
-# Where the tests' own process finds DeepSpeed. A forkserver does not inherit sys.path.
-sys.path.insert(0, os.environ["DSCI_PRELOAD_PATH"])
-# Otherwise torch.cuda.is_available() starts the driver, and no child could use CUDA.
-_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
-_before = os.environ.get(_CHECK)
-os.environ[_CHECK] = "1"
-for _name in ("torch", "deepspeed", "pytest"):
-    importlib.import_module(_name)
-del os.environ[_CHECK]
-if _before is not None:
-    os.environ[_CHECK] = _before
+_NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
+_GAVE_UP = "DSCI_PRELOAD_GAVE_UP"
+
+
+def _import_modules() -> None:
+    given = dict(os.environ)
+    # Where the tests' own process finds DeepSpeed. A forkserver does not inherit sys.path.
+    sys.path.insert(0, os.environ["DSCI_PRELOAD_PATH"])
+    # Otherwise torch.cuda.is_available() starts the driver.
+    os.environ[_NVML_CHECK] = "1"
+    for name in ("torch", "deepspeed", "pytest"):
+        importlib.import_module(name)
+    del os.environ[_NVML_CHECK]
+    if _NVML_CHECK in given:
+        os.environ[_NVML_CHECK] = given[_NVML_CHECK]
+    if _cuda_has_started():
+        # No child could use CUDA now, so start afresh and leave the imports to each rank.
+        Path(os.environ["DSCI_PRELOAD_REFUSAL"]).touch()
+        command = Path("/proc/self/cmdline").read_bytes().split(b"\0")[:-1]
+        os.execve(sys.executable, command, {**given, _GAVE_UP: "1"})
+
+
+def _cuda_has_started() -> bool:
+    if sys.modules["torch"].cuda.is_initialized():
+        return True
+    # Another library may have started the driver, which answers this only after cuInit.
+    loaded = "/libcuda.so" in Path("/proc/self/maps").read_text()
+    return loaded and ctypes.CDLL("libcuda.so.1").cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0
+
+
+def _start_rank(*arguments: Any) -> Any:
+    # A fresh import seeds these at random. Ranks with equal weights would hide a broken broadcast.
+    if "torch" in sys.modules:
+        sys.modules["torch"].default_generator.seed()
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    if _SHARED:
+        *_, output, errors, test_name = forkserver.get_inherited_fds() or []
+        os.dup2(output, 1)
+        os.dup2(errors, 2)
+        os.environ["PYTEST_CURRENT_TEST"] = os.fsdecode(os.pread(test_name, 1 << 20, 0))
+        for descriptor in (output, errors, test_name):
+            os.close(descriptor)
+    return _stock_start(*arguments)
+
+
+_SHARED = "DSCI_PRELOAD_SHARED" in os.environ
+_stock_start = spawn._main
+spawn._main = _start_rank  # type: ignore[assignment]
+if not os.environ.pop(_GAVE_UP, ""):
+    _import_modules()
+os.environ.pop("DSCI_PRELOAD_SHARED", "")

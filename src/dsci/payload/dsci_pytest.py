@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import json
-import multiprocessing
 import os
 import re
 import statistics
 import sys
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Generator, Iterator
 
 import pytest
+from dsci_forkserver import preload_forkserver
 from dsci_split import split
 
 _LONGEST_TEXT = 20_000
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def pytest_addoption(parser: Any) -> None:
@@ -26,6 +27,8 @@ def pytest_addoption(parser: Any) -> None:
 def pytest_configure(config: Any) -> None:
     request = json.loads(Path(config.getoption("dsci_request")).read_bytes())
     config.pluginmanager.register(_Selector(request))
+    if config.getoption("forked", False):
+        config.pluginmanager.register(_Forked())
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(_Recorder(request, config))
 
@@ -36,14 +39,18 @@ def _write(request: dict[str, Any], event: str, **facts: Any) -> None:
         events.write(json.dumps({"event": event, **facts}).encode("ascii") + b"\n")
 
 
-def _preload_forkserver() -> None:
-    """Only if this process has just shown that the import leaves the device alone: no fork survives that."""
-    deepspeed, torch = sys.modules.get("deepspeed"), sys.modules.get("torch")
-    if deepspeed and deepspeed.__file__ and torch:
-        if torch.cuda.is_initialized():
-            return
-        os.environ["DSCI_PRELOAD_PATH"] = str(Path(deepspeed.__file__).parents[1])
-        multiprocessing.set_forkserver_preload(["dsci_preload"])
+class _Forked:
+    """pytest-forked turns `pytest.exit` into a bare exit status, which loses the reason."""
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, Any, None]:
+        outcome = yield
+        if outcome.excinfo and isinstance(outcome.excinfo[1], pytest.exit.Exception):
+            outcome.force_exception(
+                pytest.fail.Exception(f"pytest.exit: {outcome.excinfo[1]}", pytrace=False)
+            )
+
+    pytest_runtest_setup = pytest_runtest_call
 
 
 class _Selector:
@@ -63,7 +70,7 @@ class _Selector:
             _write(self._request, "imported", id=collector.nodeid)
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_collection_modifyitems(self, items: list[Any]) -> Iterator[None]:
+    def pytest_collection_modifyitems(self, config: Any, items: list[Any]) -> Iterator[None]:
         # After markers and -k have chosen.
         yield
         request = self._request
@@ -77,8 +84,8 @@ class _Selector:
         if os.environ.get("PYTEST_XDIST_WORKER", "gw0") == "gw0":
             _write(request, "selected", ids=[item.nodeid for item in items])
         self.pytest_runtest_logfinish()
-        if request["preload"]:
-            _preload_forkserver()
+        if request["preload"] and items:
+            preload_forkserver(config.getoption("forked", False), request["preload_refusal"])
 
     def pytest_runtest_logfinish(self) -> None:
         module = sys.modules.get("deepspeed")
@@ -118,7 +125,8 @@ class _Recorder:
 
     def pytest_sessionfinish(self, session: Any) -> None:
         limit = session.config.getoption("maxfail")
-        _write(self._request, "enough" if limit and session.testsfailed >= limit else "end")
+        if limit and session.testsfailed >= limit:
+            _write(self._request, "enough")
 
     def _result(self, report: Any, when: str, seconds: float) -> None:
         file = str(self._root / report.nodeid.partition("::")[0])
@@ -141,7 +149,7 @@ class _Recorder:
 
 
 def _failure(report: Any, file: str) -> dict[str, Any]:
-    text = re.sub(r"\x1b\[[\d;]*m", "", report.longreprtext[-_LONGEST_TEXT:]).strip()
+    text = _COLOUR.sub("", report.longreprtext[-_LONGEST_TEXT:]).strip()
     crash = getattr(report.longrepr, "reprcrash", None)
     if crash:
         message, path, line = crash.message, crash.path, crash.lineno
@@ -152,4 +160,8 @@ def _failure(report: Any, file: str) -> dict[str, Any]:
         message = re.sub(r"(?m)^E *", "", blocks[-1]).strip() if blocks else last
         place = re.match(r"(.+):(\d+): ", last)
         path, line = (os.path.abspath(place[1]), int(place[2])) if place else ("", 0)
-    return {"message": message[:_LONGEST_TEXT], "text": text, "line": line if path == file else 0}
+    return {
+        "message": _COLOUR.sub("", message[:_LONGEST_TEXT]),
+        "text": text,
+        "line": line if path == file else 0,
+    }

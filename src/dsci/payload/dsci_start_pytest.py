@@ -3,9 +3,19 @@
 `python -m pytest` would also put the current folder on sys.path.
 """
 
+import os
 import sys
+import threading
 
 import pytest
 
+_EXIT_SECONDS = 15
+
 if __name__ == "__main__":
-    sys.exit(pytest.main())
+    status = int(pytest.main())
+    sys.stdout.flush()
+    # Python waits at exit for any thread or process that a test has left behind.
+    deadline = threading.Timer(_EXIT_SECONDS, os._exit, [status])
+    deadline.daemon = True
+    deadline.start()
+    sys.exit(status)

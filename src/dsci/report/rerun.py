@@ -2,13 +2,13 @@
 
 import shlex
 
+from dsci.model.pytest_arguments import TAKES_VALUE
 from dsci.model.record import Record
 from dsci.report.junit import Case
 
 MOST_TESTS = 20
 MOST_FILES = 30
 _LONGEST_ARGUMENT = 400
-_PYTEST_OPTIONS_WITH_PATHS = ("-k", "-m", "-c", "-o", "--ignore", "--ignore-glob", "--deselect", "--basetemp")
 
 
 def repeat_command(record: Record) -> str:
@@ -54,7 +54,7 @@ def _without_targets(arguments: list[str]) -> list[str]:
         word
         for before, word in zip(["", *arguments], arguments, strict=False)
         if word.startswith("-")
-        or before in _PYTEST_OPTIONS_WITH_PATHS
+        or before in TAKES_VALUE
         or not ("/" in word or ".py" in word or word in (".", "unit"))
     ]
 

@@ -54,7 +54,7 @@ class Compilers:
             "CCACHE_CONFIGPATH": os.path.join(self.cache, "ccache.conf"),
             "CCACHE_TEMPDIR": os.path.join(self.cache, "tmp"),
             "CCACHE_BASEDIR": self.home,
-            "CCACHE_MAXSIZE": os.environ.get("DSCI_CCACHE_SIZE") or "5G",
+            "CCACHE_MAXSIZE": os.environ.get("DSCI_CCACHE_SIZE", "").strip() or "5G",
             "CCACHE_COMPILERCHECK": f"string:{hashlib.sha256(repr(key).encode()).hexdigest()}",
             # `nvcc -E` shows one architecture only, so a key made from it would miss an edit under
             # `#if __CUDA_ARCH__`. In this mode the key is made from the files themselves.
@@ -64,15 +64,4 @@ class Compilers:
             "DSCI_UNHASHED_FLAGS": " ".join(unhashed),
             # Errors are found in the output by their English words.
             "LC_ALL": "C",
-            **({"CCACHE_NOSTATS": "1"} if lookup_only else {}),
-            **_remote_storage(),
         }
-
-
-def _remote_storage() -> dict[str, str]:
-    address = os.environ.get("DSCI_REMOTE_CACHE", "").strip()
-    if not address:
-        return {}
-    # A pull request's code must not decide what other runs link.
-    untrusted = os.environ.get("GITHUB_EVENT_NAME", "").startswith("pull_request")
-    return {"CCACHE_REMOTE_STORAGE": f"{address} read-only" if untrusted else address}

@@ -12,6 +12,7 @@ from dsci.engine.build.costs import Costs
 from dsci.engine.build.diagnostics import ErrorFinder
 from dsci.engine.build.headers import FEWEST_USERS, TorchHeader
 from dsci.engine.build.pool import Task, run_pool
+from dsci.engine.build.twins import borrow_object, find_twins
 from dsci.engine.build.unit import Unit
 from dsci.engine.run import Finished, Run
 from dsci.host import console
@@ -67,16 +68,21 @@ class _Compiler:
         self._run.say(
             f"{len(self._done)} of {len(self._extensions)} files are cached; compiling {len(missed)}."
         )
-        # With a core for nearly every file, waiting for a header takes longer than it saves.
+        # With a core for nearly every file, waiting for a header or a twin takes longer than it saves.
         crowded = len(missed) > 2 * pool_size()
         headers = self._header_tasks([unit for unit in missed if crowded and not unit.cuda])
-        tasks = list(set(headers.values()))
+        twins = find_twins(
+            unit for unit in missed if crowded and unit not in headers and self._compilers.ccache
+        )
+        tasks: dict[Unit, Task] = {}
         for unit in missed:
             cost = self._costs.of(unit)
-            work = partial(self._compile, unit, unit in headers)
-            tasks.append(Task(work, cost.seconds, cost.peak_mib, unit.architecture_count, headers.get(unit)))
+            work, after = partial(self._compile, unit, unit in headers), headers.get(unit)
+            if unit in twins:
+                work, after = partial(self._compile_twin, unit, twins[unit]), tasks[twins[unit]]
+            tasks[unit] = Task(work, cost.seconds, cost.peak_mib, unit.architecture_count, after)
         try:
-            run_tasks(tasks)
+            run_tasks([*set(headers.values()), *tasks.values()])
         finally:
             self._costs.save()
 
@@ -120,6 +126,20 @@ class _Compiler:
         if self._run.attempt(command, cwd=users[0].folder, live=False, stop=stop).ok:
             seconds = self._run.elapsed() - started
             self._run.say(f"Precompiled torch's header for {len(users)} files in {seconds:.0f} s.")
+
+    def _compile_twin(self, unit: Unit, compiled: Unit, threads: int, stop: threading.Event) -> None:
+        started = self._run.elapsed()
+        if borrow_object(unit, compiled):
+            # With `true` for a compiler, ccache stores the copy.
+            variables = {**self._compilers.variables(unit), "CCACHE_PREFIX": "true"}
+            command = self._compilers.command(unit)
+            finished = self._run.attempt(
+                command, cwd=unit.folder, variables=variables, listed=False, stop=stop
+            )
+            if finished.ok:
+                self._finish(unit, "cached", started, finished)
+                return
+        self._compile(unit, False, threads, stop)
 
     def _compile(self, unit: Unit, precompiled: bool, threads: int, stop: threading.Event) -> None:
         started = self._run.elapsed()

@@ -14,7 +14,7 @@ from dsci.engine.build.cache import Compilers
 from dsci.engine.build.shadows import is_in_project, shadowing_headers
 from dsci.engine.build.unit import Unit
 from dsci.engine.run import Run
-from dsci.host.files import digest
+from dsci.host.files import digest, write_atomically
 
 # A precompiled header costs about one compilation, and saves over half of each.
 FEWEST_USERS = 3
@@ -30,6 +30,9 @@ class TorchHeader:
         self._run = run
         self._compilers = compilers
         self._folder = run.plan.workspace.temporary / "headers"
+        # These outlast the run: ninja rebuilds a JIT op if a file that it depends on is gone.
+        self._wrappers = run.plan.workspace.root / "headers"
+        self._wrappers.mkdir(exist_ok=True)
         (self._folder / "marked" / "torch").mkdir(parents=True, exist_ok=True)
         (self._folder / "marked" / _HEADER).write_text(f"{_MARK}\n")
 
@@ -63,19 +66,25 @@ class TorchHeader:
 
         It is among a cached object's dependencies, so it must exist even for a lookup.
         """
-        wrapper = self._folder / f"{digest(self.shared_flags(unit))}.h"
+        wrapper = self._wrappers / f"{digest(self.shared_flags(unit))}.h"
         if not wrapper.exists():
-            wrapper.write_text(f"#include <{_HEADER}>\n")
+            link = wrapper.with_suffix(".h.gch")
+            link.unlink(missing_ok=True)
+            link.symlink_to(os.path.relpath(self._precompiled(unit), self._wrappers))
+            write_atomically(wrapper, f"#include <{_HEADER}>\n".encode())
         return os.path.relpath(wrapper, unit.folder)
 
     def command(self, unit: Unit) -> list[str]:
-        wrapper = self.prepare(unit)
-        files = ["-MD", "-MF", f"{wrapper}.d", "-x", "c++-header", wrapper, "-o", f"{wrapper}.gch"]
+        output = str(self._precompiled(unit))
+        files = ["-MD", "-MF", f"{output}.d", "-x", "c++-header", self.prepare(unit), "-o", output]
         return [self._compilers.cxx, *self.shared_flags(unit), *files]
 
     def use_flags(self, unit: Unit) -> list[str]:
         # Without -fpch-deps, torch's headers would be missing from the cache's key.
         return ["-include", self.prepare(unit), "-fpch-deps"]
+
+    def _precompiled(self, unit: Unit) -> Path:
+        return self._folder / f"{digest(self.shared_flags(unit))}.gch"
 
 
 def _lines_before_mark(preprocessed: Path) -> list[str] | None:

@@ -5,27 +5,29 @@ import os
 import shlex
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
-import psutil
-
 from dsci.engine.build import launcher
 from dsci.engine.build.cache import Compilers
-from dsci.engine.build.compile import compile_units, run_tasks
+from dsci.engine.build.compile import compile_units, pool_size, run_tasks
 from dsci.engine.build.diagnostics import ErrorFinder
+from dsci.engine.build.jit_locks import clear_interrupted_builds
 from dsci.engine.build.pool import Task
 from dsci.engine.build.unit import Unit
 from dsci.engine.packages.environment import Environment
 from dsci.engine.payload import ask_payload, payload_command
 from dsci.engine.plan import Plan
 from dsci.engine.run import Command, Run
-from dsci.engine.sources.suitability import named_ops
+from dsci.engine.sources.suitability import named_ops, op_variables
 from dsci.engine.sources.tree import Tree
+from dsci.host.capacity import usable_memory_mib
 from dsci.host.files import digest, remove, write_atomically
 from dsci.model.errors import Failure
+
+# For a source that includes torch's headers.
+_COMPILER_MIB = 2400
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,13 @@ def prepare_jit(environment: Environment, compilers: Compilers, tree: Tree) -> N
     if not folder.exists():
         remove(plan.workspace.jit)
         folder.mkdir(parents=True)
+    workers = max(1, *(phase.workers for phase in plan.phases))
     run.variables |= {
         "TORCH_EXTENSIONS_DIR": str(folder),
         "CXX": launcher.CXX_WRAPPER,
         **({"PYTORCH_NVCC": launcher.NVCC_WRAPPER} if compilers.nvcc else {}),
+        # ninja would start a compiler for each core, in each test that compiles an op on demand.
+        "MAX_JOBS": str(max(1, min(pool_size(), usable_memory_mib() // _COMPILER_MIB // workers))),
         launcher.SETTINGS: json.dumps(asdict(compilers)),
         launcher.TREE: str(tree.root),
     }
@@ -68,7 +73,7 @@ def prepare_jit(environment: Environment, compilers: Compilers, tree: Tree) -> N
         run.say(f"Removed the interrupted JIT build of {name}.")
 
     wanted = named_ops(plan, tree.root, plan.jit_ops) if plan.options.jit_ops else plan.jit_ops
-    ready = folder / f"ready-{digest(wanted, plan.options.ops)}.json"
+    ready = folder / f"ready-{digest(wanted, plan.options.ops, tree.digest('accelerator/'))}.json"
     if wanted and not ready.exists():
         write_atomically(ready, json.dumps(_build(run, compilers, tree, wanted)).encode())
     elif wanted:
@@ -77,26 +82,13 @@ def prepare_jit(environment: Environment, compilers: Compilers, tree: Tree) -> N
         run.note(f"The JIT op {name} is not built beforehand: {reason}")
 
 
-def clear_interrupted_builds(folder: Path) -> list[str]:
-    """torch waits for ever on the `lock` file of a build that was killed. A live builder has it open."""
-    interrupted = [lock.parent for lock in folder.glob("*/lock") if not _is_open(lock)]
-    for path in [*folder.glob("ready-*"), *interrupted] if interrupted else ():
-        remove(path)
-    return [path.name for path in interrupted]
-
-
-def _is_open(path: Path) -> bool:
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if any(file.path == str(path) for file in process.open_files()):
-                return True
-    return False
-
-
 def _build(run: Run, compilers: Compilers, tree: Tree, ops: tuple[str, ...]) -> dict[str, str]:
     planned = ask_payload(run, "Planning the JIT ops", "jit", {"ops": ops}, JitPlan, cwd=tree.root)
     # Their tests would skip, and the job be green without them.
-    if refused := planned.refused | (planned.left_out if run.plan.options.jit_ops else {}):
+    # Only a rehearsal, or a release from before the op, has a reason to lack one of the job's own.
+    known = {} if run.plan.is_rehearsal else op_variables(run.plan, tree.root)
+    lost = {op: why for op, why in planned.left_out.items() if run.plan.options.jit_ops or op in known}
+    if refused := planned.refused | lost:
         raise Failure(
             f"DeepSpeed cannot build the JIT op {', '.join(refused)} here.",
             "Provide what its builder asks for, or leave it out with --jit-ops.",
@@ -109,8 +101,12 @@ def _build(run: Run, compilers: Compilers, tree: Tree, ops: tuple[str, ...]) -> 
     }
     compile_units(run, compilers, units)
     # ninja now gets every object from the cache, links, and leaves the state that torch expects.
+    # An old torch gives its CUDA files to nvcc itself, so those are compiled only now.
     run_tasks(
-        [Task(partial(_run_ninja, run, name, Path(folder))) for name, folder in planned.folders.items()]
+        [
+            Task(partial(_run_ninja, run, name, Path(folder)), memory_mib=2 * _COMPILER_MIB)
+            for name, folder in planned.folders.items()
+        ]
     )
     return planned.left_out
 
@@ -121,8 +117,9 @@ def _units(run: Run, compilers: Compilers, folder: Path, tree: Tree) -> Iterator
         return
     for line in run.execute("ninja", ["ninja", "-t", "commands"], cwd=folder, live=False).splitlines():
         program, *arguments = shlex.split(line)
-        cuda = os.path.basename(program) != launcher.CXX_WRAPPER
-        if unit := launcher.jit_unit(compilers, arguments, cuda, folder, tree.root):
+        cuda = program == launcher.NVCC_WRAPPER
+        wrapped = cuda or os.path.basename(program) == launcher.CXX_WRAPPER
+        if wrapped and (unit := launcher.jit_unit(compilers, arguments, cuda, folder, tree.root)):
             yield unit
 
 

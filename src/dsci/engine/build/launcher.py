@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -48,9 +47,8 @@ def main() -> int:
 
 def _hand_over_dependencies(unit: Unit, target: str) -> None:
     """The list names files relative to the tree, and ninja reads it from the op's folder."""
-    listed = (unit.folder / f"{unit.output}.d").read_text().partition(":")[2].replace("\\\n", " ")
     way_back = os.path.relpath(unit.folder)
-    files = [os.path.join(way_back, name) for name in re.findall(r"(?:\\ |\S)+", listed)]
+    files = [os.path.join(way_back, name) for name in unit.files_read()]
     Path(unit.dependency_file).write_text(f"{target}: {' '.join(files)}\n")
 
 

@@ -37,6 +37,11 @@ class Unit:
     def architecture_count(self) -> int:
         return max(1, len(set(re.findall(r"arch=compute_(\w+)", " ".join(self.flags)))))
 
+    def files_read(self) -> list[str]:
+        """Once it is compiled: its source and headers, relative to `folder`, with spaces escaped."""
+        listed = (self.folder / f"{self.output}.d").read_text().partition(":")[2].replace("\\\n", " ")
+        return re.findall(r"(?:\\ |\S)+", listed)
+
 
 def parse_unit(
     arguments: Sequence[str], cuda: bool, folder: Path, home: str, debug_info: bool

@@ -24,8 +24,8 @@ def install_command(plan: Plan, *arguments: str | Path) -> Command:
 def index_options(plan: Plan) -> Command:
     options = plan.options
     if options.offline and options.wheelhouse:
-        return ["--no-index", "--find-links", options.wheelhouse]
-    links: Command = ["--find-links", options.wheelhouse] if options.wheelhouse else []
+        return ["--no-index", "--find-links", as_uri(options.wheelhouse)]
+    links: Command = ["--find-links", as_uri(options.wheelhouse)] if options.wheelhouse else []
     return [*links, *stack_options(plan.stack)]
 
 
@@ -48,6 +48,7 @@ def compile_command(job: Job, stack: Stack, output: Path, folder: Path) -> Comma
     ]
     return uv(
         *("pip", "compile", "--quiet", "--generate-hashes", "--no-header", "--no-annotate"),
+        *("--no-emit-index-url", "--no-emit-find-links"),
         *(f"--no-emit-package={name}" for name in (DEEPSPEED, *from_git)),
         *("--overrides", as_uri(folder / "overrides.txt"), "--excludes", as_uri(folder / "excludes.txt")),
         *("--output-file", output, stack_input(stack)),
@@ -65,7 +66,7 @@ def write_list(path: Path, lines: Iterable[object]) -> Path:
 
 
 def as_uri(path: Path) -> str:
-    """uv splits the paths of constraints, overrides and excludes at spaces."""
+    """uv splits the paths of constraints, overrides and excludes at spaces, and --find-links at commas."""
     return path.as_uri()
 
 

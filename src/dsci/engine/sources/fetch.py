@@ -43,7 +43,7 @@ def fetch_sources(run: Run) -> dict[str, Tree]:
         revision = run.record.revisions[companion.name] = Revision(remote.url, commit)
         if remote.ref != (pin := run.plan.companion_pin(companion)):
             revision.pinned = pin or "the locked release"
-            run.note(f"{companion.name} is at {commit} ({remote.ref}), not at its pin, {revision.pinned}.")
+            run.say(f"{companion.name} is at {commit} ({remote.ref}), not at its pin, {revision.pinned}.")
         if companion.path_variable:
             run.variables[companion.path_variable] = str(root)
         if companion.install:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from dsci.engine.build.jit import clear_interrupted_builds
+from dsci.engine.build.jit_locks import clear_interrupted_builds, sweeping_locks
 from dsci.engine.packages.environment import Environment
 from dsci.engine.run import Finished
-from dsci.engine.testing.command import pytest_command, request_file
+from dsci.engine.testing.command import pytest_command, random_seed, request_file
 from dsci.engine.testing.durations import read_durations
 from dsci.engine.testing.events import Case, Session, read_session
 from dsci.engine.testing.targets import Selection
@@ -114,6 +114,7 @@ class Attempts:
         durations = (
             read_durations(plan.job.name, plan.workspace.tree(DEEPSPEED)) if plan.options.shard else {}
         )
+        refusal = plan.workspace.temporary / "preload.refusal"
         request = {
             "events": str(self._events),
             "done": done,
@@ -122,21 +123,26 @@ class Attempts:
             "durations": durations.get(self._phase.name, {}),
             # An NPU's runtime has not been shown to survive it.
             "preload": plan.options.preload and plan.accelerator != "npu",
+            "preload_refusal": str(refusal),
         }
         request_file(plan).write_bytes(msgspec.json.encode(request))
         self._events.write_bytes(b"")
         # An earlier process may have died while it compiled an op.
-        clear_interrupted_builds(Path(run.variables["TORCH_EXTENSIONS_DIR"]))
+        jit = Path(run.variables["TORCH_EXTENSIONS_DIR"])
+        clear_interrupted_builds(jit)
         search_path = os.pathsep.join(filter(None, (run.variables.get("PYTHONPATH"), str(PAYLOAD))))
         with tempfile.TemporaryDirectory(
             prefix="dsci-", dir=scratch_root(plan), ignore_cleanup_errors=True
         ) as scratch:
             command = pytest_command(plan, self._phase, selection, workers, self._situational(Path(scratch)))
             try:
-                finished = run.attempt(command, cwd=self._folder, variables={"PYTHONPATH": search_path})
+                with sweeping_locks(jit, run.note):
+                    finished = run.attempt(command, cwd=self._folder, variables={"PYTHONPATH": search_path})
             except BaseException:
                 self._keep_partial_results(first_try=not only)
                 raise
+        if refusal.exists():
+            run.note("Importing DeepSpeed starts CUDA here, so the tests' forkserver preloaded nothing.")
         session = read_session(self._events)
         self.imported |= session.deepspeed
         self.split = self.split or session.split
@@ -160,8 +166,8 @@ class Attempts:
         arguments = [
             f"--{name}_ver={short(versions[name])}" for name in self._phase.check_versions if versions[name]
         ]
-        if environment.version("pytest-randomly"):
-            arguments.append(f"--randomly-seed={self._run.plan.options.seed}")
+        if (seed := random_seed(environment)) is not None:
+            arguments.append(f"--randomly-seed={seed}")
         arguments += [f"-pno:{name}" for name in environment.inventory.host_plugins]
         return [*arguments, f"--basetemp={scratch / 'tmp'}"]
 

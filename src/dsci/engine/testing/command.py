@@ -1,12 +1,19 @@
 """A phase's pytest command."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from dsci.engine.packages.environment import Environment
 from dsci.engine.plan import Plan
 from dsci.engine.testing.targets import Selection
 from dsci.host.package_data import PAYLOAD
 from dsci.model.job import Phase
+from dsci.model.pytest_arguments import values_of
+
+# pytest-timeout would otherwise ring in the parent of a forked test, which then waits for its child.
+_TIMEOUT_IN_CHILD = ("--timeout-method=thread", "-o", "timeout_func_only=true")
+_SETTINGS_FILES = ("pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
 def workers_for(plan: Plan, phase: Phase, devices: int, cores: int) -> int:
@@ -17,6 +24,21 @@ def workers_for(plan: Plan, phase: Phase, devices: int, cores: int) -> int:
         return min(phase.workers, cores)
     needed = plan.job.needs.devices
     return max(1, phase.workers * min(devices, needed) // needed)
+
+
+def random_seed(environment: Environment) -> int | None:
+    options = environment.run.plan.options
+    switched_off = "no:randomly" in values_of("-p", options.pytest_arguments)
+    return options.seed if environment.version("pytest-randomly") and not switched_off else None
+
+
+def confine_settings(root: Path, phase: Phase) -> None:
+    """For a project without settings, pytest would take those of any folder above DSCI_HOME."""
+    folder = root / phase.folder
+    bases = [base for base in (folder, *folder.parents) if base.is_relative_to(root)]
+    files = [base / name for base in bases for name in _SETTINGS_FILES if (base / name).is_file()]
+    if not any("pytest" in file.name or re.search(rb"\[(tool.)?pytest", file.read_bytes()) for file in files):
+        (root / "pytest.ini").touch()
 
 
 def request_file(plan: Plan) -> Path:
@@ -31,5 +53,13 @@ def pytest_command(
     command += ["-m", phase.marker] * bool(phase.marker)
     command += ["-n", str(workers)] * bool(workers)
     command += ["--forked"] * phase.forked
+    if phase.forked and any(
+        item.startswith("--timeout") for item in (*phase.arguments, *selection.arguments)
+    ):
+        command += _TIMEOUT_IN_CHILD
     command += [f"--ignore={path}" for path in selection.ignores]
-    return [*command, *situational, *selection.arguments, *selection.targets]
+    command += [*situational, *selection.arguments]
+    # The last -m is the only one that counts.
+    if phase.marker and (typed := values_of("-m", selection.arguments)) and typed[-1].strip():
+        command += ["-m", f"({phase.marker}) and ({typed[-1]})"]
+    return [*command, *selection.targets]

@@ -1,13 +1,10 @@
 """What one pytest process did, from the events that the plugin wrote."""
 
 import json
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
-
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 @dataclass
@@ -79,7 +76,7 @@ class Session:
         case.seconds += event.seconds
         if case.outcome != "failed" and (event.outcome in ("failed", "skipped") or event.when == "call"):
             case.outcome, case.line = event.outcome, event.line or case.line
-            case.message, case.text = (_COLOUR.sub("", text) for text in (event.message, event.text))
+            case.message, case.text = event.message, event.text
         # A test whose process crashed gets one report, for no stage.
         if event.when not in ("setup", "call"):
             self.interrupted.pop(event.id, None)

@@ -9,7 +9,7 @@ from dsci.engine.packages.environment import Environment
 from dsci.engine.plan import Plan
 from dsci.engine.run import Command, Run
 from dsci.engine.testing.attempts import Attempts
-from dsci.engine.testing.command import pytest_command, workers_for
+from dsci.engine.testing.command import confine_settings, pytest_command, random_seed, workers_for
 from dsci.engine.testing.events import Case
 from dsci.engine.testing.junit import write_junit
 from dsci.engine.testing.targets import Selection, select
@@ -17,6 +17,7 @@ from dsci.engine.variables import device_count
 from dsci.model.errors import Cancelled, Failure
 from dsci.model.job import DEEPSPEED, Phase
 from dsci.model.record import Counts, PhaseResult
+from dsci.model.source import Checkout
 
 _TOO_FEW_DEVICES = re.compile(r"not enough (GPUs|devices|accelerators)", re.IGNORECASE)
 
@@ -25,8 +26,11 @@ def preview(plan: Plan, phase: Phase) -> Iterator[str | Command]:
     yield f"In {plan.workspace.tree(phase.project) / phase.folder}:"
     ignores = [ignore.path for ignore in phase.ignores]
     selection = Selection(list(phase.targets), ignores, list(plan.options.pytest_arguments))
+    if isinstance(plan.source, Checkout) and phase.project == DEEPSPEED and plan.options.pytest_arguments:
+        selection = select(phase, plan.source.path, plan.options.pytest_arguments)
     situational = [f"--{name}_ver=<the stack's>" for name in phase.check_versions]
     yield pytest_command(plan, phase, selection, phase.workers, [*situational, "--basetemp=<fresh>"])
+    yield from ["A machine with fewer devices or cores gets fewer workers."] * bool(phase.workers)
     yield from (f"Ignores {ignore.path}: {ignore.reason}." for ignore in phase.ignores)
     yield from (f"Known failure: {known.reason}." for known in phase.known_failures)
 
@@ -51,12 +55,12 @@ def run_phase(environment: Environment, phase: Phase) -> None:
     workers = workers_for(plan, phase, device_count(plan, hardware), hardware.cores)
     if workers < phase.workers:
         run.note(f"{phase.name} uses {workers} xdist workers, not {phase.workers}: this machine is smaller.")
-    seed = plan.options.seed if environment.version("pytest-randomly") else None
-    result = PhaseResult(phase.name, project=phase.project, workers=workers, seed=seed)
+    result = PhaseResult(phase.name, project=phase.project, workers=workers, seed=random_seed(environment))
     run.record.phases.append(result)
     selection = select(phase, plan.workspace.tree(phase.project), plan.options.pytest_arguments)
     for note in selection.notes:
         run.note(note)
+    confine_settings(plan.workspace.tree(phase.project), phase)
     attempts = Attempts(environment, phase, selection, workers)
     try:
         # If --maxfail stopped it for failures that turn out to be known or flaky, the rest must still run.

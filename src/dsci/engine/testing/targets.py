@@ -6,12 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from dsci.model.job import Phase
+from dsci.model.pytest_arguments import TAKES_VALUE
 
-# pytest's options whose value may be the name of a file or folder.
-_TAKES_VALUE = frozenset(
-    {"-k", "-m", "-c", "-p", "-o", "--ignore", "--ignore-glob", "--deselect", "--rootdir", "--basetemp"}
-    | {"--confcutdir", "--junitxml", "--junit-xml", "--log-file", "--cov"}
-)
 _CHOOSES_TESTS = ("-k", "-m", "--deselect", "--ignore")
 
 
@@ -81,7 +77,7 @@ def _apply_typed(selection: Selection, folder: Path, root: Path, typed: Sequence
         # One that is not here may be another phase's.
         may_be_value = previous.startswith("--") and "=" not in previous
         looks_like_test = path or name.endswith(".py") or separator or ("/" in name and not may_be_value)
-        if argument.startswith("-") or previous in _TAKES_VALUE or not looks_like_test:
+        if argument.startswith("-") or previous in TAKES_VALUE or not looks_like_test:
             selection.arguments.append(argument)
         elif path:
             selection.named[argument] = _within(

@@ -15,8 +15,9 @@ from dsci.engine.packages.environment import Environment
 from dsci.engine.plan import Plan
 from dsci.engine.run import Run
 from dsci.engine.sources.files import NotOffline
+from dsci.engine.toolchain.cache_settings import apply_cache_settings
 from dsci.engine.toolchain.conda import install_toolchain
-from dsci.engine.toolchain.cuda import choose_toolkit
+from dsci.engine.toolchain.cuda import choose_toolkit, short
 from dsci.engine.variables import architectures
 from dsci.host.files import digest, empty_folder, file_sha256
 from dsci.host.hardware import cpu_field
@@ -44,6 +45,9 @@ def prepare_toolchain(environment: Environment) -> Compilers:
         toolkit = choose_toolkit(run, environment.inventory.torch_cuda, wanted)
         nvcc = str(toolkit.home / "bin" / "nvcc")
         run.variables["CUDA_HOME"] = str(toolkit.home)
+        if short(toolkit.version) != short(environment.inventory.torch_cuda):
+            # Older releases accept only the minor versions in a table of theirs. The major one is right.
+            run.variables["DS_SKIP_CUDA_CHECK"] = "1"
         versions |= {"nvcc": toolkit.version, "toolkit": "pinned" if toolkit.pinned else str(toolkit.home)}
     tools = _tools(run)
     ccache = str(tools / "prefix" / "bin" / "ccache") if tools else ""
@@ -55,7 +59,7 @@ def prepare_toolchain(environment: Environment) -> Compilers:
         run.variables["CXX"] = cxx
     run.use(run.plan.home.ccache).mkdir(exist_ok=True)
     _write_wrappers(run)
-    return Compilers(
+    compilers = Compilers(
         cxx=cxx,
         nvcc=nvcc,
         ccache=ccache,
@@ -69,6 +73,8 @@ def prepare_toolchain(environment: Environment) -> Compilers:
         extra_includes=(str(tools / "aio" / "include"),) if tools else (),
         debug_info=run.plan.options.debug_info,
     )
+    apply_cache_settings(run, compilers)
+    return compilers
 
 
 def _host_compiler_of_nvcc(run: Run) -> str:

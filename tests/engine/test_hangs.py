@@ -1,0 +1,44 @@
+"""What a test leaves behind must not stall the job."""
+
+from support.repositories import write
+
+PLAIN = ("mini_tests", "--phase", "plain")
+
+
+def test_a_thread_that_outlives_the_tests_does_not_keep_pytest(rig, checkout):
+    test = "import threading\ndef test_it():\n    threading.Thread(target=threading.Event().wait).start()\n"
+    write(checkout, {"tests/unit/test_thread.py": test})
+    assert rig.run(*PLAIN).green().phases["plain"]["tests"]["passed"] == 2
+
+
+def test_a_dead_builders_jit_lock_is_removed_while_tests_wait_and_a_live_one_is_kept(rig, checkout):
+    # torch's protocol: the builder makes the file and keeps it open, and others wait until it is gone.
+    test = """
+        import os, pathlib, subprocess, sys, time
+        def test_it():
+            dead, live = (pathlib.Path(os.environ["TORCH_EXTENSIONS_DIR"], op, "lock") for op in ("dead", "live"))
+            for lock in (dead, live):
+                lock.parent.mkdir(exist_ok=True)
+            with live.open("x"):
+                subprocess.run([sys.executable, "-c", f"import os; lock = open({str(dead)!r}, 'x'); os.abort()"])
+                while dead.exists():
+                    time.sleep(0.05)
+                assert live.exists()
+            live.unlink()
+    """
+    write(checkout, {"tests/unit/test_lock.py": test})
+    assert "left on the JIT op dead" in rig.run(*PLAIN, "--timeout", "300").green().notes
+
+
+def test_a_forked_test_that_times_out_or_exits_fails_alone(rig, checkout):
+    tests = """
+        import pytest, time
+        def test_hang():
+            time.sleep(600)
+        def test_exit():
+            pytest.exit("the ranks hung")
+    """
+    write(checkout, {"tests/unit/test_slow.py": tests})
+    result = rig.run("mini_tests", "--phase", "parallel", "--timeout", "300", "--", "--timeout=3").red()
+    assert result.phases["parallel"]["tests"] == {"passed": 1, "failed": 2, "skipped": 0, "flaky": 0}
+    assert "pytest.exit: the ranks hung" in result.output and "INTERNALERROR" not in result.output
