@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import importlib
 import os
 import sys
@@ -30,6 +31,8 @@ def _import_modules() -> None:
         Path(os.environ["DSCI_PRELOAD_REFUSAL"]).touch()
         command = Path("/proc/self/cmdline").read_bytes().split(b"\0")[:-1]
         os.execve(sys.executable, command, {**given, _GAVE_UP: "1"})
+    # Otherwise each rank's first collection copies all these pages.
+    gc.freeze()
 
 
 def _cuda_has_started() -> bool:

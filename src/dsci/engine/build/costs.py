@@ -19,8 +19,9 @@ class Cost:
     peak_mib: int
 
 
-# A source that includes torch's headers.
+# Sources that include torch's headers. nvcc reads those three times.
 _UNKNOWN = Cost(seconds=30, peak_mib=2400)
+_UNKNOWN_CUDA = Cost(seconds=60, peak_mib=2400)
 
 
 def shipped_costs() -> dict[str, Cost]:
@@ -33,7 +34,7 @@ class Costs:
         self._known = shipped_costs() | _read(self._file)
 
     def of(self, unit: Unit) -> Cost:
-        cost = self._known.get(unit.source, _UNKNOWN)
+        cost = self._known.get(unit.source, _UNKNOWN_CUDA if unit.cuda else _UNKNOWN)
         return Cost(max(cost.seconds, 0.1) * unit.architecture_count, max(cost.peak_mib, 100))
 
     def learn(self, unit: Unit, cpu_seconds: float, peak_mib: int) -> None:
