@@ -30,15 +30,23 @@ def test_a_dead_builders_jit_lock_is_removed_while_tests_wait_and_a_live_one_is_
     assert "left on the JIT op dead" in rig.run(*PLAIN, "--timeout", "300").green().notes
 
 
-def test_a_forked_test_that_times_out_or_exits_fails_alone(rig, checkout):
-    tests = """
-        import pytest, time
-        def test_hang():
+def test_a_forked_test_that_times_out_or_exits_fails_alone(rig, checkout, tmp_path):
+    tests = f"""
+        import multiprocessing, pathlib, pytest, time
+        PID = pathlib.Path({str(tmp_path / "pid")!r})
+        def test_a_hang():
+            rank = multiprocessing.Process(target=time.sleep, args=[600])
+            rank.start()
+            PID.write_text(str(rank.pid))
             time.sleep(600)
-        def test_exit():
+        def test_b_exit():
             pytest.exit("the ranks hung")
+        def test_c_the_rank_is_gone():
+            command = pathlib.Path("/proc", PID.read_text(), "cmdline")
+            assert not command.exists() or not command.read_text()
     """
     write(checkout, {"tests/unit/test_slow.py": tests})
-    result = rig.run("mini_tests", "--phase", "parallel", "--timeout", "300", "--", "--timeout=3").red()
-    assert result.phases["parallel"]["tests"] == {"passed": 1, "failed": 2, "skipped": 0, "flaky": 0}
+    in_order = ("--timeout=3", "-n", "0", "-p", "no:randomly")
+    result = rig.run("mini_tests", "--phase", "parallel", "--timeout", "300", "--", *in_order).red()
+    assert result.phases["parallel"]["tests"] == {"passed": 2, "failed": 2, "skipped": 0, "flaky": 0}
     assert "pytest.exit: the ranks hung" in result.output and "INTERNALERROR" not in result.output

@@ -40,7 +40,7 @@ def _product_rows(job: Job, options: list[str], source: Path, plain: float) -> I
     # The plain build was given its virtualenv and its toolchain.
     given = sum(step.seconds for step in cold.steps if step.name in ("environment", "toolchain"))
     floor = sum(item.cpu_seconds for item in cold.compilations) / pool_size()
-    ends = sorted(item.started + item.seconds for item in cold.compilations)[-pool_size() :]
+    ends = sorted(item.started + item.seconds for item in cold.compilations)[-pool_size() :] or [0.0]
     remark = (
         f"{row.remark}; the floor is {floor:.0f} s; a core was idle for the last {ends[-1] - ends[0]:.0f} s"
     )

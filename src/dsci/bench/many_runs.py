@@ -3,7 +3,6 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from time import monotonic
@@ -35,6 +34,9 @@ def rows_of_many_runs(counts: tuple[int, ...] = (10, 10_000)) -> Iterator[Row]:
 def _time_start(home: Home) -> float:
     """The job is refused at its second step, and then reports: what is left is its fixed cost."""
     began = monotonic()
-    with suppress(Failure):
+    try:
         time_dsci(home, "run", _JOB, "--source", home.root)
+    except Failure as failure:
+        if "is not a DeepSpeed checkout" not in str(failure):
+            raise
     return monotonic() - began

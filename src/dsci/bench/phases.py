@@ -32,10 +32,11 @@ def rows_of_set_up(job: Job, options: Sequence[str], folder: Path) -> Iterator[R
     home = new_home(folder / "home")
     (_, cold), (seconds, warm) = (time_job(home, job.name, options) for _ in range(2))
     with prepared(job, options, folder) as work:
-        # pip cannot install the host's torch.
-        plain = 0.0 if work.run.plan.uses_host_torch else time_plain_set_up(work, folder)
+        # The default index has neither of these torches.
+        plan = work.run.plan
+        plain = 0.0 if plan.uses_host_torch or plan.stack.torch_index else time_plain_set_up(work, folder)
         yield Row("Set-up, with nothing changed", seconds - _testing(warm), plain)
-        if work.run.plan.jit_ops:
+        if plan.jit_ops:
             with redirect_stdout(StringIO()):
                 work.build_deepspeed()
                 work.install_deepspeed()

@@ -14,7 +14,7 @@ from dsci.engine.packages.uv import uv, write_list
 from dsci.engine.payload import ask_payload
 from dsci.engine.plan import make_plan
 from dsci.engine.run import Command, Run
-from dsci.engine.sources.suitability import op_variables
+from dsci.engine.sources.suitability import named_ops, op_variables
 from dsci.engine.stages import Work, planned_architectures
 from dsci.engine.variables import build_variables
 from dsci.host.files import remove
@@ -35,6 +35,8 @@ def prepared(job: Job, options: Sequence[str], folder: Path) -> Iterator[Work]:
             work.fetch_sources()
             work.prepare_environment()
             work.prepare_toolchain()
+        # The product is measured without it too.
+        work.run.variables.pop("CCACHE_REMOTE_STORAGE", None)
         yield work
 
 
@@ -70,8 +72,8 @@ def time_plain_jit(work: Work, folder: Path) -> float:
         "TORCH_EXTENSIONS_DIR": str(folder / "plain-jit"),
         "CPATH": os.pathsep.join(work.compilers.extra_includes),
     }
-    request = {"ops": work.run.plan.jit_ops}
-    tree = work.trees[DEEPSPEED].root
+    plan, tree = work.run.plan, work.trees[DEEPSPEED].root
+    request = {"ops": named_ops(plan, tree, plan.jit_ops) if plan.options.jit_ops else plan.jit_ops}
     return ask_payload(
         work.run, "The plain JIT build", "load_ops", request, float, cwd=tree, variables=variables, live=False
     )

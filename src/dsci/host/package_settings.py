@@ -59,8 +59,15 @@ def _from_pip(outer: Mapping[str, str]) -> dict[str, str]:
 def _more_places(outer: Mapping[str, str]) -> dict[str, str]:
     """Not from pip's files: images leave dead addresses there, which pip survives and uv does not."""
     places = {}
-    if links := outer.get("PIP_FIND_LINKS", "").split():
-        places["UV_FIND_LINKS"] = ",".join(links)
+    links = outer.get("PIP_FIND_LINKS", "").split()
+    # pip only warns of a folder that is not there.
+    usable = [
+        link if "://" in link else Path(link).absolute().as_uri()
+        for link in links
+        if "://" in link or Path(link).exists()
+    ]
+    if usable:
+        places["UV_FIND_LINKS"] = ",".join(usable)
     if indexes := outer.get("PIP_EXTRA_INDEX_URL"):
         # pip's own way of choosing among several.
         places |= {"UV_EXTRA_INDEX_URL": indexes, "UV_INDEX_STRATEGY": "unsafe-best-match"}
@@ -69,7 +76,7 @@ def _more_places(outer: Mapping[str, str]) -> dict[str, str]:
 
 def _uv_file(outer: Mapping[str, str]) -> dict[str, str]:
     """Left to itself, uv would also obey any project that DSCI_HOME happens to lie in."""
-    if outer.get("UV_CONFIG_FILE"):
+    if outer.get("UV_CONFIG_FILE") or outer.get("UV_NO_CONFIG"):
         return {}
     folders = (platformdirs.user_config_path("uv"), platformdirs.site_config_path("uv"), Path("/etc/uv"))
     found = [folder / "uv.toml" for folder in folders if (folder / "uv.toml").is_file()]

@@ -98,7 +98,7 @@ def _parser(job: Job) -> _Parser:
     add("--jit-ops", metavar="A,B|none", help="the JIT ops to compile before the tests start")
     add("--debug-info", action="store_true", help="keep debug information in the ops")
     add("--no-preload", action="store_true", help="do not preload modules into the tests' forkserver")
-    add("--install-only", action="store_true", help="stop once everything is built and installed")
+    add("--install-only", action="store_true", help="stop once DeepSpeed and the companions are installed")
     return parser
 
 

@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import sys
 import tempfile
-from multiprocessing import forkserver
+from multiprocessing import forkserver, resource_tracker
 from pathlib import Path
 from typing import Any, Sequence
 
@@ -37,6 +37,8 @@ class _SharedServer(forkserver.ForkServer):
         os.environ["DSCI_PRELOAD_SHARED"] = "1"
         super().ensure_running()
         del os.environ["DSCI_PRELOAD_SHARED"]
+        # At exit, recent Pythons wait for their tracker, and so for any rank that a crashed test left.
+        resource_tracker._resource_tracker._pid = None  # type: ignore[attr-defined]
 
     def ensure_running(self) -> None:
         """Only the parent of the server could ask, and a test is its sibling."""

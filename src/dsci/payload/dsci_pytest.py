@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import multiprocessing
 import os
 import re
 import statistics
@@ -29,6 +30,8 @@ def pytest_configure(config: Any) -> None:
     config.pluginmanager.register(_Selector(request))
     if config.getoption("forked", False):
         config.pluginmanager.register(_Forked())
+    if "pytest_timeout" in sys.modules:
+        _end_ranks_on_timeout(sys.modules["pytest_timeout"])
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(_Recorder(request, config))
 
@@ -37,6 +40,18 @@ def _write(request: dict[str, Any], event: str, **facts: Any) -> None:
     # One unbuffered append, because xdist's workers share the file.
     with open(request["events"], "ab", buffering=0) as events:
         events.write(json.dumps({"event": event, **facts}).encode("ascii") + b"\n")
+
+
+def _end_ranks_on_timeout(timeouts: Any) -> None:
+    """pytest-timeout's thread ends only its own process, and hung ranks would keep their GPU memory."""
+    stock = timeouts.timeout_timer
+
+    def end_all(*arguments: Any) -> None:
+        for child in multiprocessing.active_children():
+            child.kill()
+        stock(*arguments)
+
+    timeouts.timeout_timer = end_all
 
 
 class _Forked:

@@ -13,7 +13,7 @@ from dsci.engine.build import launcher
 from dsci.engine.build.cache import Compilers
 from dsci.engine.build.compile import compile_units, pool_size, run_tasks
 from dsci.engine.build.diagnostics import ErrorFinder
-from dsci.engine.build.jit_locks import clear_interrupted_builds
+from dsci.engine.build.jit_locks import clear_interrupted_builds, torch_frees_its_locks
 from dsci.engine.build.pool import Task
 from dsci.engine.build.unit import Unit
 from dsci.engine.packages.environment import Environment
@@ -22,6 +22,8 @@ from dsci.engine.plan import Plan
 from dsci.engine.run import Command, Run
 from dsci.engine.sources.suitability import named_ops, op_variables
 from dsci.engine.sources.tree import Tree
+from dsci.engine.testing.command import workers_for
+from dsci.engine.variables import device_count
 from dsci.host.capacity import usable_memory_mib
 from dsci.host.files import digest, remove, write_atomically
 from dsci.model.errors import Failure
@@ -59,7 +61,10 @@ def prepare_jit(environment: Environment, compilers: Compilers, tree: Tree) -> N
     if not folder.exists():
         remove(plan.workspace.jit)
         folder.mkdir(parents=True)
-    workers = max(1, *(phase.workers for phase in plan.phases))
+    hardware = run.record.hardware
+    workers = max(
+        1, *(workers_for(plan, phase, device_count(plan, hardware), hardware.cores) for phase in plan.phases)
+    )
     run.variables |= {
         "TORCH_EXTENSIONS_DIR": str(folder),
         "CXX": launcher.CXX_WRAPPER,
@@ -69,7 +74,7 @@ def prepare_jit(environment: Environment, compilers: Compilers, tree: Tree) -> N
         launcher.SETTINGS: json.dumps(asdict(compilers)),
         launcher.TREE: str(tree.root),
     }
-    for name in clear_interrupted_builds(folder):
+    for name in () if torch_frees_its_locks(environment) else clear_interrupted_builds(folder):
         run.say(f"Removed the interrupted JIT build of {name}.")
 
     wanted = named_ops(plan, tree.root, plan.jit_ops) if plan.options.jit_ops else plan.jit_ops

@@ -1,15 +1,27 @@
 """torch waits for ever on the `lock` file of a JIT build that was killed. A live builder has it open."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
+from dsci.engine.packages.environment import Environment, site_packages
 from dsci.host.files import remove
 
 _SWEEP_SECONDS = 3
+
+
+def torch_frees_its_locks(environment: Environment) -> bool:
+    """The newest torch takes a lock that ends with its process, and leaves the file behind on purpose."""
+    plan = environment.run.plan
+    hosts = environment.interpreter.site_packages if plan.uses_host_torch else []
+    builders = (
+        Path(folder, "torch/utils/cpp_extension.py")
+        for folder in (site_packages(plan.workspace.venv), *hosts)
+    )
+    return any(file.is_file() and b"FileBaton(" not in file.read_bytes() for file in builders)
 
 
 def clear_interrupted_builds(folder: Path) -> list[str]:
@@ -21,8 +33,15 @@ def clear_interrupted_builds(folder: Path) -> list[str]:
 
 
 @contextmanager
-def sweeping_locks(folder: Path, tell: Callable[[str], None]) -> Iterator[None]:
-    """For while tests run. Only the lock goes, because those who wait for it then import from its folder."""
+def no_abandoned_locks(environment: Environment) -> Iterator[None]:
+    """Around one pytest. While it runs only a lock may go: those who wait then import from its folder."""
+    if torch_frees_its_locks(environment):
+        yield
+        return
+    run = environment.run
+    folder = Path(run.variables["TORCH_EXTENSIONS_DIR"])
+    # An earlier process may have died while it compiled an op.
+    clear_interrupted_builds(folder)
     done = threading.Event()
 
     def sweep() -> None:
@@ -34,7 +53,7 @@ def sweeping_locks(folder: Path, tell: Callable[[str], None]) -> Iterator[None]:
                 for lock, _ in now & before:
                     for path in (*folder.glob("ready-*"), lock):
                         path.unlink()
-                    tell(f"Removed the lock that a killed process left on the JIT op {lock.parent.name}.")
+                    run.note(f"Removed a lock that a killed process left on the JIT op {lock.parent.name}.")
                 before = now
 
     sweeper = threading.Thread(target=sweep, daemon=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from dsci.engine.build.jit_locks import clear_interrupted_builds, sweeping_locks
+from dsci.engine.build.jit_locks import no_abandoned_locks
 from dsci.engine.packages.environment import Environment
 from dsci.engine.run import Finished
 from dsci.engine.testing.command import pytest_command, random_seed, request_file
@@ -127,16 +127,13 @@ class Attempts:
         }
         request_file(plan).write_bytes(msgspec.json.encode(request))
         self._events.write_bytes(b"")
-        # An earlier process may have died while it compiled an op.
-        jit = Path(run.variables["TORCH_EXTENSIONS_DIR"])
-        clear_interrupted_builds(jit)
         search_path = os.pathsep.join(filter(None, (run.variables.get("PYTHONPATH"), str(PAYLOAD))))
         with tempfile.TemporaryDirectory(
             prefix="dsci-", dir=scratch_root(plan), ignore_cleanup_errors=True
         ) as scratch:
             command = pytest_command(plan, self._phase, selection, workers, self._situational(Path(scratch)))
             try:
-                with sweeping_locks(jit, run.note):
+                with no_abandoned_locks(self._environment):
                     finished = run.attempt(command, cwd=self._folder, variables={"PYTHONPATH": search_path})
             except BaseException:
                 self._keep_partial_results(first_try=not only)
