@@ -18,11 +18,7 @@ def index_url(environment: Mapping[str, str]) -> str:
 
 def uv_variables(outer: Mapping[str, str]) -> dict[str, str]:
     """Defaults, for where the user has not set these variables."""
-    return {
-        name: value
-        for name, value in (_from_pip(outer) | _more_places(outer) | _uv_file(outer)).items()
-        if name not in outer
-    }
+    return {name: value for name, value in (_from_pip(outer) | _uv_file(outer)).items() if name not in outer}
 
 
 def _from_pip(outer: Mapping[str, str]) -> dict[str, str]:
@@ -54,24 +50,6 @@ def _from_pip(outer: Mapping[str, str]) -> dict[str, str]:
         if value:
             translated |= dict.fromkeys(variables, " ".join(value.split()))
     return translated
-
-
-def _more_places(outer: Mapping[str, str]) -> dict[str, str]:
-    """Not from pip's files: images leave dead addresses there, which pip survives and uv does not."""
-    places = {}
-    links = outer.get("PIP_FIND_LINKS", "").split()
-    # pip only warns of a folder that is not there.
-    usable = [
-        link if "://" in link else Path(link).absolute().as_uri()
-        for link in links
-        if "://" in link or Path(link).exists()
-    ]
-    if usable:
-        places["UV_FIND_LINKS"] = ",".join(usable)
-    if indexes := outer.get("PIP_EXTRA_INDEX_URL"):
-        # pip's own way of choosing among several.
-        places |= {"UV_EXTRA_INDEX_URL": indexes, "UV_INDEX_STRATEGY": "unsafe-best-match"}
-    return places
 
 
 def _uv_file(outer: Mapping[str, str]) -> dict[str, str]:

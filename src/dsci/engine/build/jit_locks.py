@@ -19,7 +19,7 @@ def torch_frees_its_locks(environment: Environment) -> bool:
     hosts = environment.interpreter.site_packages if plan.uses_host_torch else []
     builders = (
         Path(folder, "torch/utils/cpp_extension.py")
-        for folder in (site_packages(plan.workspace.venv), *hosts)
+        for folder in (str(site_packages(plan.workspace.venv)), *hosts)
     )
     return any(file.is_file() and b"FileBaton(" not in file.read_bytes() for file in builders)
 
