@@ -48,7 +48,7 @@ def test_after_a_kill_at_any_moment_the_next_run_is_right(fresh, checkout, tmp_p
     landed = 0
     for index, stage in zip(range(first, min(KILLS, first + KILLS_A_SEED)), itertools.cycle(STAGES)):
         # Empty but for one run, so that there is something to fetch, install and compile.
-        fresh.home = tmp_path / f"home-{index}"
+        fresh.home = tmp_path / f"hôme {index}"
         shutil.copytree(earlier.folder, fresh.home / "runs" / earlier.folder.name)
         step = stage and rng.choice([s for s in earlier.record["steps"] if s["name"].startswith(stage)])
         moment = rng.random() * (step["seconds"] if step else REPORT_SECONDS)

@@ -100,3 +100,12 @@ def test_a_newer_broken_pytest_changes_nothing(fresh, shared, tmp_path):
     make_wheel(wheelhouse, "pytest", "8.3.99")
     result = fresh.run("mini_tests", "--phase", "plain", "--wheelhouse", wheelhouse).green()
     assert result.record["packages"]["pytest"] != "8.3.99"
+
+
+def test_a_cut_wheel_is_built_again(fresh):
+    job = ("mini_tests", "--phase", "mii")
+    fresh.run(*job).green()
+    wheels = [*fresh.home.glob("wheels/*/*.whl"), *fresh.home.glob("workspaces/*/wheels/*/*/*.whl")]
+    for wheel in wheels:
+        wheel.write_bytes(wheel.read_bytes()[:40])
+    assert len(wheels) == 2 and fresh.run(*job).green().phases["mii"]["tests"]["passed"] == 1

@@ -138,3 +138,8 @@ def test_forked_tests_share_a_forkserver_and_keep_their_own_output(rehearse):
     )
     assert sorted((test, named) for test, _, named in printed) == [(turn, turn) for turn in "012"]
     assert len({server for _, server, _ in printed}) <= result.phases["parallel"]["workers"]
+
+
+def test_a_jit_op_that_cannot_be_built_fails_by_name(rehearse):
+    cause = rehearse("cpu_torch_latest", "--jit-ops", "quantizer").red().cause
+    assert "cannot build the JIT op quantizer" in cause["message"]
