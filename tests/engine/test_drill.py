@@ -25,7 +25,8 @@ TEST = "from deepspeed.ops import beta_op\ndef test_op():\n    assert beta_op.va
 def kill_during(rig, job, step, moment):
     process = rig.start(*job)
     if step:
-        wait_for(lambda: any(rig.home.glob(f"runs/*/{step['log']}")))
+        # The earlier run has such a log too.
+        wait_for(lambda: len(list(rig.home.glob(f"runs/*/{step['log']}"))) == 2)
     else:
         records = "runs/*/record.json"
         wait_for(
