@@ -20,8 +20,9 @@ class Cost:
 
 
 # Sources that include torch's headers. nvcc reads those three times.
-_UNKNOWN = Cost(seconds=30, peak_mib=2400)
-_UNKNOWN_CUDA = Cost(seconds=60, peak_mib=2400)
+COMPILER_MIB = 2400
+_UNKNOWN = Cost(seconds=30, peak_mib=COMPILER_MIB)
+_UNKNOWN_CUDA = Cost(seconds=60, peak_mib=COMPILER_MIB)
 
 
 def shipped_costs() -> dict[str, Cost]:

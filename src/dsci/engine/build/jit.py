@@ -12,6 +12,7 @@ from pathlib import Path
 from dsci.engine.build import launcher
 from dsci.engine.build.cache import Compilers
 from dsci.engine.build.compile import compile_units, pool_size, run_tasks
+from dsci.engine.build.costs import COMPILER_MIB
 from dsci.engine.build.diagnostics import ErrorFinder
 from dsci.engine.build.jit_locks import clear_interrupted_builds, torch_frees_its_locks
 from dsci.engine.build.pool import Task
@@ -27,9 +28,6 @@ from dsci.engine.variables import device_count
 from dsci.host.capacity import usable_memory_mib
 from dsci.host.files import digest, remove, write_atomically
 from dsci.model.errors import Failure
-
-# For a source that includes torch's headers.
-_COMPILER_MIB = 2400
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ def prepare_jit(environment: Environment, compilers: Compilers, tree: Tree) -> N
         "CXX": launcher.CXX_WRAPPER,
         **({"PYTORCH_NVCC": launcher.NVCC_WRAPPER} if compilers.nvcc else {}),
         # ninja would start a compiler for each core, in each test that compiles an op on demand.
-        "MAX_JOBS": str(max(1, min(pool_size(), usable_memory_mib() // _COMPILER_MIB // workers))),
+        "MAX_JOBS": str(max(1, min(pool_size(), usable_memory_mib() // COMPILER_MIB // workers))),
         launcher.SETTINGS: json.dumps(asdict(compilers)),
         launcher.TREE: str(tree.root),
     }
@@ -109,7 +107,7 @@ def _build(run: Run, compilers: Compilers, tree: Tree, ops: tuple[str, ...]) -> 
     # An old torch gives its CUDA files to nvcc itself, so those are compiled only now.
     run_tasks(
         [
-            Task(partial(_run_ninja, run, name, Path(folder)), memory_mib=2 * _COMPILER_MIB)
+            Task(partial(_run_ninja, run, name, Path(folder)), memory_mib=2 * COMPILER_MIB)
             for name, folder in planned.folders.items()
         ]
     )
