@@ -12,6 +12,7 @@ import nox
 from dsci.engine.dry_run import dry_run
 from dsci.engine.lifecycle import run_job, signals_restored
 from dsci.engine.plan import Plan, make_plan
+from dsci.host.actions import set_output
 from dsci.host.environment import anchor_paths
 from dsci.host.secrets import Redactor
 from dsci.model.errors import Failure
@@ -78,6 +79,4 @@ def _run(plan: Plan) -> tuple[Path, bool]:
 
 
 def _tell_github(folder: Path) -> None:
-    if output := os.environ.get("GITHUB_OUTPUT"):
-        with open(output, "a") as stream:
-            stream.write(f"run_folder={folder}\n")
+    set_output("run_folder", str(folder))

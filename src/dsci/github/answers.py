@@ -1,9 +1,9 @@
 """Giving a gate's verdict to the person or the runner that asked."""
 
-import os
 from collections.abc import Callable
 
 from dsci.github.filters import Verdict
+from dsci.host.actions import in_actions, set_output
 from dsci.model.errors import Failure
 from dsci.report.plain import one_line, without_commands
 
@@ -14,15 +14,12 @@ def answer(job: str, output: str, judge: Callable[[], Verdict]) -> None:
         verdict = judge()
     except Failure as doubt:
         warning = _inert(f"The gate of {job} cannot tell. {doubt}")
-        in_actions = os.environ.get("GITHUB_ACTIONS") == "true"
-        print(f"::warning::{warning.replace('%', '%25')}" if in_actions else f"Warning: {warning}")
+        print(f"::warning::{warning.replace('%', '%25')}" if in_actions() else f"Warning: {warning}")
         verdict = Verdict(True, "any doubt means run")
     print(_inert(f"{'Run' if verdict.run else 'Skip'} {job}: {verdict.reason}."))
-    assignment = f"{output}={'true' if verdict.run else 'false'}"
-    print(assignment)
-    if path := os.environ.get("GITHUB_OUTPUT"):
-        with open(path, "a") as outputs:
-            print(assignment, file=outputs)
+    value = "true" if verdict.run else "false"
+    print(f"{output}={value}")
+    set_output(output, value)
 
 
 def _inert(text: str) -> str:

@@ -9,6 +9,7 @@ import msgspec
 from dsci.github.api import Repository
 from dsci.github.filters import Verdict, in_merge_queue, on_pull_request
 from dsci.github.git import ask_git, changed_files, commit_of, default_base
+from dsci.host import actions
 from dsci.model.errors import Failure
 from dsci.model.workflow import Workflow
 
@@ -48,7 +49,7 @@ class _Runs(msgspec.Struct):
 
 def judge_paths(workflow: Workflow, folder: Path, base: str) -> Verdict:
     """In a terminal, or with a base, the branch is judged as a pull request."""
-    event_name = os.environ.get("GITHUB_EVENT_NAME")
+    event_name = actions.event_name()
     if base or not event_name:
         return on_pull_request(workflow, changed_files(folder, base or default_base(folder)))
     if event_name not in ("pull_request", "merge_group"):
@@ -63,7 +64,7 @@ def judge_paths(workflow: Workflow, folder: Path, base: str) -> Verdict:
 
 def judge_changes(workflow: Workflow, folder: Path, seconds: float) -> Verdict:
     """In a terminal, HEAD is judged as if the schedule had started it."""
-    event_name = os.environ.get("GITHUB_EVENT_NAME")
+    event_name = actions.event_name()
     if event_name and event_name != "schedule":
         return Verdict(True, f"only scheduled runs are skipped, and this is {event_name!r}")
     commit = os.environ.get("GITHUB_SHA") or commit_of(folder, "HEAD")

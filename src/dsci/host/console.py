@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from dsci.host.actions import in_actions
+
 
 def show(line: str) -> None:
     # A reader that went away, such as `head`, is no reason to lose the run.
@@ -15,7 +17,7 @@ def show(line: str) -> None:
 
 @contextmanager
 def group(title: str) -> Iterator[None]:
-    if os.environ.get("GITHUB_ACTIONS") != "true":
+    if not in_actions():
         show(f"\n\033[1m==> {title}\033[0m" if sys.stdout.isatty() else f"\n==> {title}")
         yield
         return

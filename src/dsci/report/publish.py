@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from dsci.host.actions import in_actions
 from dsci.host.files import write_atomically
 from dsci.host.home import Home
 from dsci.report.annotations import annotations
@@ -26,7 +27,7 @@ def publish(home: Home, folder: Path) -> None:
     past = past_of(home, folder, results.record)
     summary = summarize_results(results, past)
     print_verdict(summary)
-    if os.environ.get("GITHUB_ACTIONS") == "true":
+    if in_actions():
         for annotation in annotations(summary):
             print(annotation, flush=True)
         with _writing("the step summary"):

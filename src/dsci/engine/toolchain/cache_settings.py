@@ -6,6 +6,7 @@ import re
 from dsci.engine.build.cache import Compilers
 from dsci.engine.build.unit import Unit
 from dsci.engine.run import Run
+from dsci.host.actions import event_name
 from dsci.model.errors import Failure
 
 _SETTINGS = ("DSCI_REMOTE_CACHE", "DSCI_CCACHE_SIZE")
@@ -27,7 +28,7 @@ def apply_cache_settings(run: Run, compilers: Compilers) -> None:
     if not (named and compilers.ccache):
         return
     typed = os.environ.get("DSCI_REMOTE_CACHE", "").strip()
-    run.variables["CCACHE_REMOTE_STORAGE"] = remote_storage(typed, os.environ.get("GITHUB_EVENT_NAME", ""))
+    run.variables["CCACHE_REMOTE_STORAGE"] = remote_storage(typed, event_name())
 
     folder = run.plan.workspace.temporary / "trial"
     folder.mkdir()

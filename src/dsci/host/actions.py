@@ -1,0 +1,17 @@
+"""What GitHub Actions tells a step, and how the step answers."""
+
+import os
+
+
+def in_actions() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def event_name() -> str:
+    return os.environ.get("GITHUB_EVENT_NAME", "")
+
+
+def set_output(name: str, value: str) -> None:
+    if path := os.environ.get("GITHUB_OUTPUT"):
+        with open(path, "a") as outputs:
+            print(f"{name}={value}", file=outputs)
