@@ -1,23 +1,14 @@
 import hashlib
-import os
 import re
 import shutil
 import zipfile
 from base64 import urlsafe_b64encode
 
 import pytest
-from support.repositories import git, write
-from support.rig import FIXTURES, program
+from support.repositories import edit, git, write
+from support.rig import program
 
 EVERYTHING = ["alpha.cpp", "alpha_one.cpp", "alpha_three.cpp", "alpha_two.cpp", "beta.cpp"]
-
-
-def edit(path, old, new):
-    """Keeps the modification time, which must not be what a build goes by."""
-    before = path.stat()
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def snapshot(folder):
@@ -52,20 +43,6 @@ def test_another_machine_with_only_the_compiler_cache_compiles_nothing(rig, fres
     shutil.copytree(rig.home / "compiler-cache", fresh.home / "compiler-cache")
     other = shutil.copytree(checkout, tmp_path / "sécond checkout", symlinks=True)
     assert fresh.run("mini_ops", "--source", other).green().compiled == []
-
-
-def test_flags_compilers_and_foreign_headers_are_in_the_key(rig, tmp_path):
-    torch = shutil.copytree(FIXTURES / "small_torch", tmp_path / "torch")
-    settings = {"SMALL_TORCH": torch, "DSCI_JOBS": 1}
-    first = rig.run("mini_ops", **settings).green()
-    assert sum(item["precompiled_header"] for item in first.record["compilations"]) == 4
-    edit(torch / "torch/extension.h", "return 1", "return 2")
-    assert "alpha: 148" in rig.run("mini_ops", **settings).green().output
-
-    rig.run("mini_ops", "--ops", "beta").green()
-    assert rig.run("mini_ops", "--ops", "beta", MINIATURE_FLAGS=f"-DT{os.getpid()}").compiled == ["beta.cpp"]
-    program(tmp_path, "other-g++", f'# {tmp_path}\nexec g++ "$@"')
-    assert rig.run("mini_ops", "--ops", "beta", CXX=tmp_path / "other-g++").green().compiled == ["beta.cpp"]
 
 
 @pytest.mark.parametrize(
@@ -191,19 +168,3 @@ def test_a_source_that_two_ops_share_is_compiled_twice_only_if_their_names_matte
     assert (build(1), build(1)) == ((1, "1"), (0, "1"))
     write(checkout, {"csrc/both.h": "#define BOTH TORCH_EXTENSION_NAME\n"})
     assert (build(2), build(1)) == ((2, "4"), (2, "4"))
-
-
-def test_a_new_header_beside_one_outside_the_include_path_counts(rig, checkout):
-    write(checkout, {"elsewhere/outer.h": '#include "base.h"\n'})
-    edit(checkout / "csrc/beta.cpp", '"base.h"', '"../elsewhere/outer.h"')
-    assert "beta: 105" in rig.run("mini_ops", "--ops", "beta").green().output
-    write(checkout, {"elsewhere/base.h": "#define BASE 300\n"})
-    assert "beta: 305" in rig.run("mini_ops", "--ops", "beta").green().output
-
-
-def test_code_for_this_very_processor_is_not_shared_with_another(rig, tmp_path):
-    native = {"MINIATURE_FLAGS": "-march=native"}
-    rig.run("mini_ops", "--ops", "beta", **native).green()
-    other = "import dsci.host.hardware as hardware\nhardware.cpu_field = lambda name: 'another processor'\n"
-    write(tmp_path, {"machine/sitecustomize.py": other})
-    assert rig.run("mini_ops", "--ops", "beta", PYTHONPATH=tmp_path / "machine", **native).green().compiled

@@ -1,5 +1,6 @@
 """Local git repositories, which stand in for GitHub's."""
 
+import os
 import subprocess
 from pathlib import Path
 from textwrap import dedent
@@ -33,3 +34,11 @@ def git_settings(settings):
     for index, (key, value) in enumerate(settings.items()):
         variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     return variables
+
+
+def edit(path, old, new):
+    """Keeps the modification time, which must not be what a build goes by."""
+    before = path.stat()
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dsci.engine.build.shadows import shadowing_headers
+from dsci.engine.build.shadows import HeaderSearch
 from dsci.engine.build.unit import Unit
 
 # Adds DSCI_UNHASHED_FLAGS to the compiler's arguments after ccache has computed its key.
@@ -21,7 +21,7 @@ class Compilers:
     cache: str
     home: str
     programs: str
-    # The host compilers' versions and contents.
+    # The host compilers' versions and contents, and the assembler's version.
     identity: str
     nvcc_version: str
     # What `-march=native` means here.
@@ -43,11 +43,13 @@ class Compilers:
         self, unit: Unit, unhashed: Sequence[str] = (), *, lookup_only: bool = False
     ) -> dict[str, str]:
         """`unhashed` flags may make the compiler faster, but must not change the object."""
+        search = HeaderSearch(unit, self.system_includes)
         key = (
             self.identity,
             self.nvcc_version if unit.cuda else "",
             self.cpu if any("=native" in flag for flag in unit.flags) else "",
-            shadowing_headers(unit, self.system_includes),
+            search.namesakes(),
+            search.probed(),
         )
         return {
             "CCACHE_DIR": self.cache,

@@ -66,7 +66,12 @@ def prepare_toolchain(environment: Environment) -> Compilers:
         cache=str(run.plan.home.ccache),
         home=str(run.plan.home.root),
         programs=str(run.plan.workspace.programs),
-        identity=digest(versions["c++"], file_sha256(Path(cxx)), _host_compiler_of_nvcc(run) if nvcc else ""),
+        identity=digest(
+            versions["c++"],
+            file_sha256(Path(cxx)),
+            _assembler(run, cxx),
+            _host_compiler_of_nvcc(run) if nvcc else "",
+        ),
         nvcc_version=versions.get("nvcc", ""),
         cpu=digest(*map(cpu_field, ("model name", "model", "flags", "CPU part", "Features"))),
         system_includes=tuple(re.findall(r"^ (/\S+)$", banner, re.MULTILINE)),
@@ -75,6 +80,10 @@ def prepare_toolchain(environment: Environment) -> Compilers:
     )
     apply_cache_settings(run, compilers)
     return compilers
+
+
+def _assembler(run: Run, cxx: str) -> str | None:
+    return run.ask([run.ask([cxx, "-print-prog-name=as"]) or "as", "--version"])
 
 
 def _host_compiler_of_nvcc(run: Run) -> str:
