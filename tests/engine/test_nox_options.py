@@ -16,6 +16,12 @@ def test_install_only_tests_nothing_and_says_so(rig):
     assert result.record["partial"] and not result.phases and "nothing was verified or tested" in result.notes
 
 
+def test_a_run_that_only_installed_is_not_a_green_run_to_compare_with(fresh):
+    fresh.run("mini_ops", "--install-only", "--ops", "beta").green()
+    fresh.run("mini_ops", "--ops", "nonesuch").red()
+    assert not fresh.report()["since_green"]
+
+
 def test_force_python_chooses_the_jobs_python(rig):
     forced = ("--force-python", "3.13", "-s", "mini_ops", "--", "--dry-run")
     assert "mini_ops-current-py3.13" in nox(rig, *forced).output

@@ -36,6 +36,7 @@ def run_job(plan: Plan, launcher: Sequence[str], on_start: Callable[[Path], None
         started=started.isoformat(timespec="seconds"),
         rehearsal=plan.is_rehearsal,
         partial=plan.is_partial,
+        install_only=options.install_only,
         shard="/".join(map(str, options.shard or ())),
         repeat=[*launcher, *options.arguments()],
         pytest_arguments=list(options.pytest_arguments),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 FORMAT = 1
+KNOWN_FAILURE = "known failure: "
 
 Status = Literal["running", "passed", "failed", "cancelled"]
 
@@ -77,7 +78,7 @@ class PhaseResult:
 
     In its JUnit file each case has the attributes `file` (from the project's root) and `line`, and the
     property `nodeid`. A flaky case has the property `flaky` with its first failure's message. A known
-    failure is skipped with a message that starts with "known failure: ".
+    failure is skipped with a message that starts with KNOWN_FAILURE.
     """
 
     name: str
@@ -138,6 +139,7 @@ class Record:
     rehearsal: bool = False
     # Only some ops, architectures, phases or tests were asked for.
     partial: bool = False
+    install_only: bool = False
     # "I/N", or empty.
     shard: str = ""
     # The command that repeats the run. It ends in job options, and `-- PYTEST ARGS` may follow it.

@@ -79,7 +79,7 @@ def past_of(home: Home, folder: Path, record: Record) -> Past:
     past = _load(_history_file(home, record))
     if record.partial:
         # A full run can vouch for a part of the job, but not the other way round.
-        full = _load(_history_file(home, replace(record, partial=False)))
+        full = _load(_history_file(home, replace(record, partial=False, install_only=False)))
         greens = [green for green in (past.green, full.green) if green and green.id < record.id]
         past.green = max(greens, key=lambda green: green.id, default=None)
         past.failing = sorted({*past.failing, *full.failing})
@@ -134,6 +134,7 @@ def _history_file(home: Home, record: Record) -> Path:
         record.stack,
         "rehearsal" if record.rehearsal else "",
         "partial" if record.partial else "",
+        "install-only" if record.install_only else "",
         f"shard-{record.shard.replace('/', '-of-')}" if record.shard else "",
     ]
     job, name = (re.sub(r"[^\w-]", "_", part) for part in (record.job, "-".join(filter(None, kind))))

@@ -8,7 +8,7 @@ from pathlib import Path
 from dsci.host.home import Home
 from dsci.host.runs import RECORD, load_record
 from dsci.model.errors import Failure
-from dsci.model.record import Cause, Counts, Record
+from dsci.model.record import KNOWN_FAILURE, Cause, Counts, Record
 from dsci.report.changes import SinceGreen, fixed_tests, since_green
 from dsci.report.grouping import FailureGroup
 from dsci.report.history import Past, PastRun, as_past_run, past_of, total_tests
@@ -18,7 +18,6 @@ from dsci.report.rerun import failed_tests_command, repeat_command
 from dsci.report.results import Results, load_results
 from dsci.report.shards import merge_pasts, merge_shards
 
-KNOWN_FAILURE = "known failure: "
 _SLOWEST = 10
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dsci.engine.packages.environment import Environment
 from dsci.engine.plan import Plan
-from dsci.engine.testing.targets import Selection
+from dsci.engine.testing.targets import Selection, folders_up_to
 from dsci.host.package_data import PAYLOAD
 from dsci.model.job import Phase
 from dsci.model.pytest_arguments import values_of
@@ -34,8 +34,7 @@ def random_seed(environment: Environment) -> int | None:
 
 def confine_settings(root: Path, phase: Phase) -> None:
     """For a project without settings, pytest would take those of any folder above DSCI_HOME."""
-    folder = root / phase.folder
-    bases = [base for base in (folder, *folder.parents) if base.is_relative_to(root)]
+    bases = folders_up_to(root, root / phase.folder)
     files = [base / name for base in bases for name in _SETTINGS_FILES if (base / name).is_file()]
     if not any("pytest" in file.name or re.search(rb"\[(tool.)?pytest", file.read_bytes()) for file in files):
         (root / "pytest.ini").touch()

@@ -16,7 +16,7 @@ from dsci.engine.testing.targets import Selection, select
 from dsci.engine.variables import device_count
 from dsci.model.errors import Cancelled, Failure
 from dsci.model.job import DEEPSPEED, Phase
-from dsci.model.record import Counts, PhaseResult
+from dsci.model.record import KNOWN_FAILURE, Counts, PhaseResult
 from dsci.model.source import Checkout
 
 _TOO_FEW_DEVICES = re.compile(r"not enough (GPUs|devices|accelerators)", re.IGNORECASE)
@@ -93,7 +93,7 @@ def _excuse_known_failures(run: Run, phase: Phase, cases: dict[str, Case]) -> No
                 and case.outcome == "failed"
                 and known.message in case.message
             ):
-                case.outcome, case.message = "skipped", f"known failure: {known.reason}"
+                case.outcome, case.message = "skipped", KNOWN_FAILURE + known.reason
 
 
 def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: Attempts) -> None:

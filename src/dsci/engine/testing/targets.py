@@ -27,6 +27,10 @@ class Selection:
         return bool(self.named) or any(argument.startswith(_CHOOSES_TESTS) for argument in self.arguments)
 
 
+def folders_up_to(root: Path, folder: Path) -> list[Path]:
+    return [base for base in (folder, *folder.parents) if base.is_relative_to(root)]
+
+
 def locate(name: str, present: Sequence[PurePath]) -> PurePath | None:
     """Where a path is now: in its place, under new parent folders, or the only test file of its name."""
     wanted = PurePath(name)
@@ -70,7 +74,7 @@ def select(phase: Phase, root: Path, typed: Sequence[str]) -> Selection:
 
 def _apply_typed(selection: Selection, folder: Path, root: Path, typed: Sequence[str]) -> None:
     """Tests that the user names narrow the phase. pytest itself would add them to the targets."""
-    bases = [base for base in (folder, *folder.parents) if base.is_relative_to(root)]
+    bases = folders_up_to(root, folder)
     for previous, argument in zip(("", *typed), typed, strict=False):
         name, separator, inner = argument.partition("::")
         path = next((base / name for base in bases if name and os.path.exists(base / name)), None)
