@@ -1,6 +1,10 @@
 """What a test leaves behind must not stall the job."""
 
+import shutil
+
+import pytest
 from support.repositories import write
+from support.wheels import make_wheel
 
 PLAIN = ("mini_tests", "--phase", "plain")
 
@@ -28,6 +32,27 @@ def test_a_dead_builders_jit_lock_is_removed_while_tests_wait_and_a_live_one_is_
     """
     write(checkout, {"tests/unit/test_lock.py": test})
     assert "left on the JIT op dead" in rig.run(*PLAIN, "--timeout", "300").green().notes
+
+
+@pytest.mark.parametrize(("lock", "kept"), [("FileBaton(path)", False), ("FileLock(path)", True)])
+def test_a_jit_build_with_a_lock_file_is_removed_only_if_torch_would_wait_for_it(
+    rig, checkout, shared, tmp_path, lock, kept
+):
+    wheelhouse = shutil.copytree(shared / "wheelhouse", tmp_path / "wheels")
+    make_wheel(wheelhouse, f"builder_{kept}", "1.0", files={"torch/utils/cpp_extension.py": lock})
+    test = """
+        import os, pathlib
+        def test_it():
+            lock = pathlib.Path(os.environ["TORCH_EXTENSIONS_DIR"], "op", "lock")
+            assert lock.parent.exists() == (os.environ["EXPECTED"] == "True")
+            lock.parent.mkdir(exist_ok=True)
+            lock.touch()
+    """
+    files = {"requirements/requirements.txt": f"builder_{kept}\n", "csrc/own.h": f"// {tmp_path}"}
+    write(checkout, {**files, "tests/unit/test_lock.py": test})
+    for expected in (False, kept):
+        result = rig.run(*PLAIN, "--wheelhouse", wheelhouse, EXPECTED=expected).green()
+        assert result.phases["plain"]["tests"] == {"passed": 2, "failed": 0, "skipped": 0, "flaky": 0}
 
 
 def test_a_forked_test_that_times_out_or_exits_fails_alone(rig, checkout, tmp_path):
