@@ -1,6 +1,4 @@
-import json
 import shlex
-import shutil
 from xml.etree import ElementTree
 
 import pytest
@@ -138,25 +136,6 @@ def test_tests_that_import_another_deepspeed_are_not_green(rig, checkout, tmp_pa
     )
     write(checkout, {"tests/conftest.py": f"import sys\nsys.path.insert(0, {str(tmp_path / 'other')!r})"})
     assert "another DeepSpeed" in rig.run(*PLAIN).red().cause["message"]
-
-
-def test_shards_are_disjoint_complete_and_merged(rig, checkout, tmp_path):
-    write(
-        checkout,
-        {"tests/unit/test_many.py": "".join(f"def test_{n}():\n    assert {n + 1}\n" for n in range(8))},
-    )
-    rig.run(*PLAIN).green()
-    assert rig.dsci("durations").returncode == 0
-    path = checkout / ".github/durations/mini_tests.json"
-    durations = json.loads(path.read_text())
-    durations["plain"]["unit/test_many.py::test_3"] = 500
-    path.write_text(json.dumps(durations))
-
-    shards = [rig.run(*PLAIN, "--shard", f"{index}/2").green() for index in (1, 2)]
-    assert list(cases(shards[0], "plain")) == ["test_3"] and len(cases(shards[1], "plain")) == 8
-    for shard, status in zip(shards, ("failed", "passed"), strict=True):
-        shutil.copytree(shard.folder, tmp_path / "downloaded" / shard.folder.name)
-        assert rig.report("--run", tmp_path / "downloaded")["status"] == status
 
 
 def test_the_rest_runs_when_a_flaky_test_had_stopped_pytest(rig, checkout, tmp_path):

@@ -94,6 +94,8 @@ class PhaseResult:
     skipped_for_devices: int = 0
     # With `--shard`: a digest of the whole split, which every shard must agree on.
     split: str = ""
+    # The user chose among its tests. None in records that don't say.
+    narrowed: bool | None = None
 
 
 @dataclass
@@ -106,6 +108,8 @@ class Revision:
     uncommitted_changes: bool = False
     # The pin that this run left, if it left one.
     pinned: str = ""
+    # With `--shard`: a digest of its files, uncommitted changes included.
+    content: str = ""
 
 
 @dataclass
@@ -155,6 +159,8 @@ class Record:
     hardware: Hardware = field(default_factory=Hardware)
     compilations: list[Compilation] = field(default_factory=list)
     ops: list[OpResult] = field(default_factory=list)
+    # With `--shard`: a digest of what the ops were split by and built for.
+    op_split: str = ""
     phases: list[PhaseResult] = field(default_factory=list)
     # Relative to the run's folder.
     wheel: str = ""

@@ -93,7 +93,7 @@ class _Selector:
         if request["only"]:
             chosen &= set(request["only"])
         elif request["shard"]:
-            chosen = self._share(chosen)
+            chosen = self._share(chosen, Path(str(config.rootdir)))
         chosen -= set(request["done"])
         items[:] = [item for item in items if item.nodeid in chosen]
         if os.environ.get("PYTEST_XDIST_WORKER", "gw0") == "gw0":
@@ -108,12 +108,14 @@ class _Selector:
             self._imported = True
             _write(self._request, "deepspeed", file=module.__file__ or "")
 
-    def _share(self, tests: set[str]) -> set[str]:
+    def _share(self, tests: set[str], root: Path) -> set[str]:
         index, count = self._request["shard"]
         known = self._request["durations"]
         usual = statistics.median(known.values()) if known else 1.0
         shares = split({test: known.get(test, usual) for test in tests}, count)
-        _write(self._request, "split", message=hashlib.sha256(json.dumps(shares).encode()).hexdigest()[:16])
+        digest = hashlib.sha256(json.dumps(shares).encode()).hexdigest()[:16]
+        files = {str(root / test.partition("::")[0]) for test in tests}
+        _write(self._request, "split", message=digest, files=sorted(files))
         return set(shares[index - 1])
 
 

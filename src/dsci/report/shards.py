@@ -12,7 +12,7 @@ from dsci.report.rerun import without_option
 from dsci.report.results import Results
 
 _WORST_FIRST: tuple[Status, ...] = ("failed", "cancelled", "running", "passed")
-_CURE = "Put exactly one run of each shard, all of one commit, in the folder."
+_CURE = "Put exactly one run of each shard, all of one source and with the same options, in the folder."
 
 
 def merge_shards(folder: Path, shards: list[Results]) -> Results:
@@ -92,6 +92,9 @@ def _problems(records: list[Record]) -> list[str]:
     for record in records:
         source = record.revisions.get(DEEPSPEED, Revision(""))
         facts.setdefault("the commit", set()).add(source.commit[:12] or source.version)
+        facts.setdefault("the content of the source", set()).add(source.content)
+        facts.setdefault("the ops and architectures", set()).add(record.op_split)
+        facts.setdefault("--install-only", set()).add("with" if record.install_only else "without")
         facts.setdefault("the stack", set()).add(record.stack + (" rehearsal" if record.rehearsal else ""))
         for phase in record.phases:
             facts.setdefault(f"how to split phase {phase.name}", set()).add(phase.split)
@@ -108,6 +111,7 @@ def _problems(records: list[Record]) -> list[str]:
         shares = [phase for record in records for phase in record.phases if phase.name == name]
         # One shard may rightly get none of a phase's tests, so only the whole can show this.
         idle = all(phase.status == "passed" and not phase.tests.passed for phase in shares)
-        if idle and not records[0].pytest_arguments:
+        typed = bool(records[0].pytest_arguments)
+        if idle and not all(typed if phase.narrowed is None else phase.narrowed for phase in shares):
             problems.append(f"No test of phase {name} passed in any shard.")
     return problems

@@ -41,7 +41,8 @@ def preview(plan: Plan, architecture_list: str) -> Iterator[str | Command]:
 def build_deepspeed(environment: Environment, compilers: Compilers, tree: Tree) -> Built:
     run = environment.run
     plan = run.plan
-    variables = build_variables(plan, ";".join(architectures(plan, run.record.hardware)))
+    targets = architectures(plan, run.record.hardware)
+    variables = build_variables(plan, ";".join(targets))
     extras = plan.job.build.extras
     if not plan.precompiles:
         key = digest(tree.digest(), tree.commit, environment.key, plan.accelerator, run.record.hardware.gpus)
@@ -49,12 +50,15 @@ def build_deepspeed(environment: Environment, compilers: Compilers, tree: Tree) 
         install_requirements(environment, DEEPSPEED, wheel, extras, hold_all=True)
         return Built(wheel, key, [])
 
+    ops = named_ops(plan, tree.root, plan.options.ops)
     request = {
-        "ops": named_ops(plan, tree.root, plan.options.ops),
+        "ops": ops,
         # A job with tests shards those instead.
         "shard": None if plan.job.phases else plan.options.shard,
         "costs": {source: cost.seconds for source, cost in shipped_costs().items()},
     }
+    if request["shard"]:
+        run.record.op_split = digest(sorted(ops), sorted(targets), request["costs"])
     recipe = configure(run, DEEPSPEED, request, variables)
     if refused := [op for op in recipe.ops if op.refusal]:
         raise Failure(

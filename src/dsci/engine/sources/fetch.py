@@ -37,6 +37,8 @@ def fetch_sources(run: Run) -> dict[str, Tree]:
     run.record.revisions[DEEPSPEED] = revision
     check_suits(run.plan, root)
     trees = {DEEPSPEED: copy_into_workspace(run, DEEPSPEED, root, revision)}
+    if run.plan.options.shard:
+        revision.content = trees[DEEPSPEED].digest()
     for companion in run.plan.companions:
         remote = companion_remote(run.plan, companion)
         root, commit = git.checkout(run, companion.name, remote)

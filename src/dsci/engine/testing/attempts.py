@@ -41,6 +41,8 @@ class Attempts:
         self.cases: dict[str, Case] = {}
         self.imported: set[str] = set()
         self.split = ""
+        self.files_of_all_shards: set[str] = set()
+        self._share: list[str] = []
         self._given_up: set[str] = set()
 
     def run_all(self) -> int:
@@ -118,7 +120,8 @@ class Attempts:
         request = {
             "events": str(self._events),
             "done": done,
-            "only": only,
+            # A restart may collect fewer files, and would split those differently.
+            "only": only or self._share,
             "shard": plan.options.shard,
             "durations": durations.get(self._phase.name, {}),
             # An NPU's runtime has not been shown to survive it.
@@ -142,7 +145,9 @@ class Attempts:
             run.note("Importing DeepSpeed starts CUDA here, so the tests' forkserver preloaded nothing.")
         session = read_session(self._events)
         self.imported |= session.deepspeed
-        self.split = self.split or session.split
+        if session.split and not self.split:
+            self.split, self._share = session.split, session.selected or []
+            self.files_of_all_shards = set(session.files_of_all_shards)
         return finished, session
 
     def _keep_partial_results(self, first_try: bool) -> None:

@@ -28,6 +28,7 @@ class _Event:
     event: str
     id: str = ""
     ids: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
     when: str = ""
     outcome: str = ""
     seconds: float = 0.0
@@ -46,6 +47,7 @@ class Session:
     interrupted: dict[str, Case] = field(default_factory=dict)
     deepspeed: set[str] = field(default_factory=set)
     split: str = ""
+    files_of_all_shards: list[str] = field(default_factory=list)
     # Why something called pytest.exit.
     stopped: str = ""
     reached_maxfail: bool = False
@@ -64,7 +66,7 @@ class Session:
             case "deepspeed":
                 self.deepspeed.add(event.file)
             case "split":
-                self.split = event.message
+                self.split, self.files_of_all_shards = event.message, event.files
             case "stopped":
                 self.stopped = event.message
             case "enough":

@@ -58,6 +58,7 @@ def run_phase(environment: Environment, phase: Phase) -> None:
     result = PhaseResult(phase.name, project=phase.project, workers=workers, seed=random_seed(environment))
     run.record.phases.append(result)
     selection = select(phase, plan.workspace.tree(phase.project), plan.options.pytest_arguments)
+    result.narrowed = selection.is_narrowed
     for note in selection.notes:
         run.note(note)
     confine_settings(plan.workspace.tree(phase.project), phase)
@@ -107,11 +108,11 @@ def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: 
     for file in attempts.imported:
         if not any(Path(file).is_relative_to(place) for place in places):
             raise Failure(f"The tests imported another DeepSpeed: {file}.")
-    # A share or a choice of the tests may rightly leave a phase nothing. The whole run must still pass one.
-    if plan.options.shard or selection.is_narrowed:
+    # A choice or a share of the tests may rightly leave a phase nothing. The whole run must still pass one.
+    if selection.is_narrowed:
         return
     cases = attempts.cases.values()
-    if all(case.outcome == "skipped" for case in cases):
+    if not plan.options.shard and all(case.outcome == "skipped" for case in cases):
         what = f"all {len(cases)} tests were skipped" if cases else "no test was collected"
         reasons = Counter(case.message for case in cases).most_common(10)
         raise Failure(
@@ -119,7 +120,7 @@ def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: 
             detail="\n".join(f"{count} skipped: {reason}" for reason, count in reasons),
         )
     folder = plan.workspace.tree(phase.project) / phase.folder
-    files = {Path(case.file) for case in cases}
+    files = set(map(Path, {case.file for case in cases} | attempts.files_of_all_shards))
     barren = [
         name for name in selection.targets if not any(file.is_relative_to(folder / name) for file in files)
     ]
@@ -129,6 +130,9 @@ def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: 
 
 def _record(run: Run, result: PhaseResult, attempts: Attempts) -> None:
     cases = list(attempts.cases.values())
+    if (shard := run.plan.options.shard) and shard[0] > 1:
+        # Every shard sees a file that skips itself. The first one counts it.
+        cases = [case for case in cases if not (case.is_file and case.outcome == "skipped")]
     outcomes = Counter(case.outcome for case in cases)
     flaky = sum(bool(case.flaky) for case in cases)
     result.tests = Counts(outcomes["passed"], outcomes["failed"], outcomes["skipped"], flaky)
