@@ -35,6 +35,21 @@ def test_a_new_header_beside_one_outside_the_include_path_counts(rig, checkout, 
     assert "beta: 305" in rig.run(*BETA).green().output
 
 
+@pytest.mark.parametrize("name", ["base.h", "inner/base.h"])
+def test_a_new_header_in_a_subfolder_of_the_include_path_counts(rig, checkout, name):
+    # As in DeepSpeed, the source's folder is beside the include path, not above it.
+    source = checkout / "csrc/beta/beta.cpp"
+    source.parent.mkdir()
+    (checkout / "csrc/beta.cpp").rename(source)
+    edit(checkout / "op_builder/all_ops.py", 'f"{self.NAME}*.cpp"', 'f"{self.NAME}/*.cpp"')
+    edit(source, '"base.h"', '"sub/outer.h"')
+    headers = {"sub/outer.h": f'#include "{name}"\n', name: "#define BASE 100\n"}
+    write(checkout / "csrc/includes", headers)
+    assert "beta: 105" in rig.run(*BETA).green().output
+    write(checkout / "csrc/includes", {f"sub/{name}": "#define BASE 300\n"})
+    assert "beta: 305" in rig.run(*BETA).green().output
+
+
 def test_a_header_that_a_source_only_asks_about_counts(rig, checkout):
     probe = "#if __has_include(<extra/fast.h>)\n#define FAST 7\n#else\n#define FAST 5\n#endif\nMODULE"
     edit(checkout / "csrc/beta.cpp", "MODULE", probe)

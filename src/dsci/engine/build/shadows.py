@@ -41,15 +41,14 @@ class HeaderSearch:
                     self._read(file)
 
     def namesakes(self) -> list[tuple[str, str]]:
-        """Pairs of a project file and another searched folder that has a file of its name."""
+        """Pairs of a project file and a searched folder that has another file of its name."""
         pairs = set()
         for folder in self._folders:
-            others = [other for other in (*self._folders, *self._system) if other != folder]
             for file in self._files(folder):
                 name = file.relative_to(self._root / folder)
-                # A header in a subfolder finds its neighbours by their bare names.
-                for spelling in {name, Path(name.name)}:
-                    for other in others:
+                # A header in a subfolder finds this file by the rest of its path.
+                for spelling in (Path(*name.parts[depth:]) for depth in range(len(name.parts))):
+                    for other in (*self._folders, *self._system):
                         namesake = self._root / other / spelling
                         if namesake != file and namesake.is_file():
                             pairs.add((str(folder / name), other))
