@@ -74,7 +74,10 @@ def test_machines_share_objects_through_redis(fresh, redis):
         return result.compiled
 
     assert on_a_new_machine(f"{writer} {writer}/1", GITHUB_EVENT_NAME="merge_group") and keys() == "0"
-    assert on_a_new_machine(writer) == ["beta.cpp"] and keys() != "0"
+    assert (
+        fresh.run(*BETA, DSCI_REMOTE_CACHE=writer, GITHUB_EVENT_NAME="pull_request").green() and keys() == "0"
+    )
+    assert fresh.run(*BETA, DSCI_REMOTE_CACHE=writer).green().compiled == [] and keys() != "0"
     assert on_a_new_machine(reader, GITHUB_EVENT_NAME="pull_request") == []
 
 

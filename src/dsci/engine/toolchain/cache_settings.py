@@ -29,6 +29,8 @@ def apply_cache_settings(run: Run, compilers: Compilers) -> None:
         return
     typed = os.environ.get("DSCI_REMOTE_CACHE", "").strip()
     run.variables["CCACHE_REMOTE_STORAGE"] = remote_storage(typed, event_name())
+    # What this machine compiled before the server was set, or emptied, goes there too.
+    run.variables["CCACHE_RESHARE"] = "1"
 
     folder = run.plan.workspace.temporary / "trial"
     folder.mkdir()
