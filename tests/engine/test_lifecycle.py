@@ -108,6 +108,19 @@ def test_a_full_disk_gives_a_message_and_earlier_runs_still_open(rig, checkout):
     assert rig.report("--run", earlier.folder)["status"] == "passed"
 
 
+def test_a_disk_that_really_fills_up_names_the_cure(fresh, checkout):
+    private = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*private, "true"], capture_output=True).returncode:
+        pytest.skip("this user cannot mount a small disk")
+    (checkout / "big.bin").write_bytes(bytes(1 << 20))
+    fresh.home.mkdir()
+    small_disk = ["sh", "-c", 'mount -t tmpfs -o size=512k small "$DSCI_HOME" && exec "$@"', "sh"]
+    command = [*private, *small_disk, PROGRAMS / "dsci", "run", "mini_ops"]
+    done = subprocess.run(command, cwd=checkout, env=fresh.environment(), capture_output=True, text=True)
+    assert done.returncode == 1 and "Free some space" in done.stderr, done.stdout + done.stderr
+    assert "Traceback" not in done.stdout + done.stderr
+
+
 def test_only_a_dead_builders_jit_lock_is_cleared(tmp_path):
     write(tmp_path, {"dead/lock": "", "live/lock": "", "ready-1.json": "{}"})
     with (tmp_path / "live/lock").open():

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from invoke.context import Context
 
-from dsci.model.errors import Failure
+from dsci.model.errors import Failure, as_failure
 
 
 @contextmanager
@@ -14,7 +14,7 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except (Failure, OSError) as error:
-        raise SystemExit(str(error)) from None
+        raise SystemExit(str(as_failure(error))) from None
 
 
 def refuse_dry(context: Context) -> None:

@@ -15,7 +15,7 @@ from dsci.engine.plan import Plan, make_plan
 from dsci.host.actions import set_output
 from dsci.host.environment import anchor_paths
 from dsci.host.secrets import Redactor
-from dsci.model.errors import Failure
+from dsci.model.errors import Failure, as_failure
 from dsci.model.job import Job
 from dsci.model.options import Options, parse_options
 
@@ -42,7 +42,7 @@ def run_in_session(session: nox.Session, job: Job) -> None:
             return
         failed = [folder for folder, passed in map(_run, plans) if not passed]
     except (Failure, OSError) as error:
-        print(Redactor(os.environ).text(str(error)), file=sys.stderr)
+        print(Redactor(os.environ).text(str(as_failure(error))), file=sys.stderr)
         session.error()
     if failed and len(plans) > 1:
         # The last run may have passed, and must not stand for the job.

@@ -1,6 +1,5 @@
 """A run from its first record to its last, however it ends."""
 
-import errno
 import itertools
 import os
 import signal
@@ -19,7 +18,7 @@ from dsci.engine.stages import Work, stages
 from dsci.host.files import empty_folder, remove
 from dsci.host.home import in_use, unused
 from dsci.host.runs import new_run_id
-from dsci.model.errors import Cancelled, Failure, OutOfTime
+from dsci.model.errors import Cancelled, Failure, OutOfTime, as_failure
 from dsci.model.record import Cause, Record
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
@@ -95,10 +94,9 @@ def _ending_recorded(run: Run) -> Iterator[None]:
     except OutOfTime as late:
         run.fail(Cause(str(late), "Raise --timeout if the job needs longer."))
     except (OSError, tarfile.TarError, EOFError) as error:
-        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
         # Frees the room that the record needs.
         remove(run.plan.workspace.temporary)
-        run.fail(Cause(str(error), "Free some space: `invoke clean` shows what DSCI_HOME holds." * full))
+        run.fail(as_failure(error).cause)
     except Exception as error:
         run.fail(Cause(f"deepspeed-ci has a bug: {error!r}", detail=traceback.format_exc()))
     if record.status == "running":

@@ -1,5 +1,7 @@
 """The one error that users see."""
 
+import errno
+
 from dsci.model.record import Cause
 
 
@@ -11,6 +13,12 @@ class Failure(Exception):
     ) -> None:
         super().__init__(f"{message}\n{cure}" if cure else message)
         self.cause = Cause(message=message, cure=cure, detail=detail, file=file, line=line)
+
+
+def as_failure(error: Exception) -> Failure:
+    """For an error of the system, whose own message says enough."""
+    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    return Failure(str(error), "Free some space: `invoke clean` shows what DSCI_HOME holds." * full)
 
 
 class Cancelled(BaseException):
