@@ -55,6 +55,21 @@ def test_a_dry_run_needs_nothing_and_leaves_nothing(bare, job, stack):
     assert result.status == 0 and "==> build deepspeed" in result.output and not bare.home.exists()
 
 
+def test_architectures_may_be_spelt_in_several_ways(bare):
+    spellings = ("8.0,9.0", "8.0;9.0", "8.0 9.0", "sm_80,sm_90")
+    (plan,) = {bare.dsci("run", "precompile_ops", "--dry-run", "--arch", text).stdout for text in spellings}
+    assert "TORCH_CUDA_ARCH_LIST=8.0;9.0\n" in plan
+
+
+@pytest.mark.parametrize(
+    "command", ["run precompile_ops --source", "run precompile_ops --wheelhouse", "report --run"]
+)
+def test_a_tilde_without_its_slash_is_just_a_missing_folder(bare, command):
+    done = bare.dsci(*command.split(), "~DeepSpeed")
+    output = done.stdout + done.stderr
+    assert done.returncode and "~DeepSpeed" in output and "Traceback" not in output
+
+
 @pytest.mark.parametrize("ref", ["x; touch y", "$(id)", "--upload-pack=z", "a..b"])
 def test_a_ref_that_is_not_one_is_refused(bare, ref):
     result = bare.run("nv_a6000", f"--mii-branch={ref}")

@@ -1,5 +1,6 @@
 """`invoke doctor` and `invoke wheelhouse`."""
 
+import os
 from pathlib import Path
 
 from invoke.context import Context
@@ -40,7 +41,7 @@ def wheelhouse(
     with plain_errors():
         found = find_job(job)
         parsed = parse_options(found, split_options(options))
-        target = Path(folder).expanduser().absolute()
+        target = Path(os.path.expanduser(folder)).absolute()
         fill_wheelhouse(
             make_plan(found, parsed, Path.cwd()), target, not (without_torch or parsed.host_torch)
         )

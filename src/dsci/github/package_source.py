@@ -3,6 +3,7 @@
 It is on no package index, so its bare name would install whatever a stranger published under it.
 """
 
+import os
 import re
 import subprocess
 import tempfile
@@ -44,7 +45,7 @@ def package_source(named: str) -> PackageSource:
     named = named.strip() or _installed_from()
     if "://" in named:
         return _from_url(named)
-    path = Path(named).expanduser()
+    path = Path(os.path.expanduser(named))
     if (path / "src" / "dsci").is_dir():
         return _from_clone(path.resolve())
     if path.is_file() and _WHEEL_NAME.fullmatch(path.name):

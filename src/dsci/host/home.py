@@ -20,8 +20,8 @@ class Home:
 
     @classmethod
     def locate(cls) -> "Home":
-        named = os.environ.get("DSCI_HOME")
-        return cls((Path(named).expanduser() if named else platformdirs.user_cache_path("dsci")).resolve())
+        named = os.path.expanduser(os.environ.get("DSCI_HOME", ""))
+        return cls(Path(named or platformdirs.user_cache_dir("dsci")).resolve())
 
     @property
     def runs(self) -> Path:

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -114,7 +115,7 @@ def parse_options(job: Job, arguments: Sequence[str]) -> Options:
         raise Failure("--ops names no op.", "Write them as in --ops fused_adam,cpu_adam.")
     if typed.timeout is not None and not (math.isfinite(typed.timeout) and 0 < typed.timeout < 1e8):
         raise Failure("--timeout takes a number of seconds above 0 and below 100,000,000.")
-    wheelhouse = typed.wheelhouse and typed.wheelhouse.expanduser()
+    wheelhouse = typed.wheelhouse and Path(os.path.expanduser(typed.wheelhouse))
     return Options(
         source=typed.source.strip(),
         stack=job.stack(typed.stack.strip().lower()).name,

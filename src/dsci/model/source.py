@@ -1,5 +1,6 @@
 """The three things that `--source` can name."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +44,7 @@ Source = Checkout | Release | GitRef
 def parse_source(text: str, typed_in: Path) -> Source:
     if remote := _REMOTE.fullmatch(text.removeprefix("git+")):
         return GitRef(remote["url"], checked_ref(remote["ref"] or "HEAD"))
-    path = typed_in / Path(text).expanduser()
+    path = typed_in / os.path.expanduser(text)
     if path.is_dir():
         return Checkout(path.resolve())
     if version := _VERSION.fullmatch(text):

@@ -14,7 +14,7 @@ def find_run(home: Home, wanted: str = "") -> Path | None:
     """The folder that `wanted` names: a path, an id or the start of one, or a job. None before any run."""
     if not wanted:
         return next(run_folders(home), None)
-    path = Path(wanted).expanduser()
+    path = Path(os.path.expanduser(wanted))
     if path.is_file() and path.name == RECORD:
         return path.parent.resolve()
     if path.is_dir() and runs_under(path):
