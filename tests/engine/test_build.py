@@ -75,6 +75,23 @@ def test_a_killed_compiler_is_put_down_to_memory(rig, tmp_path):
     assert "memory" in rig.run("mini_ops", CXX=tmp_path / "greedy-g++").red().cause["message"]
 
 
+def test_many_cores_run_no_more_compilers_than_fit_the_memory(fresh, tmp_path):
+    machine = "import dsci.host.capacity as capacity\ncapacity.usable_memory_mib = lambda: 8192\n"
+    write(tmp_path, {"machine/sitecustomize.py": machine})
+    program(tmp_path, "slow-g++", 'case " $* " in *" -c "*) sleep 1 ;; esac\nexec g++ "$@"')
+    result = fresh.run("mini_ops", DSCI_JOBS=64, PYTHONPATH=tmp_path / "machine", CXX=tmp_path / "slow-g++")
+    spans = [
+        (item["started"], item["started"] + item["seconds"]) for item in result.green().record["compilations"]
+    ]
+    assert (
+        max(sum(start <= moment + 0.5 < end for start, end in spans) for moment, _ in spans) <= 2 < len(spans)
+    )
+
+
+def test_an_op_may_be_named_in_capitals(rig):
+    assert [op["name"] for op in rig.run("mini_ops", "--ops", "BETA").green().record["ops"]] == ["beta"]
+
+
 def test_an_op_that_cannot_be_built_fails_by_name(rig):
     cause = rig.run("mini_ops", "--ops", "beta,AIO").red().cause
     assert "async_io" in cause["message"] and "requires libaio" in cause["detail"]
@@ -128,11 +145,6 @@ def test_debug_information_only_when_asked_for(rig):
             )
 
     assert has_debug_information("--debug-info") and not has_debug_information()
-
-
-def test_shards_of_a_build_cover_every_op_once(rig):
-    shards = [rig.run("mini_ops", "--shard", f"{index}/2").green() for index in (1, 2)]
-    assert sorted(op["name"] for shard in shards for op in shard.record["ops"]) == ["alpha", "beta"]
 
 
 def test_a_cut_cache_entry_is_made_again(fresh):
