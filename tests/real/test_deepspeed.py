@@ -8,8 +8,8 @@ import venv
 from pathlib import Path
 
 import pytest
-from support.repositories import commit, write
-from support.rig import PROJECT, Result, Rig
+from support.repositories import commit, edit, write
+from support.rig import PROJECT, Result, Rig, program
 from support.upstream import make_checkout, make_companions
 
 pytestmark = pytest.mark.torch
@@ -75,6 +75,28 @@ def test_an_error_for_one_architecture_is_not_hidden_by_the_cache(rig, checkout)
     assert result.compiled == []
 
 
+def test_a_toolkit_of_another_minor_version_is_accepted_and_gets_no_cached_object(rig, checkout, tmp_path):
+    pinned = next(rig.home.glob("toolchains/cuda-*/cuda"))
+    nvcc = f"""case "$*" in
+        -V | --version) echo 'Cuda compilation tools, release 12.99, V12.99.1' ;;
+        *" -c "*) echo 'error: the other nvcc was started'; exit 1 ;;
+        *) exec '{pinned}/bin/nvcc' "$@" ;;
+    esac"""
+    program(tmp_path / "bin", "nvcc", nvcc)
+    (tmp_path / "nvvm").mkdir()
+    for name in ("include", "lib64", "bin/cuobjdump"):
+        (tmp_path / name).symlink_to(pinned / name)
+    # Releases up to 0.18.9 accept only the minor versions that they know.
+    builder = checkout / "op_builder/builder.py"
+    original = builder.read_text()
+    edit(builder, "if cuda_major == torch_cuda_major:", "if False:")
+    options = ("--ops", "fused_adam", "--arch", "8.0", "--source", checkout)
+    result = rig.run("precompile_ops", *options, CUDA_HOME=tmp_path, DSCI_JOBS=1)
+    builder.write_text(original)
+    assert result.red().record["toolchain"]["nvcc"] == "12.99.1"
+    assert "the other nvcc was started" in result.output
+
+
 def test_a_wrong_optimizer_and_a_lost_architecture_fail_verification(rig, checkout):
     changes = {
         "deepspeed/ops/adam/cpu_adam.py": ("group['lr']", "2 * group['lr']"),
@@ -108,6 +130,18 @@ def test_a_wrong_optimizer_and_a_lost_architecture_fail_verification(rig, checko
 def test_a_job_runs_end_to_end(rehearse, job, options, phases):
     result = rehearse(job, *options).green()
     assert [name for name, phase in result.phases.items() if phase["tests"]["passed"]] == phases
+
+
+def test_a_jit_op_is_not_built_again_by_the_tests_or_by_the_next_run(rig, rehearse):
+    def built_at():
+        options = ("--jit-ops", "cpu_adam", "--phase", "parallel", "--", "unit/ops", "-n", "0")
+        assert rehearse("cpu_torch_latest", *options).green().phases["parallel"]["tests"]["passed"] == 1
+        (folder,) = rig.home.glob("workspaces/cpu_torch_latest-*-host-0/jit/*")
+        (ready,) = folder.glob("ready-*")
+        return (folder / "cpu_adam/cpu_adam.so").stat().st_mtime, ready.stat().st_mtime
+
+    library, ready = built_at()
+    assert library <= ready and built_at() == (library, ready)
 
 
 def test_apex_is_built_once_and_never_cached_without_its_modules(rig, rehearse):
