@@ -18,3 +18,13 @@ def test_the_benchmark_of_a_test_job_runs_the_plain_set_up(rig):
     done = rig.dsci("bench", "--job", "mini_tests", "--set-up", f"--options={options}")
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r"Set-up, with nothing changed +[\d.]+ s +[\d.]+ s", done.stdout)
+
+
+def test_a_plain_command_that_fails_shows_its_output_without_secrets(rig, tmp_path):
+    settings = tmp_path / "pip.conf"
+    settings.write_text(f"[wheel]\nrequirement = {tmp_path}/absent-hunter2hunter2.txt\n")
+    options = shlex.join(map(str, (*rig.options, "--phase", "plain")))
+    variables = {"PIP_CONFIG_FILE": str(settings), "INDEX_TOKEN": "hunter2hunter2"}
+    done = rig.dsci("bench", "--job", "mini_tests", "--set-up", f"--options={options}", **variables)
+    assert done.returncode == 1
+    assert "absent-***.txt" in done.stderr and done.stderr.endswith("pip wheel exited with status 1.\n")

@@ -1,10 +1,12 @@
 """Showing a Failure as a message, not a traceback."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from invoke.context import Context
 
+from dsci.host.secrets import Redactor
 from dsci.model.errors import Failure, as_failure
 
 
@@ -13,7 +15,11 @@ def plain_errors() -> Iterator[None]:
     """For invoke tasks: exit with status 1 and the message on standard error."""
     try:
         yield
-    except (Failure, OSError) as error:
+    except Failure as failure:
+        # No record keeps the failed command's output, so this is the only place to read it.
+        text = f"{failure.cause.detail}\n{failure}".lstrip("\n")
+        raise SystemExit(Redactor(os.environ).text(text)) from None
+    except OSError as error:
         raise SystemExit(str(as_failure(error))) from None
 
 
