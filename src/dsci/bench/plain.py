@@ -59,7 +59,9 @@ def time_plain_set_up(work: Work, folder: Path) -> float:
     seconds = timed("venv", [environment.interpreter.executable, "-m", "venv", venv])
     options = run.plan.options
     near: Command = ["--find-links", options.wheelhouse] if options.wheelhouse else []
-    timed("pip wheel", [*pip, "wheel", "-w", wheels, *near, *["--no-index"] * options.offline, *only_pins])
+    # A new virtualenv has no `wheel`, without which an older pip cannot build a pin that is only an sdist.
+    fetch: Command = [*pip, "wheel", "--use-pep517", "-w", wheels]
+    timed("pip wheel", [*fetch, *near, *["--no-index"] * options.offline, *only_pins])
     seconds += timed("pip install", [*pip, "install", "--no-index", "--find-links", wheels, *only_pins])
     run.variables |= build_variables(run.plan, planned_architectures(run.plan))
     seconds += timed("pip install .", [*pip, "install", "--no-build-isolation", "--no-deps", source])
