@@ -73,6 +73,8 @@ class Build:
     architectures: tuple[str, ...] = ()
     # Ops that the tests compile on demand; they are compiled side by side beforehand.
     jit_ops: tuple[str, ...] = ()
+    # Without it the tests of async_io skip themselves, unless the machine has its own libaio-dev.
+    libaio: bool = True
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,9 @@ class Companion:
     native: NativeBuild | None = None
     # The variable that tells DeepSpeed where its checkout is.
     path_variable: str = ""
+    # DeepSpeed's modules that it imports. A source without them is refused before any install.
+    imports: tuple[str, ...] = ()
+    submodules: bool = True
 
 
 @dataclass(frozen=True)
@@ -113,6 +118,14 @@ class KnownFailure:
 
 
 @dataclass(frozen=True)
+class MultiDeviceTest:
+    """A test function that needs this many devices, and fails rather than skips with fewer."""
+
+    name: str
+    devices: int = 2
+
+
+@dataclass(frozen=True)
 class Phase:
     """One pytest run. Targets and ignores are relative to `folder`."""
 
@@ -128,6 +141,9 @@ class Phase:
     check_versions: tuple[Literal["torch", "cuda"], ...] = ()
     ignores: tuple[Ignore, ...] = ()
     known_failures: tuple[KnownFailure, ...] = ()
+    multi_device_tests: tuple[MultiDeviceTest, ...] = ()
+    # A folder beside the job's file. Its files are copied into `folder`, for a project that lacks such tests.
+    added_tests: str = ""
     # Up to this many failed tests get one more try; more than that is breakage, not flakiness.
     retry_limit: int = 10
 
@@ -150,6 +166,10 @@ class Job:
     diagnostics: tuple[tuple[str, ...], ...] = ()
     # Run once on each of these Pythons instead of once on the stack's.
     python_matrix: tuple[str, ...] = ()
+    # The seconds that one test may take, with its fixtures, its ranks and its clean-up.
+    test_timeout: float = 600
+    # A test that fails and then passes its second try does not fail the job.
+    accept_flaky: bool = False
 
     def stack(self, name: str) -> Stack:
         for stack in self.stacks:

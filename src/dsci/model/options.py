@@ -13,6 +13,8 @@ from dsci.model.errors import Failure
 from dsci.model.job import Job
 from dsci.model.names import checked_ref, parse_architectures, split_list
 
+MOST_RANKS = 64
+
 
 @dataclass(frozen=True)
 class Options:
@@ -38,6 +40,11 @@ class Options:
     preload: bool = True
     pytest_arguments: tuple[str, ...] = ()
     install_only: bool = False
+    accept_flaky: bool = False
+    accept_loss: bool = False
+    # None means the job's own.
+    test_timeout: float | None = None
+    ranks: int = 0
 
     def arguments(self) -> list[str]:
         """The command-line form, without `--dry-run` and the pytest arguments."""
@@ -53,6 +60,8 @@ class Options:
             ("--wheelhouse", str(self.wheelhouse or "")),
             ("--shard", "/".join(map(str, self.shard or ()))),
             ("--timeout", f"{self.timeout:.12g}" if self.timeout else ""),
+            ("--test-timeout", f"{self.test_timeout:.12g}" if self.test_timeout else ""),
+            ("--ranks", str(self.ranks or "")),
             ("--python", self.python),
             ("--seed", "" if self.seed is None else str(self.seed)),
             ("--jit-ops", "" if self.jit_ops is None else ",".join(self.jit_ops) or "none"),
@@ -62,6 +71,8 @@ class Options:
             ("--debug-info", self.debug_info),
             ("--no-preload", not self.preload),
             ("--install-only", self.install_only),
+            ("--accept-flaky", self.accept_flaky),
+            ("--accept-loss", self.accept_loss),
         ]
         return [item for pair in valued if pair[1] for item in pair] + [name for name, on in switches if on]
 
@@ -94,6 +105,10 @@ def _parser(job: Job) -> _Parser:
     add("--wheelhouse", type=Path, metavar="DIR", help="also install from this folder")
     add("--shard", metavar="I/N", help="one share of the tests, or of the ops")
     add("--timeout", type=float, metavar="SECONDS", help="a deadline for the whole job")
+    add("--test-timeout", type=float, metavar="SECONDS", help="a deadline for each test")
+    add("--ranks", type=int, metavar="N", help="on the CPU, let distributed tests have up to N ranks")
+    add("--accept-flaky", action="store_true", help="a test that passes its second try does not fail the job")
+    add("--accept-loss", action="store_true", help="stop warning of tests that no longer run")
     add("--python", default="", metavar="X.Y", help="the Python of the job's environment")
     add("--seed", type=int, metavar="N", help="pytest-randomly's seed")
     add("--jit-ops", metavar="A,B|none", help="the JIT ops to compile before the tests start")
@@ -113,8 +128,11 @@ def parse_options(job: Job, arguments: Sequence[str]) -> Options:
         raise Failure(f"{job.name} runs no tests, so it takes no pytest arguments.")
     if typed.ops and not split_list(",".join(typed.ops)):
         raise Failure("--ops names no op.", "Write them as in --ops fused_adam,cpu_adam.")
-    if typed.timeout is not None and not (math.isfinite(typed.timeout) and 0 < typed.timeout < 1e8):
-        raise Failure("--timeout takes a number of seconds above 0 and below 100,000,000.")
+    for option, seconds in (("--timeout", typed.timeout), ("--test-timeout", typed.test_timeout)):
+        if seconds is not None and not (math.isfinite(seconds) and 0 < seconds < 1e8):
+            raise Failure(f"{option} takes a number of seconds above 0 and below 100,000,000.")
+    if typed.ranks is not None:
+        _check_ranks(job, typed.ranks, typed.accelerator)
     wheelhouse = typed.wheelhouse and Path(os.path.expanduser(typed.wheelhouse))
     return Options(
         source=typed.source.strip(),
@@ -140,7 +158,23 @@ def parse_options(job: Job, arguments: Sequence[str]) -> Options:
         preload=not typed.no_preload,
         pytest_arguments=tuple(for_pytest),
         install_only=typed.install_only,
+        accept_flaky=typed.accept_flaky,
+        accept_loss=typed.accept_loss,
+        test_timeout=typed.test_timeout,
+        ranks=typed.ranks or 0,
     )
+
+
+def _check_ranks(job: Job, ranks: int, accelerator: str | None) -> None:
+    if not 1 <= ranks <= MOST_RANKS:
+        raise Failure(f"--ranks takes a number from 1 to {MOST_RANKS}.")
+    if not job.phases:
+        raise Failure(f"{job.name} runs no tests, so it takes no --ranks.")
+    if "cpu" not in (job.needs.accelerator, accelerator):
+        raise Failure(
+            f"--ranks is for the CPU. In {job.name} a test gets one rank for each device.",
+            "Add --accelerator cpu to rehearse the job with ranks.",
+        )
 
 
 def _ops_or_none(text: str) -> tuple[str, ...]:

@@ -144,6 +144,10 @@ class Record:
     # Only some ops, architectures, phases or tests were asked for.
     partial: bool = False
     install_only: bool = False
+    # With `--ranks`: how many ranks a distributed test could have on the CPU.
+    ranks: int = 0
+    # With `--accept-loss`: tests that passed before and no longer run are not missed again.
+    accepts_loss: bool = False
     # "I/N", or empty.
     shard: str = ""
     # The command that repeats the run. It ends in job options, and `-- PYTEST ARGS` may follow it.
