@@ -18,7 +18,12 @@ JOB = Job(
     ),
     stacks=(Stack("current", pins="cpu_torch_latest", deepspeed="0.20.3"),),
     needs=Needs(programs=("numactl", "pdsh")),
-    build=Build(extras=("dev", "autotuning"), jit_ops=("deepspeed_shm_comm", "cpu_adam", "fused_adam")),
+    build=Build(
+        extras=("dev", "autotuning"),
+        jit_ops=("deepspeed_shm_comm", "cpu_adam", "fused_adam"),
+        # Upstream's runner removes it, and so skips the tests of async_io.
+        libaio=False,
+    ),
     companions=(Companion("transformers"),),
     phases=(
         Phase("parallel", targets=("unit/",), workers=4, forked=True, check_versions=("torch",)),

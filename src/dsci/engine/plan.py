@@ -42,7 +42,20 @@ class Plan:
     def is_partial(self) -> bool:
         options = self.options
         chosen = options.ops or options.architectures or options.phases or options.pytest_arguments
-        return bool(chosen) or options.install_only
+        return bool(chosen or options.replay) or options.install_only
+
+    @property
+    def test_timeout(self) -> float:
+        return self.options.test_timeout or self.job.test_timeout
+
+    @property
+    def accepts_flaky(self) -> bool:
+        return self.options.accept_flaky or self.job.accept_flaky
+
+    @property
+    def has_libaio(self) -> bool:
+        named = " ".join((*self.options.ops, *self.jit_ops)).lower()
+        return self.job.build.libaio or "aio" in named or "async" in named
 
     @property
     def accelerator(self) -> Accelerator:
@@ -98,6 +111,8 @@ def make_plan(job: Job, options: Options, typed_in: Path) -> Plan:
     stack = job.stack(options.stack)
     if options.wheelhouse:
         options = replace(options, wheelhouse=typed_in / options.wheelhouse)
+    if options.replay:
+        options = replace(options, replay=typed_in / options.replay)
     if options.source:
         source = parse_source(options.source, typed_in)
     elif checkout := enclosing_checkout(typed_in):

@@ -45,6 +45,8 @@ class Options:
     # None means the job's own.
     test_timeout: float | None = None
     ranks: int = 0
+    # The folder of a run whose tests are to run again in the same order.
+    replay: Path | None = None
 
     def arguments(self) -> list[str]:
         """The command-line form, without `--dry-run` and the pytest arguments."""
@@ -62,6 +64,7 @@ class Options:
             ("--timeout", f"{self.timeout:.12g}" if self.timeout else ""),
             ("--test-timeout", f"{self.test_timeout:.12g}" if self.test_timeout else ""),
             ("--ranks", str(self.ranks or "")),
+            ("--replay", str(self.replay or "")),
             ("--python", self.python),
             ("--seed", "" if self.seed is None else str(self.seed)),
             ("--jit-ops", "" if self.jit_ops is None else ",".join(self.jit_ops) or "none"),
@@ -107,6 +110,7 @@ def _parser(job: Job) -> _Parser:
     add("--timeout", type=float, metavar="SECONDS", help="a deadline for the whole job")
     add("--test-timeout", type=float, metavar="SECONDS", help="a deadline for each test")
     add("--ranks", type=int, metavar="N", help="on the CPU, let distributed tests have up to N ranks")
+    add("--replay", type=Path, metavar="RUN_FOLDER", help="repeat that run's tests in their order")
     add("--accept-flaky", action="store_true", help="a test that passes its second try does not fail the job")
     add("--accept-loss", action="store_true", help="stop warning of tests that no longer run")
     add("--python", default="", metavar="X.Y", help="the Python of the job's environment")
@@ -133,6 +137,8 @@ def parse_options(job: Job, arguments: Sequence[str]) -> Options:
             raise Failure(f"{option} takes a number of seconds above 0 and below 100,000,000.")
     if typed.ranks is not None:
         _check_ranks(job, typed.ranks, typed.accelerator)
+    if typed.replay and typed.shard:
+        raise Failure("--replay runs the tests of the run that it names, so it takes no --shard.")
     wheelhouse = typed.wheelhouse and Path(os.path.expanduser(typed.wheelhouse))
     return Options(
         source=typed.source.strip(),
@@ -162,6 +168,7 @@ def parse_options(job: Job, arguments: Sequence[str]) -> Options:
         accept_loss=typed.accept_loss,
         test_timeout=typed.test_timeout,
         ranks=typed.ranks or 0,
+        replay=typed.replay and Path(os.path.expanduser(typed.replay)),
     )
 
 

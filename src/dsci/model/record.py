@@ -8,6 +8,9 @@ from typing import Literal
 
 FORMAT = 1
 KNOWN_FAILURE = "known failure: "
+NEEDS_A_GPU = "needs a GPU: "
+PASSES_ALONE = "passes alone"
+FAILS_AGAIN = "fails again"
 
 Status = Literal["running", "passed", "failed", "cancelled"]
 
@@ -77,8 +80,9 @@ class PhaseResult:
     """One test phase.
 
     In its JUnit file each case has the attributes `file` (from the project's root) and `line`, and the
-    property `nodeid`. A flaky case has the property `flaky` with its first failure's message. A known
-    failure is skipped with a message that starts with KNOWN_FAILURE.
+    property `nodeid`. A flaky case has the property `flaky` with its first failure's message. A failed one
+    may have `second_try` (PASSES_ALONE or FAILS_AGAIN), and `raised_at` with the `file:line` of its rank's
+    failure. An excused failure is skipped with a message that starts with KNOWN_FAILURE or NEEDS_A_GPU.
     """
 
     name: str

@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any, Generator, Iterator
 
 import pytest
+from dsci_events import write_event
 from dsci_forkserver import preload_forkserver
+from dsci_ranks import Reporter, report_child_processes
 from dsci_split import split
 
 _LONGEST_TEXT = 20_000
@@ -28,18 +30,13 @@ def pytest_addoption(parser: Any) -> None:
 def pytest_configure(config: Any) -> None:
     request = json.loads(Path(config.getoption("dsci_request")).read_bytes())
     config.pluginmanager.register(_Selector(request))
+    config.pluginmanager.register(_Watched(request))
     if config.getoption("forked", False):
         config.pluginmanager.register(_Forked())
     if "pytest_timeout" in sys.modules:
         _end_ranks_on_timeout(sys.modules["pytest_timeout"])
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(_Recorder(request, config))
-
-
-def _write(request: dict[str, Any], event: str, **facts: Any) -> None:
-    # One unbuffered append, because xdist's workers share the file.
-    with open(request["events"], "ab", buffering=0) as events:
-        events.write(json.dumps({"event": event, **facts}).encode("ascii") + b"\n")
 
 
 def _end_ranks_on_timeout(timeouts: Any) -> None:
@@ -68,21 +65,44 @@ class _Forked:
     pytest_runtest_setup = pytest_runtest_call
 
 
+class _Watched:
+    """Says which process is at what, so that deepspeed-ci can hold it to its deadline from outside."""
+
+    def __init__(self, request: dict[str, Any]) -> None:
+        self._reporter = Reporter(request["events"], request["stacks"], os.getpid())
+        self._reporter.offer_stack()
+        report_child_processes(self._reporter)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> Iterator[None]:
+        is_file = isinstance(collector, pytest.Module)
+        if is_file:
+            self._reporter.write("importing", id=collector.nodeid, file=str(collector.fspath))
+        yield
+        if is_file:
+            self._reporter.write("imported", id=collector.nodeid)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
+        distributed = bool(getattr(getattr(item, "cls", None), "is_dist_test", False))
+        self._reporter.write("began", id=item.nodeid, distributed=distributed)
+        yield
+        self._reporter.write("ended")
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self) -> Iterator[None]:
+        if os.getpid() != self._reporter.worker:
+            self._reporter.offer_stack()
+            self._reporter.write("forked")
+        yield
+
+
 class _Selector:
     """Runs wherever tests are collected."""
 
     def __init__(self, request: dict[str, Any]) -> None:
         self._request = request
         self._imported = False
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_make_collect_report(self, collector: Any) -> Iterator[None]:
-        is_file = isinstance(collector, pytest.Module)
-        if is_file:
-            _write(self._request, "importing", id=collector.nodeid, file=str(collector.fspath))
-        yield
-        if is_file:
-            _write(self._request, "imported", id=collector.nodeid)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_collection_modifyitems(self, config: Any, items: list[Any]) -> Iterator[None]:
@@ -96,8 +116,15 @@ class _Selector:
             chosen = self._share(chosen, Path(str(config.rootdir)))
         chosen -= set(request["done"])
         items[:] = [item for item in items if item.nodeid in chosen]
-        if os.environ.get("PYTEST_XDIST_WORKER", "gw0") == "gw0":
-            _write(request, "selected", ids=[item.nodeid for item in items])
+        worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+        if request["order"]:
+            by_name = {item.nodeid: item for item in items}
+            items[:] = [by_name[name] for name in request["order"][worker] if name in by_name]
+        if worker == 0 or request["order"]:
+            write_event(request["events"], "selected", ids=[item.nodeid for item in items])
+        for item in items:
+            if reason := request["skips"].get(getattr(item, "originalname", None)):
+                item.add_marker(pytest.mark.skip(reason=reason))
         self.pytest_runtest_logfinish()
         if request["preload"] and items:
             preload_forkserver(config.getoption("forked", False), request["preload_refusal"])
@@ -106,7 +133,7 @@ class _Selector:
         module = sys.modules.get("deepspeed")
         if module and not self._imported:
             self._imported = True
-            _write(self._request, "deepspeed", file=module.__file__ or "")
+            write_event(self._request["events"], "deepspeed", file=module.__file__ or "")
 
     def _share(self, tests: set[str], root: Path) -> set[str]:
         index, count = self._request["shard"]
@@ -115,7 +142,7 @@ class _Selector:
         shares = split({test: known.get(test, usual) for test in tests}, count)
         digest = hashlib.sha256(json.dumps(shares).encode()).hexdigest()[:16]
         files = {str(root / test.partition("::")[0]) for test in tests}
-        _write(self._request, "split", message=digest, files=sorted(files))
+        write_event(self._request["events"], "split", message=digest, files=sorted(files))
         return set(shares[index - 1])
 
 
@@ -128,7 +155,7 @@ class _Recorder:
 
     def pytest_runtest_logstart(self, nodeid: str, location: Any) -> None:
         file = str(self._root / nodeid.partition("::")[0])
-        _write(self._request, "start", id=nodeid, file=file, line=(location[1] or 0) + 1)
+        write_event(self._request["events"], "start", id=nodeid, file=file, line=(location[1] or 0) + 1)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         self._result(report, report.when, report.duration)
@@ -138,12 +165,12 @@ class _Recorder:
             self._result(report, "collect", 0.0)
 
     def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
-        _write(self._request, "stopped", message=str(excinfo.value) or excinfo.typename)
+        write_event(self._request["events"], "stopped", message=str(excinfo.value) or excinfo.typename)
 
     def pytest_sessionfinish(self, session: Any) -> None:
         limit = session.config.getoption("maxfail")
         if limit and session.testsfailed >= limit:
-            _write(self._request, "enough")
+            write_event(self._request["events"], "enough")
 
     def _result(self, report: Any, when: str, seconds: float) -> None:
         file = str(self._root / report.nodeid.partition("::")[0])
@@ -162,7 +189,7 @@ class _Recorder:
             )
         elif report.failed:
             facts.update(_failure(report, file))
-        _write(self._request, "result", **facts)
+        write_event(self._request["events"], "result", **facts)
 
 
 def _failure(report: Any, file: str) -> dict[str, Any]:

@@ -2,12 +2,15 @@
 
 import json
 import os
+import re
 import shlex
 import threading
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+
+from packaging.version import Version
 
 from dsci.engine.build import launcher
 from dsci.engine.build.cache import Compilers
@@ -21,7 +24,7 @@ from dsci.engine.packages.environment import Environment
 from dsci.engine.payload import ask_payload, payload_command
 from dsci.engine.plan import Plan
 from dsci.engine.run import Command, Run
-from dsci.engine.sources.suitability import named_ops, op_variables
+from dsci.engine.sources.suitability import named_ops, op_variables, version_of
 from dsci.engine.sources.tree import Tree
 from dsci.engine.testing.command import workers_for
 from dsci.engine.variables import device_count
@@ -81,22 +84,37 @@ def prepare_jit(environment: Environment, compilers: Compilers, tree: Tree) -> N
         write_atomically(ready, json.dumps(_build(run, compilers, tree, wanted)).encode())
     elif wanted:
         run.say("The JIT ops are up to date.")
-    for name, reason in json.loads(ready.read_text()).items() if wanted else ():
+    left_out: dict[str, str] = json.loads(ready.read_text()) if wanted else {}
+    _refuse({op: reason for op, reason in left_out.items() if not _may_be_missing(plan, tree.root, op)})
+    for name, reason in left_out.items():
         run.note(f"The JIT op {name} is not built beforehand: {reason}")
+
+
+def _may_be_missing(plan: Plan, root: Path, op: str) -> bool:
+    """Otherwise the op's tests would skip, and the job be green without them."""
+    if plan.options.jit_ops:
+        return False
+    if op not in op_variables(plan, root):
+        # A release from before the op.
+        return Version(version_of(root)) < max(Version(stack.deepspeed) for stack in plan.job.stacks)
+    declared = re.compile(rf"""\bNAME\s*=\s*['"]{re.escape(op)}['"]""")
+    cpu_builders = (root / "op_builder" / "cpu").glob("*.py")
+    cpu_has_it = any(declared.search(file.read_text(errors="replace")) for file in cpu_builders)
+    return plan.is_rehearsal and not cpu_has_it
+
+
+def _refuse(reasons: dict[str, str]) -> None:
+    if reasons:
+        raise Failure(
+            f"DeepSpeed cannot build the JIT op {', '.join(reasons)} here.",
+            "Provide what its builder asks for, or leave it out with --jit-ops.",
+            detail="\n".join(reasons.values()),
+        )
 
 
 def _build(run: Run, compilers: Compilers, tree: Tree, ops: tuple[str, ...]) -> dict[str, str]:
     planned = ask_payload(run, "Planning the JIT ops", "jit", {"ops": ops}, JitPlan, cwd=tree.root)
-    # Their tests would skip, and the job be green without them.
-    # Only a rehearsal, or a release from before the op, has a reason to lack one of the job's own.
-    known = {} if run.plan.is_rehearsal else op_variables(run.plan, tree.root)
-    lost = {op: why for op, why in planned.left_out.items() if run.plan.options.jit_ops or op in known}
-    if refused := planned.refused | lost:
-        raise Failure(
-            f"DeepSpeed cannot build the JIT op {', '.join(refused)} here.",
-            "Provide what its builder asks for, or leave it out with --jit-ops.",
-            detail="\n".join(refused.values()),
-        )
+    _refuse(planned.refused)
     units = {
         unit: name
         for name, folder in planned.folders.items()

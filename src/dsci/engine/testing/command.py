@@ -1,7 +1,8 @@
 """A phase's pytest command."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dsci.engine.packages.environment import Environment
@@ -44,13 +45,28 @@ def request_file(plan: Plan) -> Path:
     return plan.workspace.temporary / "pytest.request"
 
 
+def test_variables(plan: Plan, given: Mapping[str, str], cores_of_a_worker: int) -> dict[str, str]:
+    """What pytest gets beyond the variables of every step, which are `given`."""
+    variables = {"PYTHONPATH": os.pathsep.join(filter(None, (given.get("PYTHONPATH"), str(PAYLOAD))))}
+    # DeepSpeed's own deadline would end the whole pytest run, so the job's must come first.
+    defaults = {"DS_UNITTEST_TIMEOUT": str(int(plan.test_timeout) + 60)}
+    if ranks := plan.options.ranks:
+        # The CPU accelerator takes this for its number of devices.
+        variables["LOCAL_SIZE"] = str(ranks)
+        # Otherwise each rank starts a thread for every core, and those spin while they wait.
+        defaults["OMP_NUM_THREADS"] = str(max(1, cores_of_a_worker // ranks))
+    return {name: value for name, value in defaults.items() if name not in given} | variables
+
+
 def pytest_command(
     plan: Plan, phase: Phase, selection: Selection, workers: int, situational: Sequence[str]
 ) -> list[str]:
     command = [str(plan.workspace.python), str(PAYLOAD / "dsci_start_pytest.py"), "-p", "dsci_pytest"]
     command += [f"--dsci-request={request_file(plan)}", "--continue-on-collection-errors", *phase.arguments]
     command += ["-m", phase.marker] * bool(phase.marker)
-    command += ["-n", str(workers)] * bool(workers)
+    if workers:
+        # By default xdist hands out long lists of tests, which then wait behind a slow or hung one.
+        command += ["-n", str(workers), "--dist=worksteal"]
     command += ["--forked"] * phase.forked
     if phase.forked and any(
         item.startswith("--timeout") for item in (*phase.arguments, *selection.arguments)

@@ -1,10 +1,30 @@
-"""What one pytest process did, from the events that the plugin wrote."""
+"""What one pytest and its processes did, from the events that the plugin wrote."""
 
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    line: int
+    function: str
+    code: str
+
+
+@dataclass(frozen=True)
+class ChildError:
+    """An exception in a process that a test started."""
+
+    # Empty for a process that is no rank.
+    rank: str
+    message: str
+    text: str
+    # Outermost first.
+    frames: list[Frame]
 
 
 @dataclass
@@ -17,10 +37,45 @@ class Case:
     seconds: float = 0.0
     message: str = "it was never called"
     text: str = ""
-    # The first failure's message, if it passed when tried again.
+    # It failed more than once, as in its body and then in its clean-up.
+    failed_again_later: bool = False
+    # The exceptions of its ranks that made it fail, in the order they happened.
+    rank_errors: list[ChildError] = field(default_factory=list)
+    # The file and line that its first rank failed at.
+    raised_at: str = ""
+    overdue: bool = False
+    # PASSES_ALONE or FAILS_AGAIN, if it got one.
+    second_try: str = ""
+    # The first failure's message, if it passed when tried again and the job accepts that.
     flaky: str = ""
     # A file that could not be collected, rather than a test.
     is_file: bool = False
+
+    def fail(self, message: str, text: str, line: int = 0) -> None:
+        """The first failure gives the message. Later ones are added to the text."""
+        if self.outcome == "failed":
+            self.failed_again_later = True
+            self.text = f"{self.text}\n\nAfter that: {message}\n{text}"
+        else:
+            self.outcome, self.message, self.text, self.line = "failed", message, text, line or self.line
+
+
+@dataclass
+class Activity:
+    """A test that a worker runs, or a file that it imports."""
+
+    id: str
+    worker: int
+    is_file: bool = False
+    distributed: bool = False
+    # The test's own process, if the worker forked one.
+    fork: int = 0
+    # The processes that it started, and that have not come to their end.
+    children: set[int] = field(default_factory=set)
+    errors: list[ChildError] = field(default_factory=list)
+    # Why deepspeed-ci ended it, and where its processes stood.
+    overdue: str = ""
+    stacks: str = ""
 
 
 @dataclass
@@ -36,31 +91,63 @@ class _Event:
     text: str = ""
     file: str = ""
     line: int = 0
+    worker: int = 0
+    pid: int = 0
+    rank: str = ""
+    distributed: bool = False
+    frames: list[Frame] = field(default_factory=list)
 
 
 @dataclass
 class Session:
+    events: Path
+    bytes_read: int = 0
     # None if collection never finished.
     selected: list[str] | None = None
     finished: dict[str, Case] = field(default_factory=dict)
     # Tests that were running, and files being imported, when the process ended.
     interrupted: dict[str, Case] = field(default_factory=dict)
+    # In the order they began.
+    activities: list[Activity] = field(default_factory=list)
+    # By the process id of the worker.
+    under_way: dict[int, Activity] = field(default_factory=dict)
+    # By process id.
+    ranks: dict[int, str] = field(default_factory=dict)
     deepspeed: set[str] = field(default_factory=set)
     split: str = ""
     files_of_all_shards: list[str] = field(default_factory=list)
     # Why something called pytest.exit.
     stopped: str = ""
     reached_maxfail: bool = False
+    # How pytest ended, in words.
+    ending: str = ""
 
-    def take(self, event: _Event) -> None:
+    def read_new_events(self) -> None:
+        with self.events.open("rb") as lines:
+            lines.seek(self.bytes_read)
+            for line in lines:
+                # A line without its end is still being written, or was cut off by a kill.
+                if not line.endswith(b"\n"):
+                    break
+                self.bytes_read += len(line)
+                self._take(msgspec.convert(json.loads(line), _Event))
+
+    def _take(self, event: _Event) -> None:
         match event.event:
             case "selected":
-                self.selected = event.ids
-            case "start" | "importing":
-                is_file = event.event == "importing"
-                self.interrupted[event.id] = Case(event.id, event.file, event.line, is_file=is_file)
+                self.selected = [*(self.selected or ()), *event.ids]
+            case "start":
+                self.interrupted[event.id] = Case(event.id, event.file, event.line)
+            case "importing":
+                self.interrupted[event.id] = Case(event.id, event.file, is_file=True)
+                self._begin(Activity(event.id, event.worker, is_file=True))
             case "imported":
                 self.interrupted.pop(event.id, None)
+                self.under_way.pop(event.worker, None)
+            case "began":
+                self._begin(Activity(event.id, event.worker, distributed=event.distributed))
+            case "ended":
+                self.under_way.pop(event.worker, None)
             case "result":
                 self._result(event)
             case "deepspeed":
@@ -71,25 +158,38 @@ class Session:
                 self.stopped = event.message
             case "enough":
                 self.reached_maxfail = True
+            case "rank":
+                self.ranks[event.pid] = event.rank
+            case _ if event.worker in self.under_way:
+                self._from_child(event, self.under_way[event.worker])
+
+    def _begin(self, activity: Activity) -> None:
+        self.activities.append(activity)
+        self.under_way[activity.worker] = activity
+
+    def _from_child(self, event: _Event, activity: Activity) -> None:
+        match event.event:
+            case "forked":
+                activity.fork = event.pid
+                activity.children.discard(event.pid)
+            case "child":
+                activity.children.add(event.pid)
+                self.ranks.pop(event.pid, None)
+            case "child_done":
+                activity.children.discard(event.pid)
+            case "raised":
+                rank = self.ranks.get(event.pid, "")
+                activity.errors.append(ChildError(rank, event.message, event.text, event.frames))
 
     def _result(self, event: _Event) -> None:
         case = self.interrupted.get(event.id) or self.finished.get(event.id)
         case = case or Case(event.id, event.file, is_file=event.when == "collect")
         case.seconds += event.seconds
-        if case.outcome != "failed" and (event.outcome in ("failed", "skipped") or event.when == "call"):
-            case.outcome, case.line = event.outcome, event.line or case.line
-            case.message, case.text = event.message, event.text
+        if event.outcome == "failed":
+            case.fail(event.message, event.text, event.line)
+        elif case.outcome != "failed" and (event.outcome == "skipped" or event.when == "call"):
+            case.outcome, case.message = event.outcome, event.message
         # A test whose process crashed gets one report, for no stage.
         if event.when not in ("setup", "call"):
             self.interrupted.pop(event.id, None)
             self.finished[event.id] = case
-
-
-def read_session(path: Path) -> Session:
-    session = Session()
-    with path.open("rb") as lines:
-        # A line without its end was cut off by a kill.
-        for line in lines:
-            if line.endswith(b"\n"):
-                session.take(msgspec.convert(json.loads(line), _Event))
-    return session

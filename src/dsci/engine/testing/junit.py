@@ -45,8 +45,10 @@ def write_junit(
         )
         properties = add(element, "properties")
         add(properties, "property", name="nodeid", value=case.id)
-        if case.flaky:
-            add(properties, "property", name="flaky", value=case.flaky)
+        facts = {"flaky": case.flaky, "second_try": case.second_try, "raised_at": case.raised_at}
+        for fact, value in facts.items():
+            if value:
+                add(properties, "property", name=fact, value=value)
         if case.outcome != "passed":
             tag = "failure" if case.outcome == "failed" else "skipped"
             add(element, tag, message=case.message).text = clean(case.text)

@@ -9,14 +9,22 @@ from dsci.engine.packages.environment import Environment
 from dsci.engine.plan import Plan
 from dsci.engine.run import Command, Run
 from dsci.engine.testing.attempts import Attempts
-from dsci.engine.testing.command import confine_settings, pytest_command, random_seed, workers_for
+from dsci.engine.testing.command import (
+    confine_settings,
+    pytest_command,
+    random_seed,
+    test_variables,
+    workers_for,
+)
 from dsci.engine.testing.events import Case
+from dsci.engine.testing.excuses import excuse_gpu_assumption, excuse_known_failure
 from dsci.engine.testing.junit import write_junit
+from dsci.engine.testing.order import read_orders, write_orders
 from dsci.engine.testing.targets import Selection, select
 from dsci.engine.variables import device_count
 from dsci.model.errors import Cancelled, Failure
 from dsci.model.job import DEEPSPEED, Phase
-from dsci.model.record import KNOWN_FAILURE, Counts, PhaseResult
+from dsci.model.record import Counts, PhaseResult
 from dsci.model.source import Checkout
 
 _TOO_FEW_DEVICES = re.compile(r"not enough (GPUs|devices|accelerators)", re.IGNORECASE)
@@ -31,6 +39,10 @@ def preview(plan: Plan, phase: Phase) -> Iterator[str | Command]:
     situational = [f"--{name}_ver=<the stack's>" for name in phase.check_versions]
     yield pytest_command(plan, phase, selection, phase.workers, [*situational, "--basetemp=<fresh>"])
     yield from ["A machine with fewer devices or cores gets fewer workers."] * bool(phase.workers)
+    yield f"Ends a test after {plan.test_timeout:g} s."
+    yield from (
+        f"{name}={value}" for name, value in test_variables(plan, dict(plan.job.variables), 1).items()
+    )
     yield from (f"Ignores {ignore.path}: {ignore.reason}." for ignore in phase.ignores)
     yield from (f"Known failure: {known.reason}." for known in phase.known_failures)
 
@@ -64,15 +76,7 @@ def run_phase(environment: Environment, phase: Phase) -> None:
     confine_settings(plan.workspace.tree(phase.project), phase)
     attempts = Attempts(environment, phase, selection, workers)
     try:
-        # If --maxfail stopped it for failures that turn out to be known or flaky, the rest must still run.
-        while True:
-            left = attempts.run_all()
-            _excuse_known_failures(run, phase, attempts.cases)
-            attempts.retry_failed()
-            if not left or any(case.outcome == "failed" for case in attempts.cases.values()):
-                break
-        if left:
-            run.note(f"{phase.name} stopped at its limit of failures; {left} tests did not run.")
+        _run_tests(run, phase, attempts)
         _check_meaningful(plan, phase, selection, attempts)
     except BaseException as error:
         result.status = "cancelled" if isinstance(error, Cancelled) else "failed"
@@ -85,16 +89,29 @@ def run_phase(environment: Environment, phase: Phase) -> None:
     result.status = "failed" if result.tests.failed else "passed"
 
 
-def _excuse_known_failures(run: Run, phase: Phase, cases: dict[str, Case]) -> None:
+def _run_tests(run: Run, phase: Phase, attempts: Attempts) -> None:
+    if replayed := run.plan.options.replay:
+        attempts.replay(read_orders(replayed, phase.name))
+        _excuse(run, phase, attempts.cases)
+        return
+    # If --maxfail stopped it for failures that are then excused, the rest must still run.
+    while True:
+        left = attempts.run_all()
+        _excuse(run, phase, attempts.cases)
+        attempts.retry_failed(run.plan.accepts_flaky)
+        if not left:
+            return
+        if any(case.outcome == "failed" for case in attempts.cases.values()):
+            run.note(f"{phase.name} stopped at its limit of failures; {left} tests did not run.")
+            return
+
+
+def _excuse(run: Run, phase: Phase, cases: dict[str, Case]) -> None:
     capabilities = {gpu.capability for gpu in run.record.hardware.gpus}
-    for known in phase.known_failures:
-        for case in cases.values():
-            if (
-                known.capability in capabilities
-                and case.outcome == "failed"
-                and known.message in case.message
-            ):
-                case.outcome, case.message = "skipped", KNOWN_FAILURE + known.reason
+    for case in cases.values():
+        excuse_known_failure(case, phase.known_failures, capabilities)
+        if run.plan.options.ranks:
+            excuse_gpu_assumption(case, run.plan.workspace.tree(phase.project))
 
 
 def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: Attempts) -> None:
@@ -109,7 +126,7 @@ def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: 
         if not any(Path(file).is_relative_to(place) for place in places):
             raise Failure(f"The tests imported another DeepSpeed: {file}.")
     # A choice or a share of the tests may rightly leave a phase nothing. The whole run must still pass one.
-    if selection.is_narrowed:
+    if selection.is_narrowed or plan.options.replay:
         return
     cases = attempts.cases.values()
     if not plan.options.shard and all(case.outcome == "skipped" for case in cases):
@@ -144,3 +161,5 @@ def _record(run: Run, result: PhaseResult, attempts: Attempts) -> None:
     result.junit = f"junit/{result.name}.xml"
     root = run.plan.workspace.tree(result.project)
     write_junit(run.folder / result.junit, result, cases, root, run.redactor.text)
+    if orders := attempts.orders():
+        write_orders(run.folder, result.name, orders)

@@ -50,6 +50,8 @@ def prepare_toolchain(environment: Environment) -> Compilers:
             run.variables["DS_SKIP_CUDA_CHECK"] = "1"
         versions |= {"nvcc": toolkit.version, "toolkit": "pinned" if toolkit.pinned else str(toolkit.home)}
     tools = _tools(run)
+    if not run.plan.has_libaio:
+        _hide_libaio(run)
     ccache = str(tools / "prefix" / "bin" / "ccache") if tools else ""
     if ccache:
         versions["ccache"] = run.execute("ccache", [ccache, "--print-version"], live=False)
@@ -101,9 +103,18 @@ def _tools(run: Run) -> Path | None:
     except NotOffline:
         run.note("Building without the pinned ccache and libaio: the cache and the wheelhouse lack them.")
         return None
-    for variable in ("LIBRARY_PATH", "LD_LIBRARY_PATH"):
-        run.prepend(variable, tools / "aio" / "lib")
+    if run.plan.has_libaio:
+        for variable in ("LIBRARY_PATH", "LD_LIBRARY_PATH"):
+            run.prepend(variable, tools / "aio" / "lib")
     return tools
+
+
+def _hide_libaio(run: Run) -> None:
+    """The linker finds an empty library before the machine's own, so DeepSpeed takes libaio for missing."""
+    # gcc searches a folder of LIBRARY_PATH before the system's only if it is named lib.
+    folder = empty_folder(run.plan.workspace.root / "no-libaio" / "lib")
+    (folder / "libaio.so").write_text("/* This job runs without libaio. */\n")
+    run.prepend("LIBRARY_PATH", folder)
 
 
 def _set_libaio_apart(folder: Path) -> None:
