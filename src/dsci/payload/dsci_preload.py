@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import gc
 import importlib
 import os
 import sys
+from contextlib import suppress
+from functools import partial
 from multiprocessing import forkserver, spawn
 from pathlib import Path
 from typing import Any
@@ -21,8 +24,12 @@ def _import_modules() -> None:
     sys.path.insert(0, os.environ["DSCI_PRELOAD_PATH"])
     # Otherwise torch.cuda.is_available() starts the driver.
     os.environ[_NVML_CHECK] = "1"
+    _ask_about_the_cpu_once()
     for name in ("torch", "deepspeed", "pytest"):
         importlib.import_module(name)
+    with suppress(ImportError):
+        # torch imports this whenever it loads a JIT op, which takes half a second.
+        importlib.import_module("torch.utils.hipify.hipify_python")
     del os.environ[_NVML_CHECK]
     if _NVML_CHECK in given:
         os.environ[_NVML_CHECK] = given[_NVML_CHECK]
@@ -33,6 +40,13 @@ def _import_modules() -> None:
         os.execve(sys.executable, command, {**given, _GAVE_UP: "1"})
     # Otherwise each rank's first collection copies all these pages.
     gc.freeze()
+
+
+def _ask_about_the_cpu_once() -> None:
+    """Each JIT op that a rank loads asks twice, and each answer takes a new Python and a second."""
+    with suppress(Exception):
+        cpuinfo: Any = importlib.import_module("cpuinfo")
+        cpuinfo.get_cpu_info = partial(copy.deepcopy, cpuinfo.get_cpu_info())
 
 
 def _cuda_has_started() -> bool:
