@@ -4,9 +4,8 @@ import shutil
 
 import pytest
 from support.repositories import write
+from support.verdicts import PLAIN
 from support.wheels import make_wheel
-
-PLAIN = ("mini_tests", "--phase", "plain")
 
 
 def test_a_thread_that_outlives_the_tests_does_not_keep_pytest(rig, checkout):

@@ -1,15 +1,8 @@
 import shlex
-from xml.etree import ElementTree
 
 import pytest
 from support.repositories import write
-
-PLAIN = ("mini_tests", "--phase", "plain")
-
-
-def cases(result, phase):
-    root = ElementTree.parse(result.folder / result.phases[phase]["junit"])
-    return {case.get("name"): case for case in root.iter("testcase")}
+from support.verdicts import PLAIN, cases, outcomes
 
 
 def test_every_phase_runs_against_the_source_under_test(rig, checkout):
@@ -90,11 +83,33 @@ def test_flaky_known_and_skipped_tests_are_told_apart(rig, checkout, tmp_path):
             pytest.skip("Skipping test because not enough GPUs are available: 4 required, 1 available")
     """
     write(checkout, {"tests/unit/test_kinds.py": tests, "tests/unit/test_nvme.py": "raise SystemExit"})
-    result = rig.run(*PLAIN).green()
+    result = rig.run(*PLAIN, "--accept-flaky").green()
     assert result.phases["plain"]["tests"] == {"passed": 2, "failed": 0, "skipped": 2, "flaky": 1}
     assert result.phases["plain"]["skipped_for_devices"] == 1 and "no NVMe device" in result.notes
     # Without that GPU, the same failure is nobody's known one.
     assert rig.run(*PLAIN, "--accelerator", "cpu").red().record["rehearsal"]
+
+
+def test_a_known_failure_excuses_nothing_else(rig, checkout):
+    tests = """
+        import os, pytest
+        @pytest.fixture(params=["abort", "raise"])
+        def bad_clean_up(request):
+            yield
+            os.abort() if request.param == "abort" else 1 / 0
+        def test_then_the_clean_up(bad_clean_up):
+            raise RuntimeError("Arch unsupported for this")
+        def test_in_an_assertion():
+            assert 1 == 2, "Arch unsupported for this"
+        def test_quoted():
+            raise ValueError("expected 'Arch unsupported'")
+        def test_known():
+            raise RuntimeError("[FT Error][MoE] Arch unsupported for this")
+    """
+    write(checkout, {"tests/unit/test_kinds.py": tests})
+    found = outcomes(rig.run(*PLAIN).red(), "plain")
+    assert [name for name in sorted(found) if found[name] != "failed"] == ["test_known", "test_plain"]
+    assert (len(found), found["test_known"]) == (6, "skipped")
 
 
 def test_many_failures_get_no_second_try(rig, checkout):
@@ -148,7 +163,11 @@ def test_the_rest_runs_when_a_flaky_test_had_stopped_pytest(rig, checkout, tmp_p
             assert 0
     """
     write(checkout, {"tests/unit/test_order.py": tests})
-    counts = rig.run(*PLAIN, "--", "-x", "--randomly-dont-reorganize").red().phases["plain"]["tests"]
+    counts = (
+        rig.run(*PLAIN, "--accept-flaky", "--", "-x", "--randomly-dont-reorganize")
+        .red()
+        .phases["plain"]["tests"]
+    )
     assert (counts["flaky"], counts["failed"]) == (1, 1)
 
 

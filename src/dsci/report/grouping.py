@@ -23,7 +23,11 @@ _VARYING = (
 )
 _BARE_ASSERTION = re.compile(r"(?:AssertionError: )?assert\b|AssertionError:?$")
 _FRAME = re.compile(r"^(\S[^\n:]*\.py):(\d{1,9}):(?: |$)", re.MULTILINE)
+_RANK = re.compile(r"^(Ranks? [\d, ]+|The test's own process) (failed|stood at|died)", re.MULTILINE)
+_HUNG = re.compile(r"(The test|Importing this file) hung|Rank \d+ died")
+_STOOD_AT = re.compile(r"^  (\S+:\d+) in ", re.MULTILINE)
 _LAST_FRAME_CHARACTERS = 1000
+_RANK_DETAIL_LINES = 100
 _DETAIL_LINES = 25
 # A report shows few tracebacks, and every test could fail in its own way.
 _GROUPS_WITH_DETAIL = 2000
@@ -40,6 +44,8 @@ class FailureGroup:
     line: int = 0
     detail: str = ""
     tests: list[str] = field(default_factory=list)
+    # What the second try showed, for each test that got one.
+    second_tries: dict[str, str] = field(default_factory=dict)
 
 
 class FailureGroups:
@@ -51,13 +57,16 @@ class FailureGroups:
         if key not in self._groups:
             group = self._groups[key] = FailureGroup(case.message, case.phase, case.file, case.line)
             if len(self._groups) <= _GROUPS_WITH_DETAIL:
-                group.detail, group.line = last_lines(case.traceback, _DETAIL_LINES), _failing_line(case)
+                group.detail, group.line = _detail(case), _failing_line(case)
         self._groups[key].tests.append(case.id)
+        if case.second_try:
+            self._groups[key].second_tries[case.id] = case.second_try
 
     def absorb(self, other: "FailureGroups") -> None:
         for key, group in other._groups.items():
             if key in self._groups:
                 self._groups[key].tests += group.tests
+                self._groups[key].second_tries |= group.second_tries
             else:
                 self._groups[key] = group
 
@@ -65,8 +74,15 @@ class FailureGroups:
         return sorted(self._groups.values(), key=lambda group: -len(group.tests))
 
 
+def _detail(case: Case) -> str:
+    # pytest's tracebacks end with what matters. Those of ranks are cut to it already.
+    return last_lines(case.traceback, _RANK_DETAIL_LINES if _RANK.search(case.traceback) else _DETAIL_LINES)
+
+
 def _failing_line(case: Case) -> int:
-    """The traceback's last line in the test's own file, else where the test starts."""
+    """A rank's line, else the traceback's last one in the test's own file, else where the test starts."""
+    if case.failed_in_rank:
+        return case.line
     lines = [
         int(line)
         for file, line in _FRAME.findall(plain(case.traceback))
@@ -76,6 +92,12 @@ def _failing_line(case: Case) -> int:
 
 
 def _signature(case: Case) -> str:
+    if case.failed_in_rank:
+        return f"{case.message.partition(':')[0]} at {case.file}:{case.line}"
+    if _HUNG.match(case.message):
+        # Each hang has the same message.
+        stood_at = _STOOD_AT.search(case.traceback)
+        return f"hung at {stood_at[1] if stood_at else case.id.partition('[')[0]}"
     if _BARE_ASSERTION.match(case.message):
         # "assert False" says nothing, so the place tells one cause from another.
         frames = _FRAME.findall(plain(case.traceback[-_LAST_FRAME_CHARACTERS:]))

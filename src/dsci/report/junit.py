@@ -29,8 +29,14 @@ class Case:
     message: str = ""
     # The first failure's message, if a second try passed.
     flaky: str = ""
+    # PASSES_ALONE or FAILS_AGAIN, if a failed test got one.
+    second_try: str = ""
     file: str = ""
     line: int = 0
+    # The file and line are those at which a rank failed, not the test's own.
+    failed_in_rank: bool = False
+    # The folder of the run or shard that it belongs to.
+    run_folder: Path | None = None
     # The end of pytest's long form, as written. Only a few are ever shown, so it is cleaned later.
     traceback: str = ""
 
@@ -113,6 +119,10 @@ class _Reader:
             if "line" in attributes:
                 # pytest's own files count lines from 0.
                 case.line = int(_number(attributes["line"])) + ("nodeid" not in properties)
+            case.second_try = properties.get("second_try", "")
+            if "raised_at" in properties:
+                case.file, _, line = properties["raised_at"].rpartition(":")
+                case.line, case.failed_in_rank = int(_number(line)), True
             case.message, case.traceback = _exception_line(self._message, self._text), self._text
         return case
 

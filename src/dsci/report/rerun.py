@@ -1,9 +1,13 @@
 """The commands that repeat a run, or only its failed tests."""
 
 import shlex
+from collections.abc import Iterable
+from functools import reduce
+from pathlib import Path
 
+from dsci.engine.testing.order import order_file
 from dsci.model.pytest_arguments import TAKES_VALUE
-from dsci.model.record import Record
+from dsci.model.record import PASSES_ALONE, Record
 from dsci.report.junit import Case
 
 MOST_TESTS = 20
@@ -24,7 +28,22 @@ def failed_tests_command(record: Record, cases: list[Case]) -> str:
     for case in cases:
         if case.outcome == "failed":
             failed.setdefault(projects[case.phase], []).append(case)
-    return "\n".join(_command_for(record, tests) for tests in failed.values())
+    return "\n".join(line for tests in failed.values() for line in _commands_for(record, tests))
+
+
+def same_order_command(record: Record, cases: list[Case]) -> str:
+    """One line for each run or shard with failures. Its workers run the same tests as they did then."""
+    phases: dict[Path, list[str]] = {}
+    for case in cases:
+        if case.outcome == "failed" and case.run_folder and record.repeat:
+            phases.setdefault(case.run_folder, []).append(case.phase)
+    lines = []
+    for folder, names in phases.items():
+        kept = [name for name in dict.fromkeys(names) if order_file(folder, name).is_file()]
+        if kept:
+            options = [*_phase_options(kept), "--replay", str(folder)]
+            lines.append(_join(_unnarrowed(record), options, record.pytest_arguments))
+    return "\n".join(lines)
 
 
 def without_option(command: list[str], option: str) -> list[str]:
@@ -32,10 +51,24 @@ def without_option(command: list[str], option: str) -> list[str]:
     return [word for before, word in zip(previous, command, strict=False) if option not in (before, word)]
 
 
-def _command_for(record: Record, failed: list[Case]) -> str:
-    # A shard would run only its share of the failed tests.
-    command = without_option(without_option(record.repeat, "--phase"), "--shard")
-    phases = [word for name in dict.fromkeys(case.phase for case in failed) for word in ("--phase", name)]
+def _commands_for(record: Record, failed: list[Case]) -> list[str]:
+    # Naming a test that passes alone would not repeat its failure.
+    in_order = same_order_command(record, [case for case in failed if case.second_try == PASSES_ALONE])
+    by_name = [case for case in failed if not (in_order and case.second_try == PASSES_ALONE)]
+    return [*([_command_naming(record, by_name)] if by_name else []), *in_order.splitlines()]
+
+
+def _unnarrowed(record: Record) -> list[str]:
+    """A shard or a replay would run only its share of the failed tests."""
+    return reduce(without_option, ("--phase", "--shard", "--replay"), record.repeat)
+
+
+def _phase_options(names: Iterable[str]) -> list[str]:
+    return [word for name in dict.fromkeys(names) for word in ("--phase", name)]
+
+
+def _command_naming(record: Record, failed: list[Case]) -> str:
+    command, phases = _unnarrowed(record), _phase_options(case.phase for case in failed)
     tests = list(dict.fromkeys(case.id for case in failed))
     files = list(dict.fromkeys(test.partition("::")[0] for test in tests))
     for targets, most in ((tests, MOST_TESTS), (files, MOST_FILES)):
