@@ -114,6 +114,8 @@ class Revision:
     pinned: str = ""
     # With `--shard`: a digest of its files, uncommitted changes included.
     content: str = ""
+    # How many paths are missing or edited without `git status` saying so, as in a sparse checkout.
+    hidden_paths: int = 0
 
 
 @dataclass
@@ -145,7 +147,7 @@ class Record:
     started: str = ""
     seconds: float = 0.0
     rehearsal: bool = False
-    # Only some ops, architectures, phases or tests were asked for.
+    # Only some ops, architectures, phases or tests were asked for, or the checkout hides files.
     partial: bool = False
     install_only: bool = False
     # With `--ranks`: how many ranks a distributed test could have on the CPU.
@@ -169,6 +171,8 @@ class Record:
     ops: list[OpResult] = field(default_factory=list)
     # With `--shard`: a digest of what the ops were split by and built for.
     op_split: str = ""
+    # With `--shard`: a digest of the job's data, which every shard must agree on.
+    definition: str = ""
     phases: list[PhaseResult] = field(default_factory=list)
     # Relative to the run's folder.
     wheel: str = ""
