@@ -72,6 +72,13 @@ class Home:
         """Models and data sets that tests download."""
         return self.root / "test-downloads"
 
+    @property
+    def own_folders(self) -> tuple[Path, ...]:
+        """All that jobs write to. The rest of `root` may be the user's, even a checkout."""
+        entries = (self.runs, self.workspaces, self.toolchains, self.downloads, self.sources, self.git)
+        caches = (self.wheels, self.ccache, self.uv_cache, self.history, self.data)
+        return (*entries, *caches, self.root / "python", self.root / ".locks")
+
 
 def lock_file(entry: Path, purpose: str = "use") -> Path:
     """Lock files are never deleted: two processes could then lock different files of one name."""
