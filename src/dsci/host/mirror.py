@@ -5,7 +5,7 @@ Files are compared by content: a size and a modification time can stay the same 
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePath
 
 from dsci.host.entries import MANIFEST
@@ -26,12 +26,12 @@ def is_litter(name: str) -> bool:
     )
 
 
-def walk(root: Path, name: str, skip: Path) -> Iterator[str]:
-    """The files and links at or below `name`, leaving out virtualenvs and the folder `skip`."""
+def walk(root: Path, name: str, skip: Collection[Path]) -> Iterator[str]:
+    """The files and links at or below `name`, leaving out virtualenvs and the folders in `skip`."""
     path = root / name
     if path.is_symlink() or path.is_file():
         yield name
-    elif path.is_dir() and path != skip and not (path / "pyvenv.cfg").exists():
+    elif path.is_dir() and path not in skip and not (path / "pyvenv.cfg").exists():
         for child in os.listdir(path):
             if not is_litter(inner := os.path.join(name, child)):
                 yield from walk(root, inner, skip)

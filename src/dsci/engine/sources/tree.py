@@ -1,17 +1,16 @@
 """A project's private copy in the workspace."""
 
-import os
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from dsci.engine.run import Run
+from dsci.engine.sources.working_tree import Hidden, WorkingTree
 from dsci.host.files import digest
-from dsci.host.mirror import is_litter, mirror, walk
-from dsci.model.errors import Failure
+from dsci.host.mirror import mirror, walk
 from dsci.model.record import Revision
 
 NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".inl", ".tr", ".inc")
+_NAMED_PATHS = 3
 
 
 @dataclass(frozen=True)
@@ -33,10 +32,12 @@ class Tree:
 
 def copy_into_workspace(run: Run, project: str, source: Path, revision: Revision) -> Tree:
     root = run.plan.workspace.tree(project)
+    # DSCI_HOME may be above the source, the source itself, or any folder in it.
+    state = [folder for folder in run.plan.home.own_folders if source in folder.parents]
     if (source / ".git").exists():
-        names = _files_of_checkout(run, source, revision)
+        names = _files_of_checkout(run, WorkingTree(source, run.variables), state, revision)
     else:
-        names = list(walk(source, "", skip=run.plan.home.root))
+        names = list(walk(source, "", skip=state))
     tree = Tree(root, revision.commit, mirror(source, names, root))
     if revision.commit:
         # Just enough of a repository for `git rev-parse`, from which setup.py makes the version.
@@ -48,30 +49,27 @@ def copy_into_workspace(run: Run, project: str, source: Path, revision: Revision
     return tree
 
 
-def _files_of_checkout(run: Run, source: Path, revision: Revision) -> list[str]:
-    def git(*arguments: str) -> subprocess.CompletedProcess[bytes]:
-        # Names are bytes, which the supervisor's text lines would garble. With optional locks, git would
-        # write to the user's index.
-        command = ["git", "--no-optional-locks", "-c", f"safe.directory={source}", *arguments]
-        return subprocess.run(command, cwd=source, env=run.variables, capture_output=True, check=False)
+def _files_of_checkout(run: Run, checkout: WorkingTree, state: list[Path], revision: Revision) -> list[str]:
+    tracked, untracked = checkout.tracked_files(state), checkout.untracked_files(state)
+    hidden = list(checkout.hidden())
+    revision.commit = checkout.commit()
+    revision.uncommitted_changes = (
+        bool(untracked) or checkout.has_changed_tracked_files() or any(item.is_edited for item in hidden)
+    )
+    revision.hidden_paths = len(hidden)
+    if hidden:
+        run.record.partial = True
+        _explain_hidden(run, hidden)
+    return [*tracked, *untracked]
 
-    def listed(*arguments: str) -> set[str]:
-        listing = git("ls-files", "-z", *arguments)
-        if listing.returncode:
-            raise Failure(f"git cannot read {source}.", detail=listing.stderr.decode(errors="replace"))
-        return {os.fsdecode(name).rstrip("/") for name in listing.stdout.split(b"\0") if name}
 
-    untracked = {
-        name for name in listed("--others", "--exclude-standard", "--directory") if not is_litter(name)
-    }
-    private = tuple(f"{name}/" for name in untracked if (source / name / "pyvenv.cfg").exists())
-    home = run.plan.home.root
-    names = listed("--cached") | {
-        name
-        for name in listed("--others", "--exclude-standard")
-        if not (is_litter(name) or name.startswith(private) or (source / name).is_relative_to(home))
-    }
-    revision.commit = git("rev-parse", "--verify", "--quiet", "HEAD").stdout.decode().strip()
-    revision.uncommitted_changes = bool(git("status", "--porcelain").stdout)
-    # A listed name may be a deleted file, or a submodule's folder.
-    return [file for name in names for file in walk(source, name, skip=home)]
+def _explain_hidden(run: Run, hidden: list[Hidden]) -> None:
+    for reason in dict.fromkeys(item.reason for item in hidden):
+        # Tests first: they are what a green run would seem to vouch for.
+        paths = sorted(
+            (item.path for item in hidden if item.reason == reason), key=lambda path: "test" not in path
+        )
+        # A name that is not UTF-8 could not be stored in the record.
+        named = ", ".join(paths[:_NAMED_PATHS]).encode(errors="replace").decode()
+        more = f" and {len(paths) - _NAMED_PATHS:,} more" if len(paths) > _NAMED_PATHS else ""
+        run.note(f"The run is partial, as the checkout hides files. {reason.capitalize()}: {named}{more}.")
