@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Iterator
 
+from dsci.engine.packages.stale_lock import check_lock
 from dsci.engine.plan import Plan
 from dsci.engine.sources.suitability import check_is_deepspeed, check_suits
 from dsci.engine.stages import DETECTED, planned_architectures, stages
@@ -14,6 +15,7 @@ from dsci.model.source import Checkout
 
 
 def dry_run(plan: Plan) -> str:
+    check_lock(plan)
     if isinstance(plan.source, Checkout):
         check_is_deepspeed(plan.source.path)
         check_suits(plan, plan.source.path)

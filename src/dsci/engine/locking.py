@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from dsci.engine.packages.uv import compile_command, stack_options, uv, write_compile_inputs
+from dsci.engine.packages.uv import compile_command, stack_options, uv, with_its_input, write_compile_inputs
 from dsci.engine.toolchain.conda import channel
 from dsci.host.downloads import Downloader
 from dsci.host.environment import clean_environment
@@ -44,7 +44,7 @@ def lock_stack(job: Job, stack: Stack, upgrade: bool) -> None:
         command += ["--python-version", stack.pythons[0], *([] if stack.as_of else ["--universal"])]
         _output(f"Resolving {stack.pins}", command, folder)
         if not stack.as_of:
-            write_atomically(stack_lock(stack), draft.read_bytes())
+            write_atomically(stack_lock(stack), with_its_input(stack, draft))
 
 
 def lock_driver(upgrade: bool) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from dsci.engine.needs import missing_needs, missing_tools
+from dsci.engine.packages.stale_lock import check_lock
 from dsci.engine.plan import Plan
 from dsci.engine.run import Command, Run
 from dsci.engine.variables import architectures, device_count, job_variables
@@ -29,6 +30,7 @@ def preview(plan: Plan) -> Iterator[str | Command]:
 
 def check_machine(run: Run) -> None:
     plan = run.plan
+    check_lock(plan)
     if run.stray_variables:
         run.note(f"Ignored these variables of the shell: {', '.join(run.stray_variables)}.")
     if settings := run.variables.get("UV_CONFIG_FILE"):

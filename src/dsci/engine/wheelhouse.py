@@ -12,8 +12,9 @@ from packaging import tags
 from packaging.utils import parse_wheel_filename
 
 from dsci.engine.lifecycle import claim_workspace
-from dsci.engine.packages.create import carried_lock_name, lock_path
+from dsci.engine.packages.create import lock_path
 from dsci.engine.packages.interpreter import find_interpreter
+from dsci.engine.packages.stale_lock import carried_lock_name
 from dsci.engine.plan import Plan
 from dsci.engine.run import Run
 from dsci.engine.sources import git

@@ -2,7 +2,7 @@
 
 import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -16,6 +16,8 @@ from dsci.model.errors import Failure
 from dsci.model.job import Stack
 
 T = TypeVar("T")
+
+_INPUT_COMMENT = "# locked from: "
 
 
 @dataclass(frozen=True)
@@ -94,8 +96,34 @@ def lock_text(packages: Mapping[str, Locked]) -> str:
     )
 
 
+def input_comments(requirements: Iterable[Requirement]) -> str:
+    """The head of a lock, which says what it was made from."""
+    return "".join(sorted({f"{_INPUT_COMMENT}{normalized(item)}\n" for item in requirements}))
+
+
+def locked_input(path: Path) -> list[Requirement]:
+    """What a lock was made from. Empty if it does not say."""
+    lines = (line for line in _text(path).splitlines() if line.startswith(_INPUT_COMMENT))
+    return [_requirement(line.removeprefix(_INPUT_COMMENT), path) for line in lines]
+
+
+def normalized(requirement: Requirement) -> Requirement:
+    """Two spellings of one requirement are equal in this form."""
+    copy = Requirement(str(requirement))
+    copy.name = canonicalize_name(copy.name)
+    copy.extras = {canonicalize_name(extra) for extra in copy.extras}
+    return copy
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Failure(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error
+
+
 def _logical_lines(path: Path) -> list[str]:
-    text = path.read_text(encoding="utf-8-sig").replace("\\\n", " ")
+    text = _text(path).replace("\\\n", " ")
     return [line for raw in text.splitlines() if (line := re.sub(r"(^|\s)#.*", "", raw).strip())]
 
 

@@ -15,7 +15,15 @@ from dsci.engine.packages.environment import (
 from dsci.engine.packages.interpreter import Interpreter, find_interpreter
 from dsci.engine.packages.inventory import Inventory
 from dsci.engine.packages.satisfy import install_locked, locked_command, satisfy
-from dsci.engine.packages.uv import compile_command, index_options, run_uv, uv, write_compile_inputs
+from dsci.engine.packages.stale_lock import carried_lock
+from dsci.engine.packages.uv import (
+    compile_command,
+    index_options,
+    run_uv,
+    uv,
+    with_its_input,
+    write_compile_inputs,
+)
 from dsci.engine.plan import Plan
 from dsci.engine.run import Command, Run
 from dsci.engine.sources.suitability import base_requirements
@@ -77,18 +85,13 @@ def lock_path(run: Run, interpreter: Interpreter) -> Path:
         return stack_lock(plan.stack)
     key = digest(stack_input(plan.stack).read_text(), plan.stack, interpreter.identity)
     resolved = plan.workspace.root / f"lock-{key}.txt"
-    carried = plan.options.wheelhouse and plan.options.wheelhouse / carried_lock_name(plan)
-    if carried and carried.exists():
+    if carried := carried_lock(plan):
         return carried
     if not resolved.exists():
         write_compile_inputs(plan.job, plan.stack, plan.workspace.temporary)
         run_uv(run, f"Resolving the stack {plan.stack.name}", _resolve_command(plan, interpreter.executable))
-        write_atomically(resolved, (plan.workspace.temporary / "resolved.txt").read_bytes())
+        write_atomically(resolved, with_its_input(plan.stack, plan.workspace.temporary / "resolved.txt"))
     return resolved
-
-
-def carried_lock_name(plan: Plan) -> str:
-    return f"{plan.stack.pins}-{plan.stack.name}-py{plan.python}.txt"
 
 
 def _resolve_command(plan: Plan, python: str) -> Command:

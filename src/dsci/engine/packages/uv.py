@@ -8,7 +8,7 @@ from uv import find_uv_bin
 from dsci.engine.plan import Plan
 from dsci.engine.run import NETWORK_TIMEOUT, Command, Run
 from dsci.engine.sources.files import OFFLINE_CURE
-from dsci.host.pins import repositories, stack_input
+from dsci.host.pins import input_comments, read_requirements, repositories, stack_input
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, TORCH_FAMILY, Job, Stack
 
@@ -40,24 +40,33 @@ def stack_options(stack: Stack) -> Command:
 
 def compile_command(job: Job, stack: Stack, output: Path, folder: Path) -> Command:
     """Resolve a stack's input into a hashed lock. `write_compile_inputs` prepares `folder`."""
-    # What comes from git is in the input only for its requirements.
-    from_git = [
-        repository.package
-        for repository in (repositories()[companion.name] for companion in job.companions)
-        if repository.package and stack.name in repository.commits
-    ]
     return uv(
         *("pip", "compile", "--quiet", "--generate-hashes", "--no-header", "--no-annotate"),
         *("--no-emit-index-url", "--no-emit-find-links"),
-        *(f"--no-emit-package={name}" for name in (DEEPSPEED, *from_git)),
+        *(f"--no-emit-package={name}" for name in packages_from_source(job, stack)),
         *("--overrides", as_uri(folder / "overrides.txt"), "--excludes", as_uri(folder / "excludes.txt")),
         *("--output-file", output, stack_input(stack)),
     )
 
 
+def packages_from_source(job: Job, stack: Stack) -> tuple[str, ...]:
+    """These are in a stack's input only for their requirements."""
+    companions = (repositories()[companion.name] for companion in job.companions)
+    return (DEEPSPEED, *(item.package for item in companions if item.package and stack.name in item.commits))
+
+
+def excluded_packages(job: Job, stack: Stack) -> tuple[str, ...]:
+    return (*job.build.without, *(TORCH_FAMILY if stack.image_torch else ()))
+
+
+def with_its_input(stack: Stack, resolved: Path) -> bytes:
+    """The lock that uv wrote, headed by the input, so that a later edit of the input shows."""
+    return input_comments(read_requirements(stack_input(stack))).encode() + resolved.read_bytes()
+
+
 def write_compile_inputs(job: Job, stack: Stack, folder: Path) -> None:
     write_list(folder / "overrides.txt", stack.overrides)
-    write_list(folder / "excludes.txt", (*job.build.without, *(TORCH_FAMILY if stack.image_torch else ())))
+    write_list(folder / "excludes.txt", excluded_packages(job, stack))
 
 
 def write_list(path: Path, lines: Iterable[object]) -> Path:
