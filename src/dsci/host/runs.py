@@ -1,6 +1,7 @@
 """Stored runs: `runs/<id>/` holds `record.json`, `logs/`, `junit/` and, if ops were built, a wheel."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from datetime import datetime
@@ -14,6 +15,9 @@ from dsci.model.errors import Failure
 from dsci.model.record import FORMAT, Cause, Record
 
 RECORD = "record.json"
+RUN_ID = re.compile(r"\d{8}-\d{6}-\d{6}-.+-[0-9a-f]{4}")
+# What a run writes after its record. CI's artifacts do not keep the name of the folder.
+_TRACES = ("past.json.gz", "logs/01-check-machine.log")
 
 
 def new_run_id(job: str, started: datetime) -> str:
@@ -25,8 +29,22 @@ def run_folders(home: Home, job: str | None = None) -> Iterator[Path]:
     """The stored runs, newest first."""
     names = os.listdir(home.runs) if home.runs.is_dir() else []
     for name in sorted(names, reverse=True):
-        if (job is None or f"-{job}-" in name) and (home.runs / name / RECORD).is_file():
+        if (job is None or f"-{job}-" in name) and is_run(home.runs / name):
             yield home.runs / name
+
+
+def is_run(folder: Path) -> bool:
+    """Also true of a run that has lost its record, which must not let an older run speak for it."""
+    if (folder / RECORD).is_file():
+        return True
+    if not (folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)):
+        return False
+    if RUN_ID.fullmatch(folder.name):
+        # A run that is just starting, or was killed then, has only the hidden draft of its record.
+        used = any(not name.startswith(".") for name in os.listdir(folder))
+    else:
+        used = any((folder / name).is_file() for name in _TRACES)
+    return used and ((folder / RECORD).is_file() or not _is_running(folder))
 
 
 def save_record(folder: Path, record: Record) -> None:
@@ -47,6 +65,11 @@ def load_record(folder: Path) -> Record:
 def _decode(folder: Path) -> Record:
     try:
         record = msgspec.json.decode((folder / RECORD).read_bytes(), type=Record)
+    except FileNotFoundError as error:
+        raise Failure(
+            f"The run in {folder} is damaged: it has lost its {RECORD}, so its verdict is unknown.",
+            "Repeat the run or download it again. --run names another.",
+        ) from error
     except (OSError, msgspec.DecodeError) as error:
         raise Failure(f"Cannot read the run in {folder}: {error}") from error
     if record.format > FORMAT:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from dsci.host.home import Home
-from dsci.host.runs import RECORD, run_folders
+from dsci.host.runs import RECORD, is_run, run_folders
 from dsci.model.errors import Failure
 
 _DEEPEST = 6
@@ -37,7 +37,7 @@ def find_run(home: Home, wanted: str = "") -> Path | None:
 
 def runs_under(folder: Path, depth: int = _DEEPEST) -> list[Path]:
     """The folder itself if it is a run, else the runs inside it."""
-    if (folder / RECORD).is_file():
+    if is_run(folder):
         return [folder]
     if depth == 0 or not os.access(folder, os.R_OK | os.X_OK):
         return []
@@ -52,9 +52,7 @@ def runs_under(folder: Path, depth: int = _DEEPEST) -> list[Path]:
 
 def _stored_run(home: Home, wanted: str) -> Path | None:
     names = os.listdir(home.runs) if home.runs.is_dir() else []
-    matches = sorted(
-        name for name in names if name.startswith(wanted) and (home.runs / name / RECORD).is_file()
-    )
+    matches = sorted(name for name in names if name.startswith(wanted) and is_run(home.runs / name))
     if wanted in matches:
         return home.runs / wanted
     if len(matches) > 1:

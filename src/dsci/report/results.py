@@ -15,6 +15,7 @@ from dsci.report.plain import last_lines
 
 _TAIL_BYTES = 32_000
 _TAIL_LINES = 25
+_DAMAGE_CURE = "Download the run again, or repeat it."
 
 
 @dataclass
@@ -30,6 +31,10 @@ def load_results(folder: Path) -> Results:
     for phase in results.record.phases:
         if phase.junit:
             _read_phase(results, phase)
+        elif phase.tests != Counts():
+            _report_damage(results.record, phase, "are incomplete: the record names no JUnit file")
+    if results.record.status == "passed":
+        _check_green(results)
     _explain_with_logs(results)
     return results
 
@@ -52,21 +57,45 @@ def _read_phase(results: Results, phase: PhaseResult) -> None:
                 case.traceback = ""
             results.cases.append(case)
     except Failure as damage:
-        if phase.status == "running":
-            return
-        message = f"The test results of phase {phase.name} are incomplete: {damage}."
-        if phase.status == "passed":
-            phase.status = "failed"
-            record.causes.append(Cause(message, "Download the run again, or repeat it."))
-        else:
-            record.notes.append(message)
+        _report_damage(record, phase, f"are incomplete: {damage}")
         if phase.tests == Counts():
             phase.tests = count(results.cases[first:])
-    else:
-        phase.tests = count(results.cases[first:])
-        if phase.tests.failed and phase.status == "passed":
-            phase.status = "failed"
-    if phase.status == "failed" and record.status == "passed":
+        return
+    found = count(results.cases[first:])
+    # In a record that says so little, zeros are only the default.
+    has_counts = phase.tests != Counts() or phase.narrowed is not None
+    if has_counts and found != phase.tests:
+        difference = f"{Path(phase.junit).name} has {_spelled(found)}, and the record {_spelled(phase.tests)}"
+        _report_damage(record, phase, f"are damaged: {difference}")
+    if found.failed or not has_counts:
+        phase.tests = found
+    if found.failed and phase.status == "passed":
+        phase.status = "failed"
+
+
+def _spelled(tests: Counts) -> str:
+    return ", ".join(f"{number} {name}" for name, number in vars(tests).items() if number) or "no test"
+
+
+def _report_damage(record: Record, phase: PhaseResult, problem: str) -> None:
+    message = f"The test results of phase {phase.name} {problem}."
+    if phase.status == "cancelled":
+        record.notes.append(message)
+    elif phase.status != "running":
+        phase.status = "failed"
+        record.causes.append(Cause(message, _DAMAGE_CURE))
+
+
+def _check_green(results: Results) -> None:
+    """A record that says `passed` must have nothing in it, or beside it, that says otherwise."""
+    record = results.record
+    listed = {results.folder / phase.junit for phase in record.phases}
+    for file in sorted(set(results.folder.glob("junit/*.xml")) - listed):
+        record.causes.append(
+            Cause(f"The run is damaged: its record has no phase for {file.name}.", _DAMAGE_CURE)
+        )
+    statuses = [*(phase.status for phase in record.phases), *(step.status for step in record.steps)]
+    if record.causes or "failed" in statuses:
         record.status = "failed"
 
 

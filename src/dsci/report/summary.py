@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dsci.host.home import Home
-from dsci.host.runs import RECORD, load_record
+from dsci.host.runs import RECORD, RUN_ID, is_run, load_record
 from dsci.model.errors import Failure
 from dsci.model.record import KNOWN_FAILURE, Cause, Counts, Record
 from dsci.report.changes import SinceGreen, fixed_tests, since_green
@@ -58,7 +58,7 @@ class Summary:
 
 def summarize(home: Home, folder: Path) -> Summary:
     """Report on a run's folder, or on a folder that holds runs: its shards merged, else its newest run."""
-    runs = [folder] if (folder / RECORD).is_file() else _runs_to_report(folder)
+    runs = [folder] if is_run(folder) else _runs_to_report(folder)
     results = [load_results(run) for run in runs]
     pasts = [past_of(home, one.folder, one.record) for one in results]
     if runs != [folder] and results[0].record.shard:
@@ -90,7 +90,13 @@ def summarize_results(results: Results, past: Past) -> Summary:
 
 
 def _runs_to_report(folder: Path) -> list[Path]:
-    records = {run: load_record(run) for run in (runs_under(folder) if folder.is_dir() else [])}
+    runs = runs_under(folder) if folder.is_dir() else []
+    records = {run: load_record(run) for run in runs if (run / RECORD).is_file()}
+    newest = max((record.id for record in records.values()), default="")
+    for run in runs:
+        # A run without its record may be passed over only if its name shows that it is older.
+        if run not in records and not (RUN_ID.fullmatch(run.name) and run.name < newest):
+            records[run] = load_record(run)
     if not records:
         raise Failure(f"There is no run in {folder}.", f"A run is a folder that has a {RECORD}.")
     oldest_first = sorted(records, key=lambda run: records[run].id)
