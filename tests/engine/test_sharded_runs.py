@@ -5,7 +5,8 @@ import shutil
 import tempfile
 from xml.etree import ElementTree
 
-from support.repositories import edit, write
+from support.repositories import commit, edit, write
+from support.rig import FIXTURES
 
 PLAIN = ("mini_tests", "--phase", "plain")
 MANY = {"tests/unit/test_many.py": "".join(f"def test_{n}():\n    assert {n + 1}\n" for n in range(8))}
@@ -86,3 +87,36 @@ def test_a_shard_keeps_its_share_after_giving_up_on_a_file(rig, checkout):
     first, second = map(names, shards)
     assert len(first + second) == len({*first, *second}) == 16
     assert not any("did not run" in shard.output for shard in shards)
+
+
+def test_an_empty_share_is_green_and_an_empty_whole_is_not(rig, checkout):
+    write(
+        checkout, {"tests/unit/test_basics.py": "def test_a():\n    assert 1\ndef test_b():\n    assert 2\n"}
+    )
+    shards = [rig.run(*PLAIN, "--shard", f"{n}/3").green() for n in (1, 2, 3)]
+    assert names(shards[2]) == [] and "No test of this shard's share ran" in shards[2].notes
+    done, report = merged(rig, *shards)
+    assert (done.returncode, report["tests"]["passed"]) == (0, 2)
+
+    shards = [rig.run(*PLAIN, "--shard", f"{n}/2", "--", "-k", "nothing").green() for n in (1, 2)]
+    assert "No test passed in any shard" in refusal(rig, *shards)
+    assert "No test passed" in rig.run(*PLAIN, "--shard", "1/1", "--", "-k", "nothing").red().cause["message"]
+
+
+def test_shards_agree_on_companions_and_the_job_but_not_on_paths(rig, shared, checkout, tmp_path):
+    mii = shutil.copytree(shared / "mii", tmp_path / "mii")
+    pins = shutil.copytree(shared / "requirements", tmp_path / "pins")
+    edit(pins / "git.toml", (shared / "mii").as_uri(), mii.as_uri())
+    rig.variables = {**rig.variables, "DSCI_REQUIREMENTS": pins}
+    job = ("mini_tests", "--phase", "mii", "--shard")
+    first = rig.run(*job, "1/2").green()
+
+    rig.cwd = shutil.copytree(checkout, tmp_path / "elsewhere", symlinks=True)
+    sessions = shutil.copytree(FIXTURES / "miniature_sessions", tmp_path / "sessions")
+    second = (*job, "2/2", "--mii-branch", "main")
+    assert merged(rig, first, rig.run(*second, DSCI_SESSIONS=sessions).green())[0].returncode == 0
+
+    commit(mii)
+    edit(sessions / "mini_tests.py", "    companions=", "    accept_flaky=True,\n    companions=")
+    refused = refusal(rig, first, rig.run(*second, DSCI_SESSIONS=sessions).green())
+    assert "disagree on the commit of mii" in refused and "disagree on the job's definition" in refused

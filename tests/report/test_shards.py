@@ -2,16 +2,30 @@ import shutil
 
 import pytest
 
-from dsci.model.record import PhaseResult, Revision
+from dsci.model.record import Hardware, PhaseResult, Revision
 from dsci.report.summary import summarize
 
 
-def add_shard(store, shard, tests=None, commit="abc", split="s", phase="unit", **fields):
+def add_shard(
+    store,
+    shard,
+    tests=None,
+    commit="abc",
+    split="s",
+    phase="unit",
+    options=(),
+    mii="1" * 40,
+    origin="/a",
+    **fields,
+):
+    companions = {"mii": Revision("url", mii)} if mii else {}
+    fields.setdefault("packages", {"torch": "2.10.0", "triton": "3"})
+    fields.setdefault("toolchain", {"python": "3.11.7"})
     return store.add(
         tests or {f"a.py::x[{shard}]": "passed"},
         shard=shard,
-        repeat=["dsci", "run", "demo", "--shard", shard],
-        revisions={"deepspeed": Revision("url", commit)},
+        repeat=["dsci", "run", "demo", "--shard", shard, *options],
+        revisions={"deepspeed": Revision(origin, commit), **companions},
         phases=[PhaseResult(phase, "passed", "junit/unit.xml", split=split)],
         **fields,
     )
@@ -53,6 +67,15 @@ def test_a_complete_set_passes_and_one_shard_can_be_read_alone(store):
         ([{"shard": "2/2", "commit": "def"}], "disagree on the commit: abc or def."),
         ([{"shard": "2/2", "split": "t"}], "disagree on how to split phase unit: s or t."),
         ([{"shard": "2/2", "rehearsal": True}], "disagree on the stack"),
+        ([{"shard": "2/2", "mii": "2" * 40}], "the commit of mii: 111111111111 or 222222222222."),
+        ([{"shard": "2/2", "mii": ""}], "the commit of mii: 111111111111 or none from git."),
+        ([{"shard": "2/2", "packages": {"torch": "2.9"}}], "torch 2.10.0 or 2.9; triton 3 or absent."),
+        ([{"shard": "2/2", "toolchain": {"python": "3.12.1"}}], "on Python: 3.11 or 3.12."),
+        ([{"shard": "2/2", "ranks": 2}], "on --ranks: 2 or without."),
+        ([{"shard": "2/2", "pytest_arguments": ["--runxfail"]}], "pytest arguments: --runxfail or none."),
+        ([{"shard": "2/2", "options": ["--torch", "host"]}], "on --torch: host or without."),
+        ([{"shard": "2/2", "options": ["--accept-flaky"]}], "on --accept-flaky: with or without."),
+        ([{"shard": "2/2", "options": ["--test-timeout", "5"]}], "on --test-timeout: 5 or without."),
         ([{"shard": "2/2", "phase": "sequential"}], "Shard 1/2 did not run phase sequential."),
     ],
 )
@@ -62,6 +85,32 @@ def test_shards_that_do_not_make_one_run_fail(store, others, message):
     summary = summarize(store.home, store.home.runs)
     assert summary.record.status == "failed"
     assert message in summary.first_cause.message
+
+
+def test_shards_from_unlike_runners_merge(store):
+    for number, processor, ops in ((1, "x86_64", "a,b"), (2, "aarch64", "B,a")):
+        add_shard(
+            store,
+            f"{number}/2",
+            origin=f"/runner{number}",
+            options=["--source", f"/runner{number}", "--seed", str(number), "--ops", ops],
+            pytest_arguments=[
+                f"/runner{number}/tests/a.py",
+                "--basetemp",
+                f"/t{number}",
+                f"--randomly-seed={number}",
+            ],
+            toolchain={"python": f"3.11.{number}"},
+            hardware=Hardware(f"Linux-6.{number}-{processor}-with-glibc2.39", cores=number),
+            packages={"torch": "2.10.0", f"only-for-{processor}": "1"},
+        )
+    assert store.report("--check", "--run", store.home.runs).startswith("PASSED")
+
+
+def test_a_shard_that_stopped_early_disagrees_on_nothing(store):
+    add_shard(store, "1/2")
+    store.add(shard="2/2", status="failed", packages={"torch": "2.10.0"})
+    assert "disagree" not in store.report("--run", store.home.runs)
 
 
 def test_a_cancelled_shard_is_not_green(store):

@@ -15,7 +15,7 @@ from types import FrameType
 from dsci.engine.plan import Plan
 from dsci.engine.run import Run
 from dsci.engine.stages import Work, stages
-from dsci.host.files import empty_folder, remove
+from dsci.host.files import digest, empty_folder, remove
 from dsci.host.home import in_use, unused
 from dsci.host.runs import new_run_id
 from dsci.model.errors import Cancelled, Failure, OutOfTime, as_failure
@@ -80,7 +80,10 @@ def _perform(run: Run) -> None:
         run.note("--install-only: nothing was verified or tested.")
     phases = run.record.phases
     if phases and not any(phase.tests.passed or phase.status == "failed" for phase in phases):
-        raise Failure("No test passed: the options select none that ran.")
+        shard = run.plan.options.shard
+        if not shard or shard[1] == 1:
+            raise Failure("No test passed: the options select none that ran.")
+        run.note("No test of this shard's share ran. The merged report fails if that is so in every shard.")
 
 
 @contextmanager

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from dsci.model.job import DEEPSPEED
-from dsci.model.record import Cause, Record, Revision, Status
+from dsci.model.record import Cause, Record, Status
+from dsci.report.agreement import disagreements
 from dsci.report.history import Past
 from dsci.report.rerun import without_option
 from dsci.report.results import Results
@@ -88,20 +88,7 @@ def _problems(records: list[Record]) -> list[str]:
         problems.append(f"Missing shards: {', '.join(missing)}.")
     problems += [f"Shard {i}/{n} is there {times} times." for (i, n), times in positions.items() if times > 1]
 
-    facts: dict[str, set[str]] = {}
-    for record in records:
-        source = record.revisions.get(DEEPSPEED, Revision(""))
-        facts.setdefault("the commit", set()).add(source.commit[:12] or source.version)
-        facts.setdefault("the content of the source", set()).add(source.content)
-        facts.setdefault("the ops and architectures", set()).add(record.op_split)
-        facts.setdefault("--install-only", set()).add("with" if record.install_only else "without")
-        facts.setdefault("the stack", set()).add(record.stack + (" rehearsal" if record.rehearsal else ""))
-        for phase in record.phases:
-            facts.setdefault(f"how to split phase {phase.name}", set()).add(phase.split)
-    for subject, values in facts.items():
-        # A shard that stopped early has no value, and has failed already.
-        if len(known := sorted(values - {""})) > 1:
-            problems.append(f"The shards disagree on {subject}: {' or '.join(known)}.")
+    problems += disagreements(records)
 
     phases = {phase.name for record in records for phase in record.phases}
     for record in records:
@@ -114,4 +101,8 @@ def _problems(records: list[Record]) -> list[str]:
         typed = bool(records[0].pytest_arguments)
         if idle and not all(typed if phase.narrowed is None else phase.narrowed for phase in shares):
             problems.append(f"No test of phase {name} passed in any shard.")
+    # The user's choice may leave a phase nothing, but not the whole run.
+    every = [phase for record in records for phase in record.phases]
+    if every and not problems and all(phase.status == "passed" and not phase.tests.passed for phase in every):
+        problems.append("No test passed in any shard: the options select none that ran.")
     return problems
