@@ -1,6 +1,7 @@
 """`invoke report`."""
 
 import signal
+import sys
 
 from invoke.context import Context
 from invoke.tasks import task
@@ -17,7 +18,9 @@ from dsci.commands.errors import plain_errors
 )
 def report(context: Context, run: str = "", format: str = "text", check: bool = False) -> None:
     """Show what a run did, what broke, and what changed since the last green run."""
+    from dsci.host.actions import in_actions
     from dsci.host.home import Home
+    from dsci.report.annotations import loss_annotations
     from dsci.report.formats import parse_format, print_no_runs, print_summary
     from dsci.report.locate import find_run
     from dsci.report.summary import summarize
@@ -31,6 +34,10 @@ def report(context: Context, run: str = "", format: str = "text", check: bool = 
         summary = summarize(home, folder) if folder else None
         if summary:
             print_summary(summary, format)
+            if check and in_actions():
+                # Only the merged report knows which tests no shard has. Standard output is the report's.
+                for annotation in loss_annotations(summary):
+                    print(annotation, file=sys.stderr)
         else:
             print_no_runs(home, format)
     if check and not (summary and summary.record.status == "passed"):

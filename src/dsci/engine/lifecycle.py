@@ -39,7 +39,9 @@ def run_job(plan: Plan, launcher: Sequence[str], on_start: Callable[[Path], None
         ranks=options.ranks,
         accepts_loss=options.accept_loss,
         shard="/".join(map(str, options.shard or ())),
-        repeat=[*launcher, *options.arguments()],
+        definition=digest(plan.job) if options.shard else "",
+        # A loss is accepted once. Whoever pastes the command must not accept the next one unawares.
+        repeat=[*launcher, *replace(options, accept_loss=False).arguments()],
         pytest_arguments=list(options.pytest_arguments),
     )
     with ExitStack() as resources:

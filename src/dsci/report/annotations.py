@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from dsci.model.record import Cause
+from dsci.report.loss_notice import describe_loss
 from dsci.report.outline import counted
 from dsci.report.plain import one_line, plain
 from dsci.report.summary import Summary
@@ -25,9 +26,19 @@ def annotations(summary: Summary) -> list[str]:
         )
         for group in summary.failures
     )
-    return [
+    return loss_annotations(summary) + [
         _command(level, f"{record.job}: {title}" if title else record.job, cause)
         for title, cause in islice(chain(causes, groups), MOST_ANNOTATIONS)
+    ]
+
+
+def loss_annotations(summary: Summary) -> list[str]:
+    loss = summary.loss
+    if loss is None or loss.accepted:
+        return []
+    detail = "\n".join([*loss.tests[:5], "If that is meant, run the job once with --accept-loss."])
+    return [
+        _command("warning", f"{summary.record.job}: lost tests", Cause(describe_loss(loss), detail=detail))
     ]
 
 

@@ -13,15 +13,18 @@ from pathlib import Path
 
 import msgspec
 
-from dsci.host.files import write_atomically
+from dsci.host.files import digest, write_atomically
 from dsci.host.home import Home, lock_file
 from dsci.model.job import DEEPSPEED
 from dsci.model.record import Counts, Hardware, Record, Revision, Status
+from dsci.report.invocation import job_options, portable_pytest_arguments
+from dsci.report.loss import SELECTING_OPTIONS, Expected, expected_after, guided_by_full_runs
 from dsci.report.results import Results
 
 PAST = "past.json.gz"
 KEPT_RUNS = 40
 KEPT_KINDS = 64
+KEPT_SELECTIONS = 16
 
 
 @dataclass
@@ -54,6 +57,9 @@ class Past:
     green: GreenRun | None = None
     # Tests that failed after that green run and have not passed since.
     failing: list[str] = field(default_factory=list)
+    expected: Expected = field(default_factory=Expected)
+    # In the history of partial runs: what each choice of tests expects, least recently used first.
+    selections: dict[str, Expected] = field(default_factory=dict)
 
 
 def total_tests(record: Record) -> Counts:
@@ -75,8 +81,10 @@ def as_past_run(record: Record) -> PastRun:
 def past_of(home: Home, folder: Path, record: Record) -> Past:
     """What came before a run: the copy in its folder, else what the job's history has from before it."""
     if (folder / PAST).is_file():
-        return _load(folder / PAST)
+        past = _load(folder / PAST)
+        return past if record.partial else replace(past, expected=_stored(past, record))
     past = _load(_history_file(home, record))
+    expected = _expected(home, past, record)
     if record.partial:
         # A full run can vouch for a part of the job, but not the other way round.
         full = _load(_history_file(home, replace(record, partial=False, install_only=False)))
@@ -88,6 +96,7 @@ def past_of(home: Home, folder: Path, record: Record) -> Past:
         runs=earlier,
         green=past.green if past.green and past.green.id < record.id else None,
         failing=past.failing if len(earlier) == len(past.runs) else [],
+        expected=expected if expected.last_run < record.id else Expected(),
     )
 
 
@@ -97,10 +106,47 @@ def remember(home: Home, results: Results, past: Past) -> None:
     file = _history_file(home, results.record)
     with lock_file(file.parent, "write").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        _save(file, _extended(_load(file), results))
+        _save(file, _extended(_expecting(home, _load(file), results), results))
         kinds = sorted(file.parent.glob("*.json.gz"), key=lambda kind: kind.stat().st_mtime)
         for stale in kinds[:-KEPT_KINDS]:
             stale.unlink()
+
+
+def _expected(home: Home, past: Past, record: Record) -> Expected:
+    own = _stored(past, record)
+    if not (record.partial or record.shard):
+        return own
+    whole = replace(record, partial=False, install_only=False, shard="")
+    full = _stored(_load(_history_file(home, whole)), whole)
+    return guided_by_full_runs(own, full) if full.last_run < record.id else own
+
+
+def _stored(past: Past, record: Record) -> Expected:
+    if record.partial:
+        return past.selections.get(_selection(record), Expected())
+    if past.green and not past.expected.last_run:
+        # An earlier release kept only the green run.
+        arrived_in = dict.fromkeys(past.green.passed, "")
+        return Expected(last_run=past.green.id, arrived_in=arrived_in, skipped=past.green.skipped)
+    return past.expected
+
+
+def _expecting(home: Home, past: Past, results: Results) -> Past:
+    record = results.record
+    if _stored(past, record).last_run >= record.id:
+        return past
+    expected = expected_after(results, _expected(home, past, record))
+    if not record.partial:
+        return replace(past, expected=expected)
+    others = [item for item in past.selections.items() if item[0] != _selection(record)]
+    # A choice that has lost tests is the last to be forgotten.
+    others.sort(key=lambda item: bool(item[1].lost))
+    return replace(past, selections=dict([*others, (_selection(record), expected)][-KEPT_SELECTIONS:]))
+
+
+def _selection(record: Record) -> str:
+    options = job_options(record)
+    return digest([options.get(name) for name in SELECTING_OPTIONS], portable_pytest_arguments(record))
 
 
 def _extended(past: Past, results: Results) -> Past:
@@ -133,6 +179,7 @@ def _history_file(home: Home, record: Record) -> Path:
     kind = [
         record.stack,
         "rehearsal" if record.rehearsal else "",
+        f"ranks-{record.ranks}" if record.ranks else "",
         "partial" if record.partial else "",
         "install-only" if record.install_only else "",
         f"shard-{record.shard.replace('/', '-of-')}" if record.shard else "",

@@ -6,6 +6,7 @@ from dsci.model.job import DEEPSPEED
 from dsci.model.record import Cause, Counts, OpResult, Record
 from dsci.report.changes import describe_hardware, describe_revision
 from dsci.report.grouping import FailureGroup
+from dsci.report.loss_notice import loss_notice
 from dsci.report.outline import Block, Bullets, Command, Output, Paragraph, Section, Table, counted, duration
 from dsci.report.plain import one_line
 from dsci.report.summary import Summary
@@ -24,9 +25,9 @@ def headline(summary: Summary) -> str:
 
 
 def lead(summary: Summary) -> list[Block]:
-    """What follows the verdict: the counts, the first cause and what to paste."""
+    """What follows the verdict: lost tests, the counts, the first cause and what to paste."""
     record = summary.record
-    blocks: list[Block] = [Paragraph(_totals(summary))]
+    blocks: list[Block] = [*loss_notice(summary), Paragraph(_totals(summary))]
     if record.rehearsal:
         blocks.append(Paragraph("This rehearsal ran without the job's hardware, and says nothing about it."))
     if record.causes:

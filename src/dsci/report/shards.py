@@ -8,6 +8,7 @@ from pathlib import Path
 from dsci.model.record import Cause, Record, Status
 from dsci.report.agreement import disagreements
 from dsci.report.history import Past
+from dsci.report.loss import merge_expected
 from dsci.report.rerun import without_option
 from dsci.report.results import Results
 
@@ -26,6 +27,7 @@ def merge_shards(folder: Path, shards: list[Results]) -> Results:
         started=min(one.started for one in records),
         seconds=max(one.seconds for one in records),
         partial=any(one.partial for one in records),
+        accepts_loss=all(one.accepts_loss for one in records),
         repeat=without_option(records[0].repeat, "--shard"),
         causes=[
             *problems,
@@ -53,16 +55,18 @@ def merge_shards(folder: Path, shards: list[Results]) -> Results:
     return merged
 
 
-def merge_pasts(pasts: list[Past]) -> Past:
+def merge_pasts(shards: list[Results], pasts: list[Past]) -> Past:
     """Shards turn green one by one; the oldest of their green runs shows every change since."""
     failing = sorted({test for past in pasts for test in past.failing})
     greens = [past.green for past in pasts if past.green]
+    expected = merge_expected([(shard, past.expected) for shard, past in zip(shards, pasts, strict=True)])
     if not greens:
-        return Past(failing=failing)
+        return Past(failing=failing, expected=expected)
     passed = {test for green in greens for test in green.passed}
     skipped = {test for green in greens for test in green.skipped} - passed
     oldest = min(greens, key=lambda green: green.id)
-    return Past(green=replace(oldest, passed=sorted(passed), skipped=sorted(skipped)), failing=failing)
+    green = replace(oldest, passed=sorted(passed), skipped=sorted(skipped))
+    return Past(green=green, failing=failing, expected=expected)
 
 
 def _label(record: Record, step: str) -> str:

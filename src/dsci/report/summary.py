@@ -14,6 +14,7 @@ from dsci.report.grouping import FailureGroup
 from dsci.report.history import Past, PastRun, as_past_run, past_of, total_tests
 from dsci.report.junit import Case
 from dsci.report.locate import runs_under
+from dsci.report.loss import Loss, find_loss
 from dsci.report.rerun import failed_tests_command, repeat_command
 from dsci.report.results import Results, load_results
 from dsci.report.shards import merge_pasts, merge_shards
@@ -41,6 +42,7 @@ class Summary:
     slowest: list[Case]
     fixed: list[str]
     since_green: SinceGreen | None
+    loss: Loss | None
     # Oldest first; it ends with this run.
     history: list[PastRun]
     repeat: str
@@ -62,7 +64,7 @@ def summarize(home: Home, folder: Path) -> Summary:
     results = [load_results(run) for run in runs]
     pasts = [past_of(home, one.folder, one.record) for one in results]
     if runs != [folder] and results[0].record.shard:
-        return summarize_results(merge_shards(folder, results), merge_pasts(pasts))
+        return summarize_results(merge_shards(folder, results), merge_pasts(results, pasts))
     return summarize_results(results[0], pasts[0])
 
 
@@ -83,6 +85,7 @@ def summarize_results(results: Results, past: Past) -> Summary:
         slowest=heapq.nlargest(_SLOWEST, timed, key=lambda case: case.seconds),
         fixed=fixed_tests(results, past),
         since_green=since_green(results, past),
+        loss=find_loss(results, past.expected),
         history=[*past.runs, as_past_run(record)],
         repeat=repeat_command(record),
         repeat_failed=failed_tests_command(record, cases),
