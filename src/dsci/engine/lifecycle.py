@@ -36,6 +36,7 @@ def run_job(plan: Plan, launcher: Sequence[str], on_start: Callable[[Path], None
         rehearsal=plan.is_rehearsal,
         partial=plan.is_partial,
         install_only=options.install_only,
+        accelerator="cpu" if plan.is_rehearsal else plan.job.needs.accelerator,
         ranks=options.ranks,
         accepts_loss=options.accept_loss,
         shard="/".join(map(str, options.shard or ())),

@@ -150,6 +150,8 @@ class Record:
     # Only some ops, architectures, phases or tests were asked for, or the checkout hides files.
     partial: bool = False
     install_only: bool = False
+    # What the tests ran on: cpu, cuda or npu. Empty in records that don't say.
+    accelerator: str = ""
     # With `--ranks`: how many ranks a distributed test could have on the CPU.
     ranks: int = 0
     # With `--accept-loss`: tests that passed before and no longer run are not missed again.

@@ -26,10 +26,14 @@ def annotations(summary: Summary) -> list[str]:
         )
         for group in summary.failures
     )
-    return loss_annotations(summary) + [
-        _command(level, f"{record.job}: {title}" if title else record.job, cause)
-        for title, cause in islice(chain(causes, groups), MOST_ANNOTATIONS)
-    ]
+    return (
+        loss_annotations(summary)
+        + _flaky_annotations(summary)
+        + [
+            _command(level, f"{record.job}: {title}" if title else record.job, cause)
+            for title, cause in islice(chain(causes, groups), MOST_ANNOTATIONS)
+        ]
+    )
 
 
 def loss_annotations(summary: Summary) -> list[str]:
@@ -40,6 +44,14 @@ def loss_annotations(summary: Summary) -> list[str]:
     return [
         _command("warning", f"{summary.record.job}: lost tests", Cause(describe_loss(loss), detail=detail))
     ]
+
+
+def _flaky_annotations(summary: Summary) -> list[str]:
+    """One for each test, or for each few where GitHub would drop some. A loss may take one too."""
+    lines = [f"{case.id} failed, then passed: {case.flaky}" for case in summary.flaky]
+    count = min(len(lines), MOST_ANNOTATIONS - 1)
+    title = f"{summary.record.job}: flaky"
+    return [_command("warning", title, Cause("\n".join(lines[start::count]))) for start in range(count)]
 
 
 def _command(level: str, title: str, cause: Cause) -> str:

@@ -14,7 +14,11 @@ def render_json(summary: Summary) -> str:
         "tests": summary.tests,
         "loss": summary.loss,
         "first_cause": summary.first_cause,
-        "commands": {"repeat": summary.repeat, "repeat_failed": summary.repeat_failed},
+        "commands": {
+            "repeat": summary.repeat,
+            "repeat_failed": summary.repeat_failed,
+            "repeat_in_order": summary.repeat_in_order,
+        },
         "folder": str(summary.folder),
         **msgspec.to_builtins(summary.record),
         "failures": summary.failures,

@@ -49,7 +49,7 @@ def _read_phase(results: Results, phase: PhaseResult) -> None:
     record, first = results.record, len(results.cases)
     try:
         for case in read_cases(results.folder / phase.junit):
-            case.phase = phase.name
+            case.phase, case.run_folder = phase.name, results.folder
             if case.outcome == "failed":
                 if phase.project != DEEPSPEED:
                     case.file, case.line = "", 0

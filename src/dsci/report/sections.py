@@ -4,6 +4,7 @@ from collections import Counter
 
 from dsci.model.job import DEEPSPEED
 from dsci.model.record import Cause, Counts, OpResult, Record
+from dsci.report.cautions import cautions
 from dsci.report.changes import describe_hardware, describe_revision
 from dsci.report.grouping import FailureGroup
 from dsci.report.loss_notice import loss_notice
@@ -30,12 +31,17 @@ def lead(summary: Summary) -> list[Block]:
     blocks: list[Block] = [*loss_notice(summary), Paragraph(_totals(summary))]
     if record.rehearsal:
         blocks.append(Paragraph("This rehearsal ran without the job's hardware, and says nothing about it."))
+    blocks += cautions(summary)
     if record.causes:
         blocks += _cause(record.causes[0])
     elif summary.failures:
         blocks += _failure_group(summary.failures[0], tests=3)
     if summary.repeat_failed:
         blocks.append(Command("Repeat the failed tests", summary.repeat_failed))
+    if summary.repeat_in_order:
+        blocks.append(
+            Command("If they pass that way, repeat them in the same order", summary.repeat_in_order)
+        )
     if summary.repeat:
         blocks.append(Command("Repeat the run", summary.repeat))
     return blocks
@@ -109,10 +115,12 @@ def _cause(cause: Cause) -> list[Block]:
 
 def _failure_group(group: FailureGroup, tests: int) -> list[Block]:
     place = f", first at {_place(group.file, group.line)}" if group.file else ""
+    tries = group.second_tries
+    names = [f"{test} ({tries[test]})" if test in tries else test for test in group.tests]
     blocks: list[Block] = [
         Paragraph(group.message, strong=True),
         Paragraph(f"{counted(len(group.tests), 'test')}{place}:"),
-        Bullets(group.tests, tests),
+        Bullets(names, tests),
     ]
     if "\n" in group.detail:
         blocks.append(Output(group.detail))

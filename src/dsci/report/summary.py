@@ -15,7 +15,7 @@ from dsci.report.history import Past, PastRun, as_past_run, past_of, total_tests
 from dsci.report.junit import Case
 from dsci.report.locate import runs_under
 from dsci.report.loss import Loss, find_loss
-from dsci.report.rerun import failed_tests_command, repeat_command
+from dsci.report.rerun import failed_tests_command, repeat_command, same_order_command
 from dsci.report.results import Results, load_results
 from dsci.report.shards import merge_pasts, merge_shards
 
@@ -47,6 +47,8 @@ class Summary:
     history: list[PastRun]
     repeat: str
     repeat_failed: str
+    # For failures that got no second try, and so may depend on the order.
+    repeat_in_order: str = ""
 
     @property
     def first_cause(self) -> Cause | None:
@@ -89,6 +91,7 @@ def summarize_results(results: Results, past: Past) -> Summary:
         history=[*past.runs, as_past_run(record)],
         repeat=repeat_command(record),
         repeat_failed=failed_tests_command(record, cases),
+        repeat_in_order=same_order_command(record, [case for case in cases if not case.second_try]),
     )
 
 

@@ -129,7 +129,8 @@ def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: 
     if selection.is_narrowed or plan.options.replay:
         return
     cases = attempts.cases.values()
-    if not plan.options.shard and all(case.outcome == "skipped" for case in cases):
+    is_one_of_several_shards = plan.options.shard and plan.options.shard[1] > 1
+    if not is_one_of_several_shards and all(case.outcome == "skipped" for case in cases):
         what = f"all {len(cases)} tests were skipped" if cases else "no test was collected"
         reasons = Counter(case.message for case in cases).most_common(10)
         raise Failure(
