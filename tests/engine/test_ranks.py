@@ -2,7 +2,7 @@
 
 import pytest
 from support.repositories import write
-from support.verdicts import PLAIN, TWO_RANKS, outcomes
+from support.verdicts import PLAIN, TWO_RANKS, edited_job, outcomes
 
 FAULTS = {
     "deepspeed/utils.py": "def norm(total):\n    return 1 / total\n",
@@ -52,16 +52,12 @@ def test_without_ranks_the_summary_counts_the_tests_that_more_would_run(rig, che
 
 
 def test_a_test_that_needs_a_second_gpu_is_skipped_with_that_reason(rig, checkout, tmp_path):
-    job = (rig.variables["DSCI_SESSIONS"] / "mini_tests.py").read_text()
-    tests = '(MultiDeviceTest("test_two"), MultiDeviceTest("test_one", 1))'
-    job = job.replace("retry_limit=3", f"multi_device_tests={tests}").replace(
-        "Needs,", "Needs, MultiDeviceTest,"
-    )
-    write(tmp_path, {"jobs/mini_tests.py": job})
+    tests = 'multi_device_tests=(MultiDeviceTest("test_two"), MultiDeviceTest("test_one", 1))'
+    job = edited_job(rig, tmp_path / "jobs", {"retry_limit=3": tests, "Needs,": "Needs, MultiDeviceTest,"})
     write(
         checkout,
         {"tests/unit/test_gpus.py": "def test_two():\n    assert 0\ndef test_one():\n    assert 1\n"},
     )
-    result = rig.run(*PLAIN, DSCI_SESSIONS=tmp_path / "jobs").green()
+    result = rig.run(*PLAIN, **job).green()
     assert outcomes(result, "plain") == {"test_plain": "passed", "test_one": "passed", "test_two": "skipped"}
     assert rig.report()["skips"][0]["reason"] == "not enough GPUs are available: 2 required, 1 available"

@@ -2,7 +2,7 @@
 
 import pytest
 from support.repositories import write
-from support.verdicts import PLAIN, outcomes, paste
+from support.verdicts import PLAIN, edited_job, outcomes, paste
 
 POLLUTION = """
     import deepspeed, pytest
@@ -60,12 +60,9 @@ def test_a_flaky_test_is_red_unless_accepted_and_then_it_is_named(rig, checkout,
 
 
 def test_a_job_can_accept_flaky_tests(rig, checkout, tmp_path):
-    job = (rig.variables["DSCI_SESSIONS"] / "mini_tests.py").read_text()
-    write(
-        tmp_path, {"jobs/mini_tests.py": job.replace("    phases=(", "    accept_flaky=True,\n    phases=(")}
-    )
+    job = edited_job(rig, tmp_path / "jobs", {"    phases=(": "    accept_flaky=True,\n    phases=("})
     write(checkout, {"tests/unit/test_flaky.py": flaky_test(tmp_path / "mark")})
-    assert rig.run(*PLAIN, DSCI_SESSIONS=tmp_path / "jobs").green().phases["plain"]["tests"]["flaky"] == 1
+    assert rig.run(*PLAIN, **job).green().phases["plain"]["tests"]["flaky"] == 1
 
 
 def test_a_folder_with_nothing_to_replay_is_refused(rig, tmp_path):

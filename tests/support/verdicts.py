@@ -24,3 +24,14 @@ def outcomes(result, phase):
 def paste(rig, command):
     _nox, _flag, job, _dashes, *options = shlex.split(command)
     return rig.run(job, *options)
+
+
+def edited_job(rig, folder, changes):
+    """The variable that replaces mini_tests with an edited copy."""
+    text = (rig.variables["DSCI_SESSIONS"] / "mini_tests.py").read_text()
+    for old, new in changes.items():
+        assert old in text
+        text = text.replace(old, new)
+    folder.mkdir(exist_ok=True)
+    (folder / "mini_tests.py").write_text(text)
+    return {"DSCI_SESSIONS": folder}
