@@ -61,3 +61,41 @@ def test_a_test_that_needs_a_second_gpu_is_skipped_with_that_reason(rig, checkou
     result = rig.run(*PLAIN, **job).green()
     assert outcomes(result, "plain") == {"test_plain": "passed", "test_one": "passed", "test_two": "skipped"}
     assert rig.report()["skips"][0]["reason"] == "not enough GPUs are available: 2 required, 1 available"
+
+
+def test_only_the_very_assumption_of_a_gpu_is_skipped(rig, checkout):
+    tests = """
+        import pytest
+        from ranks import Distributed, on_ranks
+        from deepspeed.wrapping import wrap
+        from unit.torch_like import DDP
+        def assumes(rank):
+            DDP(device_ids=[rank])
+        def fault_before(rank):
+            DDP(device_ids=[1 / 0])
+        def fault_on_one_rank(rank):
+            assert rank == 0
+            DDP(device_ids=[rank])
+        def same_error_in_deepspeed(rank):
+            wrap(DDP)
+        class TestRanks(Distributed):
+            @pytest.mark.parametrize("function", [assumes, fault_before, fault_on_one_rank, same_error_in_deepspeed])
+            def test(self, function):
+                on_ranks(function)
+    """
+    # Like torch's, its frames are outside the project.
+    torch_like = """
+        exec(compile("def DDP(device_ids): raise ValueError('DistributedDataParallel device_ids and "
+            "output_device arguments only work with GPU modules')", "/torch/distributed.py", "exec"))
+    """
+    files = {
+        "tests/unit/test_zero_autocast.py": tests,
+        "tests/unit/torch_like.py": torch_like,
+        "deepspeed/wrapping.py": "def wrap(DDP):\n    DDP(device_ids=[0])\n",
+    }
+    write(checkout, files)
+    result = rig.run("mini_tests", "--phase", "parallel", *TWO_RANKS).red()
+    assert result.phases["parallel"]["tests"] == {"passed": 1, "failed": 3, "skipped": 1, "flaky": 0}
+    assert outcomes(result, "parallel")["test[assumes]"] == "skipped"
+    assert rig.report()["skips"][0]["reason"] == "needs a GPU: it gives DDP device_ids"
+    assert "1 test stopped at code that needs a GPU" in result.output
