@@ -52,13 +52,18 @@ def fill_wheelhouse(plan: Plan, folder: Path, with_torch: bool) -> None:
         for name in _toolchains(plan, lock, with_torch):
             for package in toolchain_packages(name):
                 shutil.copy(obtain_package(run, package), folder)
-        remotes = {companion.name: companion_remote(plan, companion) for companion in plan.companions}
+        for companion in plan.companions:
+            remote = companion_remote(plan, companion)
+            _pack_checkout(run, folder, companion.name, remote, companion.submodules)
         if isinstance(plan.source, GitRef):
-            remotes[DEEPSPEED] = plan.source
+            _pack_checkout(run, folder, DEEPSPEED, plan.source, submodules=True)
         elif isinstance(plan.source, Release):
             shutil.copy(obtain_sdist(run, plan.source.version), folder)
-        for name, remote in remotes.items():
-            git.pack(git.checkout(run, name, remote)[0], folder / git.archive_name(name, remote))
+
+
+def _pack_checkout(run: Run, folder: Path, name: str, remote: GitRef, submodules: bool) -> None:
+    tree, _ = git.checkout(run, name, remote, submodules)
+    git.pack(tree, folder / git.archive_name(name, remote, submodules))
 
 
 def _lock(run: Run, folder: Path) -> dict[str, Locked]:

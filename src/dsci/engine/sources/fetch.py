@@ -41,7 +41,7 @@ def fetch_sources(run: Run) -> dict[str, Tree]:
         revision.content = trees[DEEPSPEED].digest()
     for companion in run.plan.companions:
         remote = companion_remote(run.plan, companion)
-        root, commit = git.checkout(run, companion.name, remote)
+        root, commit = git.checkout(run, companion.name, remote, companion.submodules)
         revision = run.record.revisions[companion.name] = Revision(remote.url, commit)
         if remote.ref != (pin := run.plan.companion_pin(companion)):
             revision.pinned = pin or "the locked release"

@@ -22,14 +22,17 @@ def fetch_command(remote: GitRef) -> Command:
     return ["git", "fetch", "--quiet", "--no-tags", "--depth=1", "--", remote.url, remote.ref]
 
 
-def archive_name(name: str, remote: GitRef) -> str:
-    return f"{name}-{digest(remote.url, remote.ref)}.git.tar.gz"
+def archive_name(name: str, remote: GitRef, submodules: bool = True) -> str:
+    return f"{name}-{digest(remote.url, remote.ref)}{_name_suffix(submodules)}.git.tar.gz"
 
 
-def checkout(run: Run, name: str, remote: GitRef) -> tuple[Path, str]:
-    """The files of a ref, with submodules and LFS, and its commit. Nobody may change them."""
+def checkout(run: Run, name: str, remote: GitRef, submodules: bool = True) -> tuple[Path, str]:
+    """The files of a ref, with those in LFS, and its commit. Nobody may change them."""
     store = run.use(run.plan.home.git / f"{name}-{digest(remote.url)}")
-    carried = in_wheelhouse(run, archive_name(name, remote))
+    # An archive with submodules also serves a job that needs none.
+    carried = in_wheelhouse(run, archive_name(name, remote, submodules)) or in_wheelhouse(
+        run, archive_name(name, remote)
+    )
     with making(store):
         commit = _resolve(run, store, remote, carried)
 
@@ -39,10 +42,11 @@ def checkout(run: Run, name: str, remote: GitRef) -> tuple[Path, str]:
             elif _out_of_reach(run, remote):
                 raise NotOffline(str(remote))
             else:
-                run.with_retries(lambda: _check_out(run, store, remote.url, commit, folder / "tree"))
+                tree = folder / "tree"
+                run.with_retries(lambda: _check_out(run, store, remote.url, commit, tree, submodules))
                 (folder / _COMMIT_FILE).write_text(commit)
 
-        entry = run.use(run.plan.home.sources / f"{name}-{commit}")
+        entry = run.use(run.plan.home.sources / f"{name}-{commit}{_name_suffix(submodules)}")
         ensure_entry(entry, fill)
     return entry / "tree", commit
 
@@ -63,6 +67,11 @@ def remote_commit(run: Run, remote: GitRef) -> str:
     listing = run.with_retries(lambda: run.execute(f"Asking {remote.url} for {ref}", command, timeout=300))
     commits = {name: commit for commit, name in re.findall(r"^([0-9a-f]{40})\t(.+)$", listing, re.MULTILINE)}
     return next((commits[name] for name in names if name in commits), "")
+
+
+def _name_suffix(submodules: bool) -> str:
+    """A checkout without submodules must never be taken for a whole one."""
+    return "" if submodules else "-no-submodules"
 
 
 def _out_of_reach(run: Run, remote: GitRef) -> bool:
@@ -109,7 +118,7 @@ def _expand(run: Run, store: Path, remote: GitRef) -> str:
     return found or ""
 
 
-def _check_out(run: Run, store: Path, url: str, commit: str, tree: Path) -> None:
+def _check_out(run: Run, store: Path, url: str, commit: str, tree: Path, submodules: bool) -> None:
     objects = store / "repository"
     # A fetch that failed or was killed may have left locks and half a pack.
     intact = store / "intact"
@@ -120,13 +129,15 @@ def _check_out(run: Run, store: Path, url: str, commit: str, tree: Path) -> None
     pinned = GitRef(url, f"{commit}:refs/dsci/{commit}")
     run.execute(f"Fetching {commit} from {url}", [*git, *fetch_command(pinned)[1:]])
     empty_folder(tree)
-    for arguments in (
+    steps: list[Command] = [
         ["init", "--quiet"],
         ["remote", "add", "origin", "--", url],
         fetch_command(GitRef(objects.as_uri(), f"refs/dsci/{commit}"))[1:],
         ["-c", "core.autocrlf=false", "checkout", "--quiet", "--detach", commit],
-        ["submodule", "update", "--quiet", "--init", "--recursive", "--depth=1"],
-    ):
+    ]
+    if submodules:
+        steps.append(["submodule", "update", "--quiet", "--init", "--recursive", "--depth=1"])
+    for arguments in steps:
         run.execute(
             f"Checking out {url}",
             ["git", *arguments],
