@@ -7,7 +7,12 @@ from dsci.engine.plan import Plan
 from dsci.engine.run import Command, Run
 from dsci.engine.sources import git
 from dsci.engine.sources.release import unpacked_release
-from dsci.engine.sources.suitability import check_is_deepspeed, check_suits, version_of
+from dsci.engine.sources.suitability import (
+    check_is_deepspeed,
+    check_suits,
+    check_unpinned_imports,
+    version_of,
+)
 from dsci.engine.sources.tree import Tree, copy_into_workspace
 from dsci.host.pins import repositories
 from dsci.model.job import DEEPSPEED, Companion
@@ -46,6 +51,7 @@ def fetch_sources(run: Run) -> dict[str, Tree]:
         if remote.ref != (pin := run.plan.companion_pin(companion)):
             revision.pinned = pin or "the locked release"
             run.say(f"{companion.name} is at {commit} ({remote.ref}), not at its pin, {revision.pinned}.")
+            check_unpinned_imports(run.plan, companion, root, trees[DEEPSPEED].root)
         if companion.path_variable:
             run.variables[companion.path_variable] = str(root)
         if companion.install:

@@ -11,7 +11,7 @@ from dsci.engine.plan import Plan
 from dsci.host.checkout import missing_landmarks
 from dsci.host.pins import read_requirements, stack_input
 from dsci.model.errors import Failure
-from dsci.model.job import DEEPSPEED, Stack
+from dsci.model.job import DEEPSPEED, Companion, Stack
 from dsci.model.names import resolve_ops
 
 _BUILDER = re.compile(r"^class ", re.MULTILINE)
@@ -45,6 +45,22 @@ def check_suits(plan: Plan, root: Path) -> None:
             f"The stack {plan.stack.name} cannot run this DeepSpeed: {objection}.",
             f"Use --stack {able[0]}." if able else "No stack of this job can. Raise its pins: `invoke lock`.",
         )
+    for companion in plan.companions:
+        # Another commit may import less. It is checked once it has been fetched.
+        if plan.companion_ref(companion) == plan.companion_pin(companion):
+            _refuse_missing_imports(plan, companion, _missing_imports(companion, root), root)
+
+
+def check_unpinned_imports(plan: Plan, companion: Companion, companion_root: Path, root: Path) -> None:
+    """Refuse a source that lacks a declared import which this commit of the companion still names."""
+    still_named = [
+        module
+        for module in _missing_imports(companion, root)
+        if any(
+            module.encode() in file.read_bytes() for file in companion_root.rglob("*.py") if file.is_file()
+        )
+    ]
+    _refuse_missing_imports(plan, companion, still_named, root)
 
 
 def named_ops(plan: Plan, root: Path, typed: tuple[str, ...]) -> tuple[str, ...]:
@@ -61,6 +77,25 @@ def op_variables(plan: Plan, root: Path) -> dict[str, str]:
                 if "NAME" in found:
                     variables[found["NAME"]] = found.get("BUILD_VAR", found["NAME"])
     return variables
+
+
+def _missing_imports(companion: Companion, root: Path) -> list[str]:
+    paths = {module: root.joinpath(*module.split(".")) for module in companion.imports}
+    # git leaves the folder of a removed package behind if it holds bytecode.
+    return [
+        module
+        for module, path in paths.items()
+        if not (path.with_suffix(".py").is_file() or any(path.rglob("*.py")))
+    ]
+
+
+def _refuse_missing_imports(plan: Plan, companion: Companion, missing: list[str], root: Path) -> None:
+    if missing:
+        raise Failure(
+            f"DeepSpeed {version_of(root)} has no {', '.join(missing)}, which {companion.name} imports.",
+            f"Use the stack's release: --source {plan.stack.deepspeed}. "
+            f"If {companion.name} has since dropped the import, use --latest {companion.name}.",
+        )
 
 
 def _objection(plan: Plan, stack: Stack, root: Path) -> str:
