@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dsci.engine.plan import Plan
 from dsci.engine.run import Command, Run
-from dsci.engine.sources import git
+from dsci.engine.sources import added_tests, git
 from dsci.engine.sources.release import unpacked_release
 from dsci.engine.sources.suitability import (
     check_is_deepspeed,
@@ -33,6 +33,7 @@ def preview(plan: Plan) -> Iterator[str | Command]:
         yield git.fetch_command(companion_remote(plan, companion))
         if companion.path_variable:
             yield f"{companion.path_variable}=<the checkout of {companion.name}>"
+    yield from added_tests.preview(plan)
 
 
 def fetch_sources(run: Run) -> dict[str, Tree]:
@@ -56,6 +57,7 @@ def fetch_sources(run: Run) -> dict[str, Tree]:
             run.variables[companion.path_variable] = str(root)
         if companion.install:
             trees[companion.name] = copy_into_workspace(run, companion.name, root, revision)
+    added_tests.add_tests(run)
     return trees
 
 

@@ -35,7 +35,8 @@ def version_of(root: Path) -> str:
 
 def check_suits(plan: Plan, root: Path) -> None:
     named_ops(plan, root, (*plan.options.ops, *(plan.options.jit_ops or ())))
-    if any(phase.project == DEEPSPEED and not (root / phase.folder).is_dir() for phase in plan.phases):
+    own_phases = [phase for phase in plan.phases if phase.project == DEEPSPEED and not phase.added_tests]
+    if any(not (root / phase.folder).is_dir() for phase in own_phases):
         raise Failure(
             f"{plan.source} has no tests. An sdist never has.", "Give --source a checkout or URL@REF."
         )
