@@ -25,7 +25,7 @@ def add_tests(run: Run) -> None:
         if not phase.added_tests:
             continue
         origin = _origin(plan, phase)
-        for name in sorted(walk(origin, "", skip=plan.home.root)):
+        for name in sorted(walk(origin, "", skip=())):
             target = _destination(plan, phase) / name
             verb = "replaces" if target.exists() else "adds"
             run.say(f"{phase.project}: the job {verb} {phase.folder}/{name}")
