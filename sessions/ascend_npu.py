@@ -50,12 +50,11 @@ JOB = Job(
             "ascendai/cann",
             ports=(80,),
             volumes=tuple(f"{path}:{path}" for path in MOUNTS),
+            # Without upstream's --network and --entrypoint: GitHub's runner sets both itself.
             options=(
-                "--network host",
                 "--name deepspeed_unit-tests",
                 *(f"--device {device}" for device in DEVICES),
                 "--shm-size 20g",
-                "--entrypoint /bin/bash",
             ),
         ),
     ),

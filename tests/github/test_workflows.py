@@ -1,14 +1,18 @@
 import itertools
 import re
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import yaml
 
 from dsci.catalog import all_jobs
+from dsci.github.render import render_files
 from dsci.host.runs import save_record
+from dsci.model.errors import Failure
 from dsci.model.record import Record
+from dsci.model.workflow import Container
 
 JOBS = {job.name: job for job in all_jobs()}
 DAILY = [{"cron": "0 0 * * *"}]
@@ -111,6 +115,20 @@ def test_path_lists_ports_and_mounts_reach_the_yaml(workflow):
         assert (container["image"], container["ports"]) == (data.container.image, [80])
         assert container.get("volumes", []) == list(data.container.volumes)
         assert container["options"] == " ".join(data.container.options)
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_no_container_has_an_option_that_github_does_not_support(workflow, name):
+    options = workflow(name)["jobs"][name].get("container", {}).get("options", "")
+    assert not re.search("--net|--entrypoint", options)
+
+
+@pytest.mark.parametrize("options", [("--network host",), ("--gpus all --net=host",), ("--network", "none")])
+def test_a_container_that_chooses_its_network_is_refused(options):
+    job = JOBS["ascend_npu"]
+    job = replace(job, workflow=replace(job.workflow, container=Container("image", options=options)))
+    with pytest.raises(Failure, match="ascend_npu chooses a network"):
+        render_files([job])
 
 
 @pytest.mark.parametrize("name", JOBS)

@@ -1,5 +1,6 @@
 """The text of every generated file under `.github`, from the jobs' data."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,8 +80,19 @@ def render_files(jobs: Sequence[Job]) -> dict[str, str]:
     for job in jobs:
         if job.workflow.file in files:
             raise Failure(f"{job.name} wants {job.workflow.file}, which is taken.", "Rename its workflow.")
+        _refuse_network_option(job)
         files[job.workflow.file] = render("job.yml", **_job_values(job))
     return files
+
+
+def _refuse_network_option(job: Job) -> None:
+    """No linter sees this mistake, and the container would only fail to start on the runner."""
+    container = job.workflow.container
+    if container and re.search(r"(^|\s)--net(work)?[=\s]", " ".join(container.options)):
+        raise Failure(
+            f"The container of {job.name} chooses a network, but GitHub's runner gives it one of its own.",
+            "Take --network out of its options, and publish what must be reachable with `ports`.",
+        )
 
 
 def _job_values(job: Job) -> dict[str, Any]:
