@@ -2,6 +2,9 @@ import os
 import sys
 
 import pytest
+from packaging.specifiers import SpecifierSet
+
+from dsci.catalog import find_job
 
 # Makes the folders that the script expects, with the Python that the test chose.
 UV = """#!/bin/bash
@@ -50,3 +53,11 @@ def test_a_python_without_headers_gives_way_to_one_of_uvs(set_up, tmp_path, has_
     python.chmod(0o755)
     set_up(FOUND_PYTHON=sys.executable if has_headers else python)
     assert ("--managed-python" in (tmp_path / "venvs").read_text()) != has_headers
+
+
+def test_jobs_get_only_a_python_that_deepspeed_tests(set_up, tmp_path):
+    set_up()
+    arguments = (tmp_path / "venvs").read_text().split()
+    allowed = SpecifierSet(arguments[arguments.index("--python") + 1])
+    pythons = tuple(f"3.{minor}" for minor in range(8, 20) if f"3.{minor}.5" in allowed)
+    assert pythons == find_job("python_install").python_matrix

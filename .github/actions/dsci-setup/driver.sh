@@ -15,8 +15,8 @@ if [[ -n ${PIP_INDEX_URL:-} && -z ${UV_DEFAULT_INDEX:-}${UV_INDEX_URL:-} ]]; the
   export UV_DEFAULT_INDEX=$PIP_INDEX_URL
 fi
 
-# uv downloads a Python if the image has none in this range.
-venv=(uv venv --clear --no-project --python '>=3.10,<3.14' "$driver")
+# Jobs run on this Python, so it is one that DeepSpeed tests. uv downloads the newest if the image has none.
+venv=(uv venv --clear --no-project --python '>=3.10,<3.13' "$driver")
 "${venv[@]}"
 # Jobs compile against this Python. Debian packages its headers apart, and uv's own Pythons have them.
 headers=$("$driver/bin/python" -I -c 'import sysconfig; print(sysconfig.get_path("include"))')
