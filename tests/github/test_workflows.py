@@ -204,6 +204,12 @@ def test_large_files_replace_the_pointers_of_the_first_checkout(project):
     assert (replace["if"], replace["run"]) == ("inputs.lfs == 'true'", "git lfs checkout")
 
 
+def test_setup_uv_leaves_the_annotations_to_the_report(project):
+    steps = load(project / ".github/actions/dsci-setup/action.yml")["runs"]["steps"]
+    (setup_uv,) = (step for step in steps if step.get("uses", "").startswith("astral-sh/setup-uv@"))
+    assert setup_uv["with"]["add-problem-matchers"] is False
+
+
 def test_an_input_reaches_nox_as_text_and_nox_replaces_the_shell(workflow, run, tmp_path):
     step = workflow("nv_a6000")["jobs"]["nv_a6000"]["steps"][-2]
     (variable,) = (name for name, value in step["env"].items() if value == "${{ inputs.mii_branch }}")

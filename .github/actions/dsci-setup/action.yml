@@ -40,6 +40,8 @@ runs:
       with:
         version: "0.13.15"
         enable-cache: false
+        # Its matcher makes annotations of logged tracebacks, and GitHub keeps only ten of a step's errors.
+        add-problem-matchers: false
     - name: Install deepspeed-ci
       shell: bash
       run: bash "$GITHUB_ACTION_PATH/driver.sh"
