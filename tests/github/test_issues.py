@@ -4,6 +4,8 @@ from dsci.host.runs import save_record
 from dsci.model.record import Cause, Record
 
 ISSUES = "/api/v3/repos/team/DeepSpeed/issues"
+BY_WORKFLOW = {"user": {"login": "github-actions[bot]"}, "author_association": "NONE"}
+MARKED = {"state": "open", "body": "<!-- deepspeed-ci: precompile_ops -->", "labels": ["ci-failure"]}
 
 
 @pytest.fixture
@@ -20,7 +22,8 @@ def issues(api):
             more = f"{api.url}/more?state={query['state']}&labels={query['labels']}&page={page + 1}"
             return 200, found[page : page + 1], {"Link": f'<{more}>; rel="next"'} if found[page + 1 :] else {}
         if request.path == ISSUES:
-            issues.append({"number": len(issues) + 1, "state": "open", "comments": [], **request.body})
+            opened = {"number": len(issues) + 1, "state": "open", "comments": [], **BY_WORKFLOW}
+            issues.append(opened | request.body)
             return 201, issues[-1], {}
         issue = issues[int(request.path.removeprefix(f"{ISSUES}/").split("/")[0]) - 1]
         if request.path.endswith("/comments"):
@@ -78,10 +81,30 @@ def test_a_skipped_run_asks_nothing(finish, api):
 
 
 def test_pull_requests_and_unlabelled_copies_are_left_alone(finish, issues):
-    copy = {"state": "open", "body": "<!-- deepspeed-ci: precompile_ops -->", "labels": []}
-    issues += [{**copy, "number": 1}, {**copy, "number": 2, "labels": ["ci-failure"], "pull_request": {}}]
+    copy = MARKED | BY_WORKFLOW
+    issues += [{**copy, "number": 1, "labels": []}, {**copy, "number": 2, "pull_request": {}}]
     assert "no open issue" in finish("success")
     assert [issue["state"] for issue in issues] == ["open", "open"]
+
+
+def test_an_outsiders_issue_with_the_label_and_the_marker_is_not_adopted(finish, issues):
+    authors = [
+        {"user": {"login": "stranger"}, "author_association": "NONE"},
+        {"user": {"login": "once-merged"}, "author_association": "CONTRIBUTOR"},
+        {"user": {"login": "other-app[bot]"}, "author_association": "NONE"},
+        {"user": None},
+    ]
+    outsiders = [{**MARKED, "number": number, **author} for number, author in enumerate(authors, 1)]
+    issues += [dict(issue) for issue in outsiders]
+    assert "Opened issue 5" in finish("failure")
+    assert "Updated issue 5" in finish("failure")
+    assert finish("success").strip() == "Closed issue 5."
+    assert issues[:4] == outsiders
+
+
+def test_an_issue_opened_with_a_maintainers_token_is_found_again(finish, issues):
+    issues.append({**MARKED, "number": 1, "user": {"login": "maintainer"}, "author_association": "MEMBER"})
+    assert "Updated issue 1" in finish("failure")
 
 
 @pytest.mark.parametrize(("failing", "posts"), [("GET", 0), ("POST", 1)])

@@ -16,12 +16,22 @@ LABEL = "ci-failure"
 # GitHub also says "cancelled" of a job that ran out of time.
 _ENDINGS = {"success": "passed", "failure": "failed", "cancelled": "was cancelled or timed out"}
 _API_SECONDS = 120
+# The author of an issue that was opened with a workflow's own token.
+_WORKFLOW_LOGIN = "github-actions[bot]"
+# With a personal token, the author is that person.
+_TRUSTED_ASSOCIATIONS = ("OWNER", "MEMBER", "COLLABORATOR")
+
+
+class _User(msgspec.Struct):
+    login: str
 
 
 class _Issue(msgspec.Struct):
     number: int
     body: str | None = None
     pull_request: object = None
+    user: _User | None = None
+    author_association: str = "NONE"
 
 
 def track_result(job: Job, result: str, run: Path | None) -> str:
@@ -52,10 +62,15 @@ def track_result(job: Job, result: str, run: Path | None) -> str:
 
 
 def _open_issues(repository: Repository, marker: str) -> list[int]:
-    # Anyone can type the marker, but only the repository's own people can set a label.
     pages = repository.pages("/issues", list[_Issue], {"state": "open", "labels": LABEL})
-    issues = (issue for page in pages for issue in page if issue.pull_request is None)
+    issues = (issue for page in pages for issue in page if issue.pull_request is None and _is_trusted(issue))
     return sorted(issue.number for issue in issues if (issue.body or "").startswith(marker))
+
+
+def _is_trusted(issue: _Issue) -> bool:
+    """Anyone can type the marker and get the label from an issue template, and then rewrite the report."""
+    by_workflow = issue.user is not None and issue.user.login == _WORKFLOW_LOGIN
+    return by_workflow or issue.author_association in _TRUSTED_ASSOCIATIONS
 
 
 def _link_to_run() -> str:
