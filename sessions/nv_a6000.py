@@ -1,9 +1,9 @@
-from dsci.model.job import Build, Companion, Job, KnownFailure, Needs, Phase, Stack
+from dsci.model.job import Build, Companion, Job, KnownFailure, MultiDeviceTest, Needs, Phase, Stack
 from dsci.model.workflow import Container, Input, PathFilter, Triggers, Workflow
 
 REPORTING = ("--color=yes", "--durations=0", "--verbose", "-rF")
 MOE_GEMM = KnownFailure(
-    message="Arch unsupported for MoE GEMM",
+    message="[FT Error][MoE][GEMM Dispatch] Arch unsupported for MoE GEMM",
     capability="9.0",
     reason="deepspeed-kernels has no MoE GEMM for compute capability 9.0",
 )
@@ -61,6 +61,12 @@ JOB = Job(
             )
             for marker in ("inference_v2", "inference_v2_ops")
         ),
-        Phase("mii", project="mii", targets=("./",), arguments=REPORTING),
+        Phase(
+            "mii",
+            project="mii",
+            targets=("./",),
+            arguments=REPORTING,
+            multi_device_tests=(MultiDeviceTest("test_multi_gpu"), MultiDeviceTest("test_multi_replica")),
+        ),
     ),
 )
