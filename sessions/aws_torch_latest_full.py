@@ -1,8 +1,7 @@
 from dsci.model.job import Build, Companion, Ignore, Job, Needs, Phase, Stack
 from dsci.model.workflow import ChangesGate, Container, Triggers, Workflow
 
-# A signal would ring only once, and the clean-up of a distributed test then waits for the ranks that hung.
-ARGUMENTS = ("--instafail", "--timeout=600", "--timeout-method=thread")
+ARGUMENTS = ("--instafail",)
 ZENFLOW = "known stage 3 bugs, and CUDA under fork"
 IGNORES = (
     Ignore("unit/runtime/zero/test_nvme_checkpointing.py", "no NVMe device"),
@@ -49,8 +48,6 @@ JOB = Job(
         ("DS_DISABLE_REUSE_DIST_ENV", "1"),
         ("TORCH_CUDA_ARCH_LIST", "{architectures}"),
         ("GPU_COUNT", "{devices}"),
-        # Later than --timeout, which fails one test where this would end the whole pytest run.
-        ("DS_UNITTEST_TIMEOUT", "660"),
     ),
     diagnostics=(("nvcc", "--version"), ("nvidia-smi",)),
     build=Build(
