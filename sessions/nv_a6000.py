@@ -66,6 +66,8 @@ JOB = Job(
             project="mii",
             targets=("./",),
             arguments=REPORTING,
+            # Mixtral needs that kernel too.
+            known_failures=(MOE_GEMM,),
             multi_device_tests=(MultiDeviceTest("test_multi_gpu"), MultiDeviceTest("test_multi_replica")),
         ),
     ),
