@@ -39,6 +39,13 @@ def pytest_configure(config: Any) -> None:
         config.pluginmanager.register(_Recorder(request, config))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown() -> None:
+    """pytest would keep a failure's frames, and their GPU memory, until another test's body starts."""
+    for name in ("last_type", "last_value", "last_traceback", "last_exc"):
+        vars(sys).pop(name, None)
+
+
 def _end_ranks_on_timeout(timeouts: Any) -> None:
     """pytest-timeout's thread ends only its own process, and hung ranks would keep their GPU memory."""
     stock = timeouts.timeout_timer
