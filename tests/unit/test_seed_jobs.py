@@ -4,6 +4,8 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 from dsci.catalog import find_job
+from dsci.engine.testing.events import Case
+from dsci.engine.testing.excuses import excuse_known_failure
 from dsci.host.pins import read_lock, read_requirements, stack_input, stack_lock
 from dsci.model.job import PYTHONS
 
@@ -12,6 +14,8 @@ CANN_PACKAGES = {
     *("absl-py", "attrs", "cffi", "cython", "decorator", "numpy", "pathlib2"),
     *("protobuf", "psutil", "pyyaml", "requests", "scipy", "sympy"),
 }
+# As an H100 and an H200 gave it.
+MOE_FAILURE = "RuntimeError: [FT Error][MoE][GEMM Dispatch] Arch unsupported for MoE GEMM"
 
 
 def locked(job, python, machine="x86_64"):
@@ -35,3 +39,19 @@ def test_the_a6000_lock_has_a_transformers_that_miis_tests_can_use(python):
     lock = locked("nv_a6000", python)
     assert lock["transformers"].version in SpecifierSet("<4.57")
     assert {"deepspeed-kernels", "sentencepiece", "tiktoken", "transformers-stream-generator"} <= lock.keys()
+
+
+@pytest.mark.parametrize(
+    ("message", "capability", "outcome"),
+    [
+        (MOE_FAILURE, "9.0", "skipped"),
+        (MOE_FAILURE, "8.6", "failed"),
+        ("RuntimeError: Arch unsupported for MoE GEMM", "9.0", "failed"),
+        (f"AssertionError: expected no error, got {MOE_FAILURE}", "9.0", "failed"),
+    ],
+)
+def test_each_a6000_phase_excuses_only_the_missing_moe_kernel(message, capability, outcome):
+    for phase in find_job("nv_a6000").phases:
+        case = Case("test_moe.py::test_moe", "test_moe.py", outcome="failed", message=message)
+        excuse_known_failure(case, phase.known_failures, {capability})
+        assert case.outcome == outcome, phase.name
