@@ -1,4 +1,4 @@
-from dsci.model.job import Build, Companion, DataFolder, Job, NativeBuild, Needs, Phase, Stack
+from dsci.model.job import Build, Companion, Ignore, Job, NativeBuild, Needs, Phase, Stack
 from dsci.model.workflow import PathFilter, Triggers, Workflow
 
 APEX = NativeBuild(
@@ -6,6 +6,22 @@ APEX = NativeBuild(
     variables=(("APEX_CPP_EXT", "1"), ("APEX_CUDA_EXT", "1")),
     arguments=("--cpp_ext", "--cuda_ext"),
 )
+# What pretrain_gpt.py imports at both pinned commits.
+MEGATRON_IMPORTS = (
+    "deepspeed.accelerator.real_accelerator",
+    "deepspeed.checkpoint",
+    "deepspeed.compression.compress",
+    "deepspeed.moe.layer",
+    "deepspeed.ops.op_builder.builder",
+    "deepspeed.pipe",
+    "deepspeed.runtime.activation_checkpointing.checkpointing",
+    "deepspeed.runtime.data_pipeline.data_routing.helper",
+    "deepspeed.runtime.utils",
+    "deepspeed.runtime.zero",
+)
+REPORTING = ("--color=yes", "--durations=0", "--verbose", "-rF")
+EIGHT_RANKS = "needs 8 ranks, started by torchrun"
+BROKEN_FIXTURES = "needs the fixtures of Megatron's own conftest.py, which fails on import"
 
 JOB = Job(
     name="nv_megatron",
@@ -28,7 +44,9 @@ JOB = Job(
         cache_downloads=True,
     ),
     stacks=(
-        Stack("current", pins="nv_megatron", deepspeed="0.20.3"),
+        # 0.19.7 removed deepspeed.compression.compress, and 0.16.1 added deepspeed.sequence.fpdt_layer.
+        # Megatron imports both.
+        Stack("current", pins="nv_megatron", deepspeed="0.19.6", serves=">=0.16.1"),
         Stack(
             "original",
             pins="nv_megatron-original",
@@ -39,12 +57,7 @@ JOB = Job(
             torch_index="cu116",
         ),
     ),
-    needs=Needs(
-        accelerator="cuda",
-        data=(
-            DataFolder("MEGATRON_CKPT_DIR", ("gpt2-vocab.json", "gpt2-merges.txt", "checkpoints/gpt2_345m")),
-        ),
-    ),
+    needs=Needs(accelerator="cuda", programs=("make",)),
     default_variables=(
         ("HF_HOME", "{data}/huggingface"),
         ("HF_DATASETS_CACHE", "{data}/datasets"),
@@ -52,13 +65,35 @@ JOB = Job(
     ),
     diagnostics=(("nvcc", "--version"), ("nvidia-smi",)),
     build=Build(extras=("dev",)),
-    companions=(Companion("apex", native=APEX), Companion("megatron")),
+    companions=(
+        Companion("apex", native=APEX, submodules=False),
+        Companion("megatron", imports=MEGATRON_IMPORTS),
+    ),
     phases=(
         Phase(
             "megatron",
             project="megatron",
             targets=("./",),
-            arguments=("--maxfail=100", "--color=yes", "--durations=0", "--verbose", "-rF"),
+            arguments=("--maxfail=100", *REPORTING),
+            added_tests="nv_megatron_tests/one_rank",
+            ignores=(
+                Ignore("functional_tests", "reads the logs of Slurm jobs from LOGS_DIR"),
+                Ignore("models", BROKEN_FIXTURES),
+                Ignore("transformer", BROKEN_FIXTURES),
+                Ignore("pipeline_parallel", "imports tests.test_utilities, which does not exist"),
+                Ignore("unit_tests/tensor_parallel/test_cross_entropy.py", EIGHT_RANKS),
+                Ignore("unit_tests/tensor_parallel/test_data.py", EIGHT_RANKS),
+                Ignore("unit_tests/tensor_parallel/test_mappings.py", EIGHT_RANKS),
+            ),
+        ),
+        # Without the checkpoint, none of Megatron's own tests starts a DeepSpeed engine.
+        Phase(
+            "tiny_gpt",
+            project="megatron",
+            folder="tiny_gpt",
+            targets=("./",),
+            arguments=REPORTING,
+            added_tests="nv_megatron_tests/tiny_gpt",
         ),
     ),
 )

@@ -145,7 +145,8 @@ def test_a_jit_op_is_not_built_again_by_the_tests_or_by_the_next_run(rig, rehear
 
 
 def test_apex_is_built_once_and_never_cached_without_its_modules(rig, rehearse):
-    job = ("nv_megatron", "--latest", "apex,megatron")
+    # The stand-in for Megatron has no GPT to train.
+    job = ("nv_megatron", "--latest", "apex,megatron", "--phase", "megatron")
     assert rehearse(*job).green().phases["megatron"]["tests"]["passed"] == 1
     assert "apex is already built" in rehearse(*job).green().output
     before = set(rig.home.glob("wheels/apex-*"))
