@@ -13,16 +13,14 @@ def bare(tmp_path):
     (tmp_path / "bin").mkdir()
     for name in ("git", "c++", "bash"):
         (tmp_path / "bin" / name).symlink_to(shutil.which(name))
-    return Rig(
-        tmp_path / "home", tmp_path, {"PATH": tmp_path / "bin", "HOME": tmp_path, "MEGATRON_CKPT_DIR": None}
-    )
+    return Rig(tmp_path / "home", tmp_path, {"PATH": tmp_path / "bin", "HOME": tmp_path})
 
 
 @pytest.mark.parametrize(
     ("job", "missing"),
     [
         ("nv_a6000", ["NVIDIA GPU"]),
-        ("nv_megatron", ["NVIDIA GPU", "MEGATRON_CKPT_DIR"]),
+        ("nv_megatron", ["NVIDIA GPU", "make"]),
         ("ascend_npu", ["Ascend NPU"]),
         ("aws_torch_latest_full", ["NVIDIA GPU", "git-lfs", "pdsh"]),
     ],
