@@ -5,7 +5,6 @@ On a GPU it runs in float16, with apex's Adam and layer norm.
 
 from __future__ import annotations
 
-import functools
 import json
 import math
 import os
@@ -14,12 +13,14 @@ import socket
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 
 MEGATRON = Path(__file__).parents[1]
 VOCABULARY = 127
@@ -28,6 +29,8 @@ STEPS = 60
 MICRO_BATCH = 1
 BATCH = 4
 LOSS_OF_GUESSING = math.log(VOCABULARY)
+# Megatron's Makefile would ask python3-config, which may be absent or belong to another Python.
+MAKE_VARIABLES = {"MAKEFLAGS": f"LIBEXT={sysconfig.get_config_var('EXT_SUFFIX')}"}
 ARGUMENTS = (
     *("--num-layers=2", "--hidden-size=64", "--num-attention-heads=4"),
     *("--seq-length=64", "--max-position-embeddings=64"),
@@ -55,31 +58,43 @@ class Engine:
         return f"pipeline-zero{self.zero_stage}" if self.pipeline else f"zero{self.zero_stage}"
 
 
-Trainer = Callable[[Engine], list[float]]
+Trainings = dict[Engine, Future[list[float]]]
 # Not the engine without ZeRO: in float16, DeepSpeed 0.19.6 divides its gradients by a loss scale that it
 # never applied, so it learns a little more slowly than the others.
 REFERENCE = Engine(2)
 COMPARED = (Engine(1, pipeline=True), Engine(3))
+ENGINES = (Engine(0), REFERENCE, *COMPARED)
 
 
 @pytest.fixture(scope="module")
-def losses_of(tmp_path_factory: pytest.TempPathFactory) -> Trainer:
-    """Gives the loss at each step. An engine trains once, however many tests ask."""
+def trainings(tmp_path_factory: pytest.TempPathFactory) -> Trainings:
+    """Each engine's loss at each step. They train side by side, since starting takes most of the time."""
+    build_data_helpers()
     corpus = write_corpus(tmp_path_factory.mktemp("corpus"))
-    return functools.cache(lambda engine: train(engine, corpus, tmp_path_factory.mktemp(str(engine))))
+    with ThreadPoolExecutor() as pool:
+        return {
+            engine: pool.submit(train, engine, port, corpus, tmp_path_factory.mktemp(str(engine)))
+            for engine, port in zip(ENGINES, free_ports(len(ENGINES)), strict=True)
+        }
 
 
-@pytest.mark.parametrize("engine", [Engine(0), REFERENCE, *COMPARED], ids=str)
-def test_the_loss_falls(losses_of: Trainer, engine: Engine) -> None:
-    losses = losses_of(engine)
+@pytest.mark.parametrize("engine", ENGINES, ids=str)
+def test_the_loss_falls(trainings: Trainings, engine: Engine) -> None:
+    losses = trainings[engine].result()
     assert losses[0] == pytest.approx(LOSS_OF_GUESSING, rel=0.05)
     assert losses[-1] < losses[0] / 4, f"The loss went from {losses[0]} to {losses[-1]} in {STEPS} steps."
 
 
 @pytest.mark.parametrize("engine", COMPARED, ids=str)
-def test_the_losses_follow_those_of_zero2(losses_of: Trainer, engine: Engine) -> None:
+def test_the_losses_follow_those_of_zero2(trainings: Trainings, engine: Engine) -> None:
     # On a GPU, ZeRO 3 starts from slightly different weights.
-    assert losses_of(engine) == pytest.approx(losses_of(REFERENCE), abs=0.1)
+    assert trainings[engine].result() == pytest.approx(trainings[REFERENCE].result(), abs=0.1)
+
+
+def build_data_helpers() -> None:
+    """Otherwise each training would run make, and one could import what another is still writing."""
+    with FileLock(MEGATRON / "data-helpers.lock"):
+        subprocess.run(["make"], cwd=MEGATRON / "megatron/data", env=os.environ | MAKE_VARIABLES, check=True)
 
 
 def write_corpus(folder: Path) -> Path:
@@ -95,7 +110,7 @@ def write_corpus(folder: Path) -> Path:
     return prefix
 
 
-def train(engine: Engine, corpus: Path, folder: Path) -> list[float]:
+def train(engine: Engine, port: int, corpus: Path, folder: Path) -> list[float]:
     half_precision = torch.cuda.is_available()
     settings = {
         "train_batch_size": BATCH,
@@ -114,30 +129,32 @@ def train(engine: Engine, corpus: Path, folder: Path) -> list[float]:
     if not engine.pipeline:
         command.append("--no-pipeline-parallel")
     finished = subprocess.run(
-        command, cwd=folder, env=rank_variables(), capture_output=True, text=True, errors="replace"
+        command, cwd=folder, env=rank_variables(port), capture_output=True, text=True, errors="replace"
     )
-    print(finished.stdout)
-    print(finished.stderr, file=sys.stderr)
+    log = folder / "pretrain_gpt.log"
+    log.write_text(finished.stdout + finished.stderr, encoding="utf-8")
     if finished.returncode:
         _, heading, traceback = finished.stderr.rpartition("Traceback (most recent call last):")
         reason = f"{heading}{traceback[-4000:]}"
         pytest.fail(f"pretrain_gpt.py exited with status {finished.returncode}.\n{reason}", pytrace=False)
     losses = [float(loss) for loss in re.findall(r"\| lm loss: (\S+) \|", finished.stdout)]
-    assert len(losses) == STEPS, "Megatron logs no loss for a step that was skipped or gave NaN."
+    assert len(losses) == STEPS, f"A step was skipped or gave NaN, so {log} has no loss for it."
     return losses
 
 
-def rank_variables() -> dict[str, str]:
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        free_port = listener.getsockname()[1]
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as held:
+        listeners = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in listeners]
+
+
+def rank_variables(port: int) -> dict[str, str]:
     return {
         **os.environ,
         "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(free_port),
+        "MASTER_PORT": str(port),
         "WORLD_SIZE": "1",
         "RANK": "0",
         "LOCAL_RANK": "0",
-        # Megatron's Makefile would ask python3-config, which is absent or belongs to another Python.
-        "MAKEFLAGS": f"LIBEXT={sysconfig.get_config_var('EXT_SUFFIX')}",
+        **MAKE_VARIABLES,
     }
