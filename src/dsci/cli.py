@@ -25,7 +25,7 @@ def _run(arguments: list[str]) -> None:
 
     from dsci.catalog import all_jobs, find_job
     from dsci.commands.errors import plain_errors
-    from dsci.host.environment import anchor_paths
+    from dsci.host.variables import anchor_paths
 
     if not arguments or arguments[0].startswith("-"):
         listing = "".join(f"\n  {job.name:24}{job.summary}" for job in all_jobs())

@@ -9,8 +9,8 @@ import pytest
 from support.repositories import write
 from support.verdicts import PLAIN, TWO_RANKS, cases, outcomes
 
-from dsci.engine.testing import deadlines
-from dsci.engine.testing.events import Session
+from dsci.engine.actions.testing import deadlines
+from dsci.engine.actions.testing.events import Session
 from dsci.host.package_data import PAYLOAD
 
 HANGS = """

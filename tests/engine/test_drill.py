@@ -11,8 +11,8 @@ import pytest
 from support.repositories import commit
 from support.rig import wait_for
 
-from dsci.host.home import Home
-from dsci.host.runs import load_record, run_folders
+from dsci.store.home import Home
+from dsci.store.runs import load_record, run_folders
 
 KILLS = int(os.environ.get("DSCI_TEST_KILLS", "5"))
 KILLS_A_SEED = 25

@@ -6,7 +6,7 @@ import pytest
 from support.repositories import write
 from support.rig import PROGRAMS, PROJECT, wait_for
 
-from dsci.engine.build.jit_locks import clear_interrupted_builds
+from dsci.engine.prepare.projects.jit_locks import clear_interrupted_builds
 
 PLAIN = ("mini_tests", "--phase", "plain")
 

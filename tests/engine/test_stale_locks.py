@@ -5,11 +5,11 @@ import pytest
 from support.rig import PROJECT
 
 from dsci.catalog import all_jobs
-from dsci.engine.packages.stale_lock import check_lock
-from dsci.engine.plan import make_plan
-from dsci.host.pins import input_comments, read_requirements
+from dsci.engine.core.plan import make_plan
+from dsci.engine.prepare.packages.stale_lock import check_lock
 from dsci.model.errors import Failure
 from dsci.model.options import Options
+from dsci.project.pins import input_comments, read_requirements
 
 
 @pytest.fixture

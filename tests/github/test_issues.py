@@ -1,7 +1,7 @@
 import pytest
 
-from dsci.host.runs import save_record
 from dsci.model.record import Cause, Record
+from dsci.store.runs import save_record
 
 ISSUES = "/api/v3/repos/team/DeepSpeed/issues"
 BY_WORKFLOW = {"user": {"login": "github-actions[bot]"}, "author_association": "NONE"}

@@ -9,10 +9,10 @@ import yaml
 
 from dsci.catalog import all_jobs
 from dsci.github.render import render_files
-from dsci.host.runs import save_record
 from dsci.model.errors import Failure
 from dsci.model.record import Record
 from dsci.model.workflow import Container
+from dsci.store.runs import save_record
 
 JOBS = {job.name: job for job in all_jobs()}
 DAILY = [{"cron": "0 0 * * *"}]

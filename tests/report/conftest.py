@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from dsci.host.home import Home
-from dsci.host.runs import new_run_id, save_record
 from dsci.model.record import PhaseResult, Record
 from dsci.report.publish import publish
+from dsci.store.home import Home
+from dsci.store.runs import new_run_id, save_record
 
 
 class Store:

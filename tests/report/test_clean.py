@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from dsci.host.home import in_use, unused
-from dsci.host.prune import find_entries, prune
+from dsci.maintenance.prune import find_entries, prune
+from dsci.store.home import in_use, unused
 
 DAY = 86400
 
@@ -109,7 +109,7 @@ def test_an_interrupted_clean_leaves_no_half_entry_and_the_next_one_finishes(sto
     def interrupt(path):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("dsci.host.prune.remove", interrupt)
+    monkeypatch.setattr("dsci.maintenance.prune.remove", interrupt)
     with pytest.raises(KeyboardInterrupt):
         list(prune(store.home, find_entries(store.home), older_than=None, max_bytes=0, dry_run=False))
     assert not entry.exists() and list(store.home.root.rglob("file"))

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from dsci.host.home import in_use
 from dsci.model.record import Counts, PhaseResult, Step
+from dsci.store.home import in_use
 
 THREE = {f"a.py::t{n}": "passed" for n in range(3)}
 

@@ -3,10 +3,10 @@ import shutil
 
 import pytest
 
-from dsci.host.home import in_use
 from dsci.model.record import Cause, Compilation, Counts, OpResult, PhaseResult, Revision, Step
 from dsci.report.markdown import render_markdown
 from dsci.report.summary import summarize
+from dsci.store.home import in_use
 
 
 def test_before_any_run_it_says_how_to_start_one(store):

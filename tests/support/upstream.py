@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from dsci.catalog import find_job
-from dsci.host.pins import repositories
+from dsci.project.pins import repositories
 from support.repositories import commit, git_settings, write
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -7,9 +7,9 @@ import pytest
 from support.repositories import write
 
 from dsci.catalog import find_job
-from dsci.engine.build.pool import Task, run_pool
-from dsci.engine.plan import make_plan
-from dsci.engine.testing.command import workers_for
+from dsci.engine.actions.testing.command import workers_for
+from dsci.engine.core.plan import make_plan
+from dsci.engine.prepare.compiling.pool import Task, run_pool
 from dsci.host.capacity import usable_cores, usable_memory_mib
 from dsci.host.hardware import parse_gpus
 from dsci.host.package_data import PAYLOAD

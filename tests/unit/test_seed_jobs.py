@@ -4,10 +4,10 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 from dsci.catalog import find_job
-from dsci.engine.testing.events import Case
-from dsci.engine.testing.excuses import excuse_known_failure
-from dsci.host.pins import read_lock, read_requirements, stack_input, stack_lock
+from dsci.engine.actions.testing.events import Case
+from dsci.engine.actions.testing.excuses import excuse_known_failure
 from dsci.model.job import PYTHONS
+from dsci.project.pins import read_lock, read_requirements, stack_input, stack_lock
 
 # What the Dockerfile of ascendai/cann installs for the toolkit.
 CANN_PACKAGES = {

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from dsci.bench.measure import Row, new_home, time_dsci, time_job
 from dsci.bench.plain import prepared, time_plain_build
-from dsci.engine.build.compile import pool_size
-from dsci.host.home import Home
+from dsci.engine.prepare.compiling.compile import pool_size
 from dsci.model.job import DEEPSPEED, Job
 from dsci.model.record import Record
+from dsci.store.home import Home
 
 
 def build_rows(

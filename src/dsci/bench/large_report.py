@@ -9,13 +9,13 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
-from dsci.host.home import Home
-from dsci.host.runs import new_run_id, save_record
 from dsci.model.errors import Failure
 from dsci.model.record import Cause, PhaseResult, Record, Status, Step
 from dsci.report.formats import FORMATS
 from dsci.report.history import Past, remember
 from dsci.report.results import load_results
+from dsci.store.home import Home
+from dsci.store.runs import new_run_id, save_record
 
 _JOB = "large"
 _TRACEBACK = "    hidden = model(batch)\n\nunit/common.py:273: in _launch\n" * 30

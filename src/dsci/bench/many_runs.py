@@ -8,9 +8,9 @@ from pathlib import Path
 from time import monotonic
 
 from dsci.bench.measure import Row, time_dsci
-from dsci.host.home import Home, lock_file
-from dsci.host.runs import RECORD, new_run_id, run_folders
 from dsci.model.errors import Failure
+from dsci.store.home import Home, lock_file
+from dsci.store.runs import RECORD, new_run_id, run_folders
 
 _JOB = "precompile_ops"
 _TRIES = 3

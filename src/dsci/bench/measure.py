@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsci.host.home import Home
-from dsci.host.runs import load_record, run_folders
 from dsci.model.errors import Failure
 from dsci.model.record import Record
+from dsci.store.home import Home
+from dsci.store.runs import load_record, run_folders
 
 _DSCI = (sys.executable, "-c", "from dsci.cli import main; main()")
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from dsci.bench.measure import Row, new_home, time_job
 from dsci.bench.plain import prepared, time_plain_jit, time_plain_set_up
-from dsci.host.home import Home
 from dsci.model.errors import Failure
 from dsci.model.job import Job
 from dsci.model.record import Record
 from dsci.report.results import load_results
+from dsci.store.home import Home
 
 
 def rows_of_tests(job: Job, options: Sequence[str]) -> Iterator[Row]:

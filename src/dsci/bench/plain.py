@@ -9,14 +9,14 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from io import StringIO
 from pathlib import Path
 
+from dsci.engine.core.payload import ask_payload
+from dsci.engine.core.plan import make_plan
+from dsci.engine.core.run import Command, Run
+from dsci.engine.core.variables import build_variables
 from dsci.engine.lifecycle import claim_workspace
-from dsci.engine.packages.uv import uv, write_list
-from dsci.engine.payload import ask_payload
-from dsci.engine.plan import make_plan
-from dsci.engine.run import Command, Run
-from dsci.engine.sources.suitability import named_ops, op_variables
+from dsci.engine.prepare.packages.uv import uv, write_list
+from dsci.engine.prepare.sources.suitability import named_ops, op_variables
 from dsci.engine.stages import Work, planned_architectures
-from dsci.engine.variables import build_variables
 from dsci.host.files import remove
 from dsci.model.job import DEEPSPEED, Job
 from dsci.model.names import resolve_ops

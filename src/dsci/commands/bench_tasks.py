@@ -44,7 +44,7 @@ def bench(
     from dsci.bench.measure import Row
     from dsci.bench.phases import rows_of_set_up, rows_of_tests
     from dsci.catalog import find_job
-    from dsci.host.home import Home
+    from dsci.store.home import Home
 
     def show(rows: Iterable[Row]) -> None:
         print(f"{'Case':46}{'Time':>10} {'Plain':>10} {'Ratio':>7}", flush=True)

@@ -11,7 +11,7 @@ from dsci.commands.errors import plain_errors
 from dsci.model.errors import Failure
 
 if TYPE_CHECKING:
-    from dsci.host.prune import Entry, Verdict
+    from dsci.maintenance.prune import Entry, Verdict
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _BYTES = {"b": 1} | {
@@ -28,8 +28,8 @@ _BYTES = {"b": 1} | {
 )
 def clean(context: Context, older_than: str = "", max_size: str = "", dry_run: bool = False) -> None:
     """Show what DSCI_HOME holds, or prune it by age or size. What a running job uses stays."""
-    from dsci.host.home import Home
-    from dsci.host.prune import bytes_by_kind, find_entries, prune
+    from dsci.maintenance.prune import bytes_by_kind, find_entries, prune
+    from dsci.store.home import Home
 
     # invoke takes its own --dry here too.
     dry_run = dry_run or context.config.run.dry

@@ -14,7 +14,7 @@ from dsci.commands.job_options import split_options
 def doctor(context: Context) -> None:
     """Show this machine, which jobs it can run, and what each of the others lacks."""
     from dsci.catalog import all_jobs
-    from dsci.engine.doctor import diagnose
+    from dsci.maintenance.doctor import diagnose
 
     with plain_errors():
         print("\n".join(diagnose(all_jobs())))
@@ -33,8 +33,8 @@ def wheelhouse(
 ) -> None:
     """Download all that a job needs into a folder, for --offline --wheelhouse."""
     from dsci.catalog import find_job
-    from dsci.engine.plan import make_plan
-    from dsci.engine.wheelhouse import fill_wheelhouse
+    from dsci.engine.core.plan import make_plan
+    from dsci.maintenance.wheelhouse import fill_wheelhouse
     from dsci.model.options import parse_options
 
     refuse_dry(context)

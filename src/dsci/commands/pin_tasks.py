@@ -31,7 +31,7 @@ def lock(
 ) -> None:
     """Refresh the pins in requirements/."""
     from dsci.catalog import all_jobs, find_job
-    from dsci.engine import locking
+    from dsci.maintenance import locking
 
     refuse_dry(context)
     with plain_errors():
@@ -57,12 +57,12 @@ def durations(context: Context, run: str = "") -> None:
     """Save a run's test durations, for --shard to split by. Commit the file."""
     import msgspec
 
-    from dsci.engine.testing.durations import durations_file, read_durations
-    from dsci.host.checkout import enclosing_checkout
+    from dsci.engine.actions.testing.durations import durations_file, read_durations
     from dsci.host.files import write_atomically
-    from dsci.host.home import Home
+    from dsci.project.checkout import enclosing_checkout
     from dsci.report.locate import find_run
     from dsci.report.summary import summarize
+    from dsci.store.home import Home
 
     refuse_dry(context)
     with plain_errors():

@@ -19,11 +19,11 @@ from dsci.commands.errors import plain_errors
 def report(context: Context, run: str = "", format: str = "text", check: bool = False) -> None:
     """Show what a run did, what broke, and what changed since the last green run."""
     from dsci.host.actions import in_actions
-    from dsci.host.home import Home
     from dsci.report.annotations import loss_annotations
     from dsci.report.formats import parse_format, print_no_runs, print_summary
     from dsci.report.locate import find_run
     from dsci.report.summary import summarize
+    from dsci.store.home import Home
 
     # `invoke report | head` should end quietly.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import nox
 
+from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.dry_run import dry_run
 from dsci.engine.lifecycle import run_job, signals_restored
-from dsci.engine.plan import Plan, make_plan
 from dsci.host.actions import set_output
-from dsci.host.environment import anchor_paths
 from dsci.host.secrets import Redactor
+from dsci.host.variables import anchor_paths
 from dsci.model.errors import Failure, as_failure
 from dsci.model.job import Job
 from dsci.model.options import Options, parse_options

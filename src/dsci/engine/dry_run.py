@@ -4,13 +4,13 @@ import os
 import shlex
 from collections.abc import Iterator
 
-from dsci.engine.packages.stale_lock import check_lock
-from dsci.engine.plan import Plan
-from dsci.engine.sources.suitability import check_is_deepspeed, check_suits
+from dsci.engine.core.plan import Plan
+from dsci.engine.core.variables import job_variables
+from dsci.engine.prepare.packages.stale_lock import check_lock
+from dsci.engine.prepare.sources.suitability import check_is_deepspeed, check_suits
 from dsci.engine.stages import DETECTED, planned_architectures, stages
-from dsci.engine.variables import job_variables
-from dsci.host.environment import clean_environment
 from dsci.host.secrets import Redactor
+from dsci.host.variables import clean_environment
 from dsci.model.source import Checkout
 
 

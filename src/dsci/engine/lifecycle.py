@@ -12,14 +12,14 @@ from datetime import datetime, timezone
 from pathlib import Path
 from types import FrameType
 
-from dsci.engine.plan import Plan
-from dsci.engine.run import Run
+from dsci.engine.core.plan import Plan
+from dsci.engine.core.run import Run
 from dsci.engine.stages import Work, stages
 from dsci.host.files import digest, empty_folder, remove
-from dsci.host.home import in_use, unused
-from dsci.host.runs import new_run_id
 from dsci.model.errors import Cancelled, Failure, OutOfTime, as_failure
 from dsci.model.record import Cause, Record
+from dsci.store.home import in_use, unused
+from dsci.store.runs import new_run_id
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
 

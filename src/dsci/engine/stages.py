@@ -4,19 +4,20 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from dsci.engine import describe, machine, verify
-from dsci.engine.build import companion as companion_build
-from dsci.engine.build import deepspeed, jit
-from dsci.engine.build.cache import Compilers
-from dsci.engine.build.install import install_wheel, wheel_command
-from dsci.engine.packages import create, pins_check
-from dsci.engine.packages.environment import Environment
-from dsci.engine.plan import Plan
-from dsci.engine.run import Command, Run
-from dsci.engine.sources import fetch
-from dsci.engine.sources.tree import Tree
-from dsci.engine.testing import phase as test_phase
-from dsci.engine.toolchain import prepare as toolchain
+from dsci.engine.actions import describe, verify
+from dsci.engine.actions.testing import phase as test_phase
+from dsci.engine.core.plan import Plan
+from dsci.engine.core.run import Command, Run
+from dsci.engine.prepare import machine
+from dsci.engine.prepare.compiling.cache import Compilers
+from dsci.engine.prepare.packages import create, pins_check
+from dsci.engine.prepare.packages.virtualenv import Environment
+from dsci.engine.prepare.projects import companion as companion_build
+from dsci.engine.prepare.projects import deepspeed, jit
+from dsci.engine.prepare.projects.install import install_wheel, wheel_command
+from dsci.engine.prepare.sources import fetch
+from dsci.engine.prepare.sources.tree import Tree
+from dsci.engine.prepare.toolchain import step as toolchain
 from dsci.model.job import DEEPSPEED, Companion, Phase
 
 DETECTED = "<detected>"

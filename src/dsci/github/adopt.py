@@ -5,10 +5,10 @@ from pathlib import Path
 
 from dsci.github.package_source import package_source
 from dsci.github.render import PACKAGE_FILE, render_files
-from dsci.host.checkout import enclosing_checkout, missing_landmarks
 from dsci.host.files import write_atomically
 from dsci.model.errors import Failure
 from dsci.model.job import Job
+from dsci.project.checkout import enclosing_checkout, missing_landmarks
 
 _NOXFILE = "from dsci.commands.sessions import register_sessions\n\nregister_sessions()\n"
 _TASKS = 'from dsci.commands.tasks import namespace\n\n__all__ = ["namespace"]\n'

@@ -6,11 +6,11 @@ from pathlib import Path
 import msgspec
 
 from dsci.github.api import Repository
-from dsci.host.home import Home
 from dsci.model.errors import Failure
 from dsci.model.job import Job
 from dsci.report.markdown import render_markdown
 from dsci.report.summary import summarize
+from dsci.store.home import Home
 
 LABEL = "ci-failure"
 # GitHub also says "cancelled" of a job that ran out of time.

@@ -6,8 +6,8 @@ from pathlib import Path
 import requests
 from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, NoSuchProjectError, PyPISimple
 
-from dsci.host.environment import index_url
 from dsci.host.files import file_sha256
+from dsci.host.variables import index_url
 from dsci.model.errors import Failure
 
 _TIMEOUT_SECONDS = 120

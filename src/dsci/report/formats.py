@@ -3,12 +3,12 @@
 import json
 import sys
 
-from dsci.host.home import Home
 from dsci.model.errors import Failure
 from dsci.report.html import render_html
 from dsci.report.json_report import render_json
 from dsci.report.markdown import render_markdown
 from dsci.report.summary import Summary
+from dsci.store.home import Home
 
 _RENDERERS = {"markdown": render_markdown, "html": render_html, "json": render_json}
 FORMATS = ("text", *_RENDERERS)

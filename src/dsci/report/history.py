@@ -14,12 +14,12 @@ from pathlib import Path
 import msgspec
 
 from dsci.host.files import digest, write_atomically
-from dsci.host.home import Home, lock_file
 from dsci.model.job import DEEPSPEED
 from dsci.model.record import Counts, Hardware, Record, Revision, Status
 from dsci.report.invocation import job_options, portable_pytest_arguments
 from dsci.report.loss import SELECTING_OPTIONS, Expected, expected_after, guided_by_full_runs
 from dsci.report.results import Results
+from dsci.store.home import Home, lock_file
 
 PAST = "past.json.gz"
 KEPT_RUNS = 40

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from dsci.host.home import Home
-from dsci.host.runs import RECORD, is_run, run_folders
 from dsci.model.errors import Failure
+from dsci.store.home import Home
+from dsci.store.runs import RECORD, is_run, run_folders
 
 _DEEPEST = 6
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from dsci.host.actions import in_actions
 from dsci.host.files import write_atomically
-from dsci.host.home import Home
 from dsci.report.annotations import annotations
 from dsci.report.history import past_of, remember
 from dsci.report.html import render_html
@@ -16,6 +15,7 @@ from dsci.report.markdown import render_markdown
 from dsci.report.results import load_results
 from dsci.report.summary import Summary, summarize_results
 from dsci.report.text import print_verdict
+from dsci.store.home import Home
 
 PAGE = "report.html"
 STEP_SUMMARY_BYTES = 1 << 20

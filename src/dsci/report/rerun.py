@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import reduce
 from pathlib import Path
 
-from dsci.engine.testing.order import order_file
+from dsci.engine.actions.testing.order import order_file
 from dsci.model.pytest_arguments import TAKES_VALUE
 from dsci.model.record import PASSES_ALONE, Record
 from dsci.report.junit import Case

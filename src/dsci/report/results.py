@@ -5,13 +5,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dsci.host.runs import load_record
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
 from dsci.model.record import Cause, Counts, PhaseResult, Record
 from dsci.report.grouping import FailureGroups
 from dsci.report.junit import Case, read_cases
 from dsci.report.plain import last_lines
+from dsci.store.runs import load_record
 
 _TAIL_BYTES = 32_000
 _TAIL_LINES = 25

@@ -5,8 +5,6 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsci.host.home import Home
-from dsci.host.runs import RECORD, RUN_ID, is_run, load_record
 from dsci.model.errors import Failure
 from dsci.model.record import KNOWN_FAILURE, Cause, Counts, Record
 from dsci.report.changes import SinceGreen, fixed_tests, since_green
@@ -18,6 +16,8 @@ from dsci.report.loss import Loss, find_loss
 from dsci.report.rerun import failed_tests_command, repeat_command, same_order_command
 from dsci.report.results import Results, load_results
 from dsci.report.shards import merge_pasts, merge_shards
+from dsci.store.home import Home
+from dsci.store.runs import RECORD, RUN_ID, is_run, load_record
 
 _SLOWEST = 10
 

@@ -1,0 +1,1 @@
+"""The kinds of accelerator, and how to find their devices."""

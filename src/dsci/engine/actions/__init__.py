@@ -1,0 +1,1 @@
+"""What a job checks once it is prepared."""

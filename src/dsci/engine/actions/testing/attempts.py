@@ -1,0 +1,171 @@
+"""Running pytest until every selected test has a result, then giving the failed ones one more try."""
+
+import os
+from dataclasses import replace
+
+from dsci.engine.actions.testing.events import Case, Session
+from dsci.engine.actions.testing.launch import Choice, Launcher
+from dsci.engine.actions.testing.order import Order, order_up_to_last_failure
+from dsci.engine.actions.testing.targets import Selection
+from dsci.engine.core.run import Finished
+from dsci.engine.prepare.packages.virtualenv import Environment
+from dsci.model.errors import Failure
+from dsci.model.job import Phase
+from dsci.model.record import FAILS_AGAIN, PASSES_ALONE, Cause
+
+# Passed, some failed, none collected.
+_ORDINARY_EXITS = (0, 1, 5)
+_MOST_RESTARTS = 50
+# Restarts in a row in which no test came through: so many give up a file, and so many the phase.
+_RESTARTS_TO_GIVE_UP_A_FILE = 3
+_RESTARTS_TO_GIVE_UP_THE_PHASE = 9
+
+
+class Attempts:
+    def __init__(self, environment: Environment, phase: Phase, selection: Selection, workers: int) -> None:
+        self._run = environment.run
+        self._phase = phase
+        self._selection = selection
+        self._workers = workers
+        self._launcher = Launcher(environment, phase)
+        self.cases: dict[str, Case] = {}
+        self.imported: set[str] = set()
+        self.split = ""
+        self.files_of_all_shards: set[str] = set()
+        self._sessions: list[Session] = []
+        self._share: list[str] = []
+        self._given_up: set[str] = set()
+
+    def run_all(self) -> int:
+        """After a crash, a fresh process goes on with the rest. Gives how many tests --maxfail left."""
+        selected: set[str] = set()
+        restarts_without_progress = 0
+        for _ in range(_MOST_RESTARTS):
+            selection = _without(self._selection, [self._target(file) for file in self._given_up])
+            if not selection.targets:
+                return 0
+            # A restart may collect fewer files, and would split those into other shards.
+            choice = Choice(only=self._share, done=list(self.cases))
+            finished, session = self._first_try(selection, self._workers, choice)
+            selected |= set(session.selected or ())
+            left = len(selected - self.cases.keys())
+            if session.reached_maxfail:
+                return left
+            if not (session.interrupted or (left and session.under_way)):
+                _check_ended_well(finished, session, left)
+                return 0
+            if session.selected is not None and not left:
+                return 0
+            progressed = any(case.outcome != "failed" for case in session.finished.values())
+            restarts_without_progress = (
+                0 if progressed or session.selected is None else restarts_without_progress + 1
+            )
+            if restarts_without_progress == _RESTARTS_TO_GIVE_UP_THE_PHASE:
+                break
+            file_is_hopeless = (
+                restarts_without_progress and restarts_without_progress % _RESTARTS_TO_GIVE_UP_A_FILE == 0
+            )
+            for case in session.interrupted.values():
+                if case.is_file or file_is_hopeless:
+                    self._give_up_on(case, selected)
+            self._run.say(f"{session.ending}. Going on in a fresh process.")
+        raise _broken(session, left, finished)
+
+    def replay(self, orders: list[Order]) -> None:
+        """Run each worker's tests as an earlier run did."""
+        for order in orders:
+            workers = len(order) if self._workers or len(order) > 1 else 0
+            self._first_try(self._selection, workers, Choice(order=order))
+        if missing := [
+            name for order in orders for tests in order for name in tests if name not in self.cases
+        ]:
+            raise Failure(
+                f"{len(missing)} tests of the replayed run did not run, such as {missing[0]}.",
+                "Replay it on the same source, with the same pytest arguments.",
+            )
+
+    def orders(self) -> list[Order]:
+        """What `replay` needs to repeat the failures."""
+        failed = {name for name, case in self.cases.items() if case.outcome == "failed"}
+        return [order for session in self._sessions if (order := order_up_to_last_failure(session, failed))]
+
+    def retry_failed(self, accept_flaky: bool) -> None:
+        """The second try only explains a failure, unless the job accepts flaky tests."""
+        failed = [case for case in self.cases.values() if case.outcome == "failed" and not case.is_file]
+        if len(failed) > self._phase.retry_limit:
+            self._run.note(
+                f"{len(failed)} tests of {self._phase.name} failed. "
+                f"That is more than {self._phase.retry_limit}, so none gets a second try."
+            )
+            return
+        # Waiting out a deadline again is only worth it if that can change the verdict.
+        untried = [case for case in failed if not case.second_try and (accept_flaky or not case.overdue)]
+        if not untried:
+            return
+        self._run.say(f"Trying each of the {len(untried)} failed tests once more, alone.")
+        # In a forked phase each test has a process to itself anyway.
+        for group in [untried] if self._phase.forked else [[case] for case in untried]:
+            targets = sorted({self._target(case.file) for case in group})
+            choice = Choice(only=[case.id for case in group])
+            session = self._launcher.new_session()
+            self._launcher.run(session, replace(self._selection, targets=targets), 0, choice)
+            for case in group:
+                self._take_second_try(case, session.finished.get(case.id), accept_flaky)
+
+    def _take_second_try(self, first: Case, second: Case | None, accept_flaky: bool) -> None:
+        if second and second.outcome == "passed" and accept_flaky:
+            self.cases[first.id] = replace(second, flaky=first.message or "failed")
+        elif second and second.outcome != "skipped":
+            first.second_try = PASSES_ALONE if second.outcome == "passed" else FAILS_AGAIN
+
+    def _first_try(self, selection: Selection, workers: int, choice: Choice) -> tuple[Finished, Session]:
+        session = self._launcher.new_session()
+        self._sessions.append(session)
+        try:
+            finished = self._launcher.run(session, selection, workers, choice)
+        except BaseException:
+            self._name_what_was_running(session)
+            raise
+        finally:
+            self.cases |= session.finished
+        self.imported |= session.deepspeed
+        if session.split and not self.split:
+            self.split, self._share = session.split, session.selected or []
+            self.files_of_all_shards = set(session.files_of_all_shards)
+        return finished, session
+
+    def _name_what_was_running(self, session: Session) -> None:
+        for case in session.interrupted.values():
+            message = f"{case.id} was still running when the job was ended."
+            file = os.path.relpath(case.file, self._launcher.root)
+            self._run.fail(Cause(message, file=file, line=case.line))
+
+    def _give_up_on(self, crashed: Case, selected: set[str]) -> None:
+        """Fail the rest of its file, so that the other files get their turn."""
+        self._given_up.add(crashed.file)
+        prefix = f"{crashed.id.partition('::')[0]}::"
+        for name in selected - self.cases.keys():
+            if name.startswith(prefix):
+                message = "Not run: this file's tests keep ending pytest"
+                self.cases[name] = Case(name, crashed.file, outcome="failed", message=message)
+
+    def _target(self, file: str) -> str:
+        return os.path.relpath(file, self._launcher.folder)
+
+
+def _without(selection: Selection, files: list[str]) -> Selection:
+    # pytest does not apply --ignore to a file that is itself a target.
+    targets = [target for target in selection.targets if target.partition("::")[0] not in files]
+    return replace(selection, targets=targets, ignores=[*selection.ignores, *files])
+
+
+def _check_ended_well(finished: Finished, session: Session, left: int) -> None:
+    failed = any(case.outcome == "failed" for case in session.finished.values())
+    status = finished.outcome.status
+    if left or session.stopped or status not in _ORDINARY_EXITS or (status == 1 and not failed):
+        raise _broken(session, left, finished)
+
+
+def _broken(session: Session, left: int, finished: Finished) -> Failure:
+    unrun = f" {left} tests did not run." if left else ""
+    return Failure(f"{session.ending.rstrip('.')}.{unrun}", detail="\n".join(finished.lines[-30:]))

@@ -1,0 +1,122 @@
+"""Holding each test to its deadline, from outside pytest."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from dsci.engine.actions.testing.events import Activity, Session
+from dsci.engine.actions.testing.stacks import describe_processes, is_alive
+from dsci.host import watchdog
+
+# pytest's start and a file's import may take this long, however short the tests' deadline is.
+LEAST_SECONDS_TO_START = 120.0
+# Once a rank has failed, the others usually wait for it for ever.
+SECONDS_AFTER_A_RANK_FAILED = 20.0
+_SECONDS_FOR_A_WORKER_TO_GO_ON = 15.0
+_POLL_SECONDS = 0.25
+
+
+class Deadlines:
+    """Follows a session's events while its pytest runs, and ends whatever is overdue."""
+
+    def __init__(self, session: Session, stacks: Path, seconds: float, say: Callable[[str], None]) -> None:
+        self._session = session
+        self._stacks = stacks
+        self._seconds = seconds
+        self._seconds_to_start = max(seconds, LEAST_SECONDS_TO_START)
+        self._say = say
+        # When each of these was first seen, by the `id()` of its activity.
+        self._began: dict[int, float] = {}
+        self._rank_failed: dict[int, float] = {}
+        self._ended: dict[int, float] = {}
+        self._last_busy = time.monotonic()
+        # Set when pytest itself hangs, outside any test or file.
+        self.stalled = threading.Event()
+
+    @contextmanager
+    def enforced(self) -> Iterator[None]:
+        done = threading.Event()
+
+        def watch() -> None:
+            try:
+                while not done.wait(_POLL_SECONDS):
+                    self._look()
+            except BaseException:
+                # An unwatched pytest could hang the job.
+                self.stalled.set()
+                raise
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            done.set()
+            watcher.join()
+            self._session.read_new_events()
+
+    def _look(self) -> None:
+        session = self._session
+        bytes_read = session.bytes_read
+        session.read_new_events()
+        under_way = [activity for activity in session.under_way.values() if is_alive(activity.worker)]
+        now = time.monotonic()
+        if under_way or session.bytes_read > bytes_read:
+            self._last_busy = now
+        elif now - self._last_busy > self._seconds_to_start:
+            session.stopped = f"it did nothing for {self._seconds_to_start:g} s, outside any test"
+            self.stalled.set()
+        for activity in under_way:
+            if activity.overdue:
+                if now - self._ended[id(activity)] > _SECONDS_FOR_A_WORKER_TO_GO_ON:
+                    watchdog.end(_with_descendants([activity.worker]), grace=0)
+            elif reason := self._why_overdue(activity, now):
+                self._end(activity, reason)
+                # Reading the stacks took time, in which the other workers went on.
+                return
+
+    def _why_overdue(self, activity: Activity, now: float) -> str:
+        seconds = self._seconds_to_start if activity.is_file else self._seconds
+        if now - self._began.setdefault(id(activity), now) > seconds:
+            return (
+                f"{'Importing this file' if activity.is_file else 'The test'} hung: it ran past {seconds:g} s"
+            )
+        if not activity.distributed:
+            return ""
+        ranks = self._session.ranks
+        failed = [f"Rank {error.rank} failed" for error in activity.errors if error.rank]
+        failed += [
+            f"Rank {ranks[pid]} died" for pid in activity.children if pid in ranks and not is_alive(pid)
+        ]
+        if not failed:
+            self._rank_failed.pop(id(activity), None)
+        elif now - self._rank_failed.setdefault(id(activity), now) > SECONDS_AFTER_A_RANK_FAILED:
+            return f"{failed[0]}, and the test went on waiting"
+        return ""
+
+    def _end(self, activity: Activity, reason: str) -> None:
+        # A forked test's ranks are children of its worker's forkserver, which the next test needs.
+        roots = [activity.fork, *activity.children] if activity.fork else [activity.worker]
+        own = set(_with_descendants([activity.worker]))
+        processes = [process for process in _with_descendants(roots) if process in own]
+        dead = [pid for pid in activity.children if pid in self._session.ranks and not is_alive(pid)]
+        names = {pid: f"Rank {rank}" for pid, rank in self._session.ranks.items()}
+        names[activity.fork or activity.worker] = "The test's own process"
+        activity.overdue = reason
+        activity.stacks = describe_processes(processes, dead, names, self._stacks)
+        self._say(f"{activity.id}: {reason}. Ending it.\n{activity.stacks}")
+        watchdog.end(processes, grace=0)
+        self._ended[id(activity)] = time.monotonic()
+
+
+def _with_descendants(pids: list[int]) -> list[psutil.Process]:
+    found: list[psutil.Process] = []
+    for pid in pids:
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            found += [process, *process.children(recursive=True)]
+    return list(dict.fromkeys(found))

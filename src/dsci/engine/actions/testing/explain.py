@@ -1,0 +1,80 @@
+"""Giving a failed test its real cause: the exception of a rank, or the place where it hung."""
+
+import os
+import re
+from pathlib import Path
+
+from dsci.engine.actions.testing.events import Activity, Case, ChildError, Frame, Session
+
+_ERRORS_SHOWN = 4
+
+
+def conclude(session: Session, ending: str, last_output: list[str], root: Path) -> None:
+    """Fail what pytest left unfinished. `ending` says how pytest ended, and `root` is the project's."""
+    latest = {activity.id: activity for activity in session.activities if not activity.is_file}
+    latest |= {activity.id: activity for activity in session.activities if activity.overdue}
+    for name, case in session.interrupted.items():
+        was_ended = name in latest and latest[name].overdue
+        if was_ended or not session.reached_maxfail:
+            doing = "this file was being imported" if case.is_file else "this test was running"
+            case.fail(f"While {doing}, {ending}", "\n".join(last_output))
+            session.finished[name] = case
+    for name, activity in latest.items():
+        if name in session.finished:
+            _explain(session.finished[name], activity, root)
+
+
+def frames_in_project(error: ChildError, root: Path) -> list[Frame]:
+    return [frame for frame in error.frames if Path(frame.file).is_relative_to(root)]
+
+
+def _explain(case: Case, activity: Activity, root: Path) -> None:
+    if activity.overdue:
+        # pytest saw only a killed process, which it would even excuse in a test marked xfail.
+        earlier = f"{case.text}\n\n" if case.failed_again_later else ""
+        case.outcome, case.overdue, case.message = "failed", True, activity.overdue
+        stacks = activity.stacks.replace(f"{root}/", "")
+        case.text = f"{earlier}{activity.overdue}.\n{stacks}"
+    if case.outcome != "failed":
+        return
+    # Any other exception is one that the test expected and caught.
+    case.rank_errors = [
+        error
+        for error in activity.errors
+        if (error.rank and (activity.distributed or activity.overdue)) or _was_passed_on(error, case)
+    ]
+    if not case.rank_errors:
+        return
+    first = case.rank_errors[0]
+    case.message = first.message
+    if frames := frames_in_project(first, root):
+        case.raised_at = f"{os.path.relpath(frames[-1].file, root)}:{frames[-1].line}"
+    # Without more to tell, pytest's own traceback shows only the pool.
+    rest = [case.text] if case.overdue or case.failed_again_later else []
+    case.text = "\n\n".join([*_tracebacks(case.rank_errors, root), *rest])
+
+
+def _was_passed_on(error: ChildError, case: Case) -> bool:
+    return "RemoteTraceback" in case.text and error.text.strip()[-500:] in case.text
+
+
+def _tracebacks(errors: list[ChildError], root: Path) -> list[str]:
+    """Ranks that failed alike share one."""
+    ranks: dict[str, list[str]] = {}
+    for error in errors:
+        ranks.setdefault(_without_plumbing(error.text).replace(f"{root}/", ""), []).append(error.rank)
+    return [f"{_name(sorted(filter(None, names)))} failed:\n{text}" for text, names in ranks.items()][
+        :_ERRORS_SHOWN
+    ]
+
+
+def _name(ranks: list[str]) -> str:
+    if not ranks:
+        return "A process of the test"
+    return f"Rank {ranks[0]}" if len(ranks) == 1 else f"Ranks {', '.join(ranks)}"
+
+
+def _without_plumbing(traceback: str) -> str:
+    plumbing = r'(?m)^  File ".*/(multiprocessing/pool|dsci_ranks)\.py", .*\n(    .*\n)*'
+    underlines = r"(?m)^ +[~^]+\n"
+    return re.sub(underlines, "", re.sub(plumbing, "", traceback)).strip()

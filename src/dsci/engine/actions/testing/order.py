@@ -1,0 +1,41 @@
+"""The order in which a phase's tests ran, kept so that `--replay` can repeat a failure that depends on it."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import msgspec
+
+from dsci.engine.actions.testing.events import Session
+from dsci.host.files import write_atomically
+from dsci.model.errors import Failure
+
+# One start of pytest: for each of its workers, the tests that it ran.
+Order = list[list[str]]
+
+
+def order_up_to_last_failure(session: Session, failed: Collection[str]) -> Order:
+    tests = [activity for activity in session.activities if not activity.is_file]
+    while tests and tests[-1].id not in failed:
+        tests.pop()
+    by_worker: dict[int, list[str]] = {}
+    for test in tests:
+        by_worker.setdefault(test.worker, []).append(test.id)
+    return list(by_worker.values())
+
+
+def order_file(run_folder: Path, phase: str) -> Path:
+    return run_folder / "order" / f"{phase}.json"
+
+
+def write_orders(run_folder: Path, phase: str, orders: list[Order]) -> None:
+    write_atomically(order_file(run_folder, phase), msgspec.json.encode(orders))
+
+
+def read_orders(run_folder: Path, phase: str) -> list[Order]:
+    try:
+        return msgspec.json.decode(order_file(run_folder, phase).read_bytes(), type=list[Order])
+    except (OSError, msgspec.DecodeError) as error:
+        raise Failure(
+            f"{run_folder} has no failed tests of the phase {phase} to replay: {error}",
+            "Give --replay the folder of a red run, and --phase a phase that failed in it.",
+        ) from error

@@ -1,1 +1,0 @@
-"""Building wheels and JIT ops from one pool, through ccache."""

@@ -1,0 +1,1 @@
+"""What every step uses: the plan, the shell that starts commands, and the log."""

@@ -1,0 +1,1 @@
+"""The steps that provide what the actions need."""

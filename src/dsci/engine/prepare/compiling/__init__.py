@@ -1,0 +1,1 @@
+"""Compiling many sources from one pool, through ccache."""

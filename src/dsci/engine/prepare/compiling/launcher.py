@@ -1,0 +1,56 @@
+"""The compiler that torch's JIT builder is given: the pool's way through ccache, for one file."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from dsci.engine.prepare.compiling.cache import Compilers
+from dsci.engine.prepare.compiling.unit import Unit, parse_unit
+
+# torch only accepts a compiler with such a name.
+CXX_WRAPPER = "dsci-g++"
+NVCC_WRAPPER = "dsci-nvcc"
+SETTINGS = "DSCI_COMPILERS"
+TREE = "DSCI_TREE"
+
+
+def jit_unit(compilers: Compilers, arguments: list[str], cuda: bool, cwd: Path, tree: Path) -> Unit | None:
+    """ninja runs in the op's folder, whose name changes with every edit; the unit runs in the tree."""
+    unit = parse_unit(_rejoined(arguments, compilers.home), cuda, tree, compilers.home, compilers.debug_info)
+    if not unit or not cwd.is_relative_to(compilers.home) or not (tree / unit.source).is_file():
+        return None
+    return replace(unit, output=os.path.relpath(cwd / unit.output, tree))
+
+
+def _rejoined(arguments: list[str], home: str) -> list[str]:
+    """torch leaves some paths unquoted, so the shell has split them at the spaces in DSCI_HOME."""
+    return "\0".join(arguments).replace(home.replace(" ", "\0"), home).split("\0") if arguments else []
+
+
+def main() -> int:
+    compilers = Compilers(**json.loads(os.environ[SETTINGS]))
+    cuda, arguments = sys.argv[1] == "nvcc", sys.argv[2:]
+    unit = jit_unit(compilers, arguments, cuda, Path.cwd(), Path(os.environ[TREE]))
+    if unit is None:
+        compiler = compilers.nvcc if cuda else compilers.cxx
+        os.execv(compiler, [compiler, *_rejoined(arguments, compilers.home)])
+    threads = [argument for argument in arguments if argument.startswith("--threads=")]
+    variables = {**os.environ, **compilers.variables(unit, threads)}
+    status = subprocess.call(compilers.command(unit), cwd=unit.folder, env=variables)
+    if status == 0 and unit.dependency_file:
+        _hand_over_dependencies(unit, arguments[arguments.index("-o") + 1])
+    return status
+
+
+def _hand_over_dependencies(unit: Unit, target: str) -> None:
+    """The list names files relative to the tree, and ninja reads it from the op's folder."""
+    way_back = os.path.relpath(unit.folder)
+    files = [os.path.join(way_back, name) for name in unit.files_read()]
+    Path(unit.dependency_file).write_text(f"{target}: {' '.join(files)}\n")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

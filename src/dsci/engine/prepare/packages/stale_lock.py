@@ -1,0 +1,76 @@
+"""Refusing a lock that no longer matches its stack's input."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from dsci.engine.core.plan import Plan
+from dsci.engine.prepare.packages.uv import excluded_packages, packages_from_source
+from dsci.model.errors import Failure
+from dsci.project.pins import locked_input, normalized, read_lock, read_requirements, stack_input, stack_lock
+
+
+def check_lock(plan: Plan) -> None:
+    stack = plan.stack
+    if stack.as_of:
+        # It is resolved afresh whenever its input changes, unless a wheelhouse brings the result.
+        lock, cure = carried_lock(plan), "Fill the wheelhouse again with `invoke wheelhouse`."
+    else:
+        lock, cure = stack_lock(stack), f"`invoke lock --job {plan.job.name} --keep` cures it."
+        if stack.name != "current":
+            cure = f"`invoke lock --job {plan.job.name} --stack {stack.name} --keep` cures it."
+    if lock is None:
+        return
+    wanted = read_requirements(stack_input(stack))
+    if not lock.exists():
+        raise Failure(f"{stack_input(stack)} has no lock.", cure)
+    if differences := list(_unsatisfied(plan, wanted, lock)) or list(_edits_since_locking(wanted, lock)):
+        raise Failure(f"The lock {lock} is stale: {stack_input(stack).name} {'; '.join(differences)}.", cure)
+
+
+def carried_lock(plan: Plan) -> Path | None:
+    """The wheelhouse's lock of a stack with a date."""
+    folder = plan.options.wheelhouse
+    return (
+        folder / carried_lock_name(plan) if folder and (folder / carried_lock_name(plan)).exists() else None
+    )
+
+
+def carried_lock_name(plan: Plan) -> str:
+    return f"{plan.stack.pins}-{plan.stack.name}-py{plan.python}.txt"
+
+
+def _unsatisfied(plan: Plan, wanted: list[Requirement], lock: Path) -> Iterator[str]:
+    """What shows in any lock, also in one that does not list its input."""
+    markers = {"python_version": plan.python, "python_full_version": f"{plan.python}.99"}
+    locked = read_lock(lock, markers)
+    never_locked = (*packages_from_source(plan.job, plan.stack), *excluded_packages(plan.job, plan.stack))
+    overridden = (Requirement(pin).name for pin in plan.stack.overrides)
+    exempt = {canonicalize_name(name) for name in (*never_locked, *overridden)}
+    for requirement in wanted:
+        name = canonicalize_name(requirement.name)
+        if name in exempt or (requirement.marker and not requirement.marker.evaluate(markers)):
+            continue
+        if name not in locked:
+            yield f"asks for {requirement}, which the lock lacks"
+        elif not _allows(requirement, locked[name].version):
+            yield f"asks for {requirement}, and the lock has {locked[name].version}"
+
+
+def _allows(requirement: Requirement, version: str) -> bool:
+    try:
+        return requirement.specifier.contains(Version(version), prereleases=True)
+    except InvalidVersion:
+        # A package that is locked to an address has no version to compare.
+        return True
+
+
+def _edits_since_locking(wanted: list[Requirement], lock: Path) -> Iterator[str]:
+    """Versions alone cannot show a requirement that was removed or loosened, or a new extra."""
+    before, now = ({normalized(item) for item in items} for items in (locked_input(lock), wanted))
+    if before:
+        yield from sorted(f"now has {item}" for item in now - before)
+        yield from sorted(f"no longer has {item}" for item in before - now)

@@ -1,0 +1,1 @@
+"""Building and installing DeepSpeed and its companions."""

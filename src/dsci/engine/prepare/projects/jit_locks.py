@@ -1,0 +1,77 @@
+"""torch waits for ever on the `lock` file of a JIT build that was killed. A live builder has it open."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from dsci.engine.prepare.packages.virtualenv import Environment, site_packages
+from dsci.host.files import remove
+
+_SWEEP_SECONDS = 3
+
+
+def torch_frees_its_locks(environment: Environment) -> bool:
+    """The newest torch takes a lock that ends with its process, and leaves the file behind on purpose."""
+    plan = environment.run.plan
+    hosts = environment.interpreter.site_packages if plan.uses_host_torch else []
+    builders = (
+        Path(folder, "torch/utils/cpp_extension.py")
+        for folder in (str(site_packages(plan.workspace.venv)), *hosts)
+    )
+    return any(file.is_file() and b"FileBaton(" not in file.read_bytes() for file in builders)
+
+
+def clear_interrupted_builds(folder: Path) -> list[str]:
+    """For when no test is running."""
+    interrupted = [lock.parent for lock in _abandoned(folder)]
+    for path in [*folder.glob("ready-*"), *interrupted] if interrupted else ():
+        remove(path)
+    return [path.name for path in interrupted]
+
+
+@contextmanager
+def no_abandoned_locks(environment: Environment) -> Iterator[None]:
+    """Around one pytest. While it runs only a lock may go: those who wait then import from its folder."""
+    if torch_frees_its_locks(environment):
+        yield
+        return
+    run = environment.run
+    folder = Path(run.variables["TORCH_EXTENSIONS_DIR"])
+    # An earlier process may have died while it compiled an op.
+    clear_interrupted_builds(folder)
+    done = threading.Event()
+
+    def sweep() -> None:
+        before: set[tuple[Path, int]] = set()
+        while not done.wait(_SWEEP_SECONDS):
+            with suppress(FileNotFoundError):
+                now = {(lock, lock.stat().st_mtime_ns) for lock in _abandoned(folder)}
+                # Seen twice, because a live builder closes its lock just before it deletes it.
+                for lock, _ in now & before:
+                    for path in (*folder.glob("ready-*"), lock):
+                        path.unlink()
+                    run.note(f"Removed a lock that a killed process left on the JIT op {lock.parent.name}.")
+                before = now
+
+    sweeper = threading.Thread(target=sweep, daemon=True)
+    sweeper.start()
+    try:
+        yield
+    finally:
+        done.set()
+        sweeper.join()
+
+
+def _abandoned(folder: Path) -> list[Path]:
+    return [lock for lock in folder.glob("*/lock") if not _is_open(lock)]
+
+
+def _is_open(path: Path) -> bool:
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if any(file.path == str(path) for file in process.open_files()):
+                return True
+    return False

@@ -1,0 +1,170 @@
+"""Checkouts of single commits, through one shared store of objects for each repository."""
+
+import re
+import tarfile
+from pathlib import Path
+from urllib.parse import unquote
+
+from dsci.engine.core.run import Command, Run
+from dsci.engine.prepare.sources.files import NotOffline, in_wheelhouse
+from dsci.host.files import digest, empty_folder, remove, unpack, write_atomically
+from dsci.model.errors import Failure
+from dsci.model.source import GitRef
+from dsci.store.entries import ensure_entry, making
+
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+_SHORT_COMMIT = re.compile(r"[0-9a-f]{7,39}")
+# The wheelhouse's archives of checkouts name their commit in this file.
+_COMMIT_FILE = "commit"
+
+
+def fetch_command(remote: GitRef) -> Command:
+    return ["git", "fetch", "--quiet", "--no-tags", "--depth=1", "--", remote.url, remote.ref]
+
+
+def archive_name(name: str, remote: GitRef, submodules: bool = True) -> str:
+    return f"{name}-{digest(remote.url, remote.ref)}{_name_suffix(submodules)}.git.tar.gz"
+
+
+def checkout(run: Run, name: str, remote: GitRef, submodules: bool = True) -> tuple[Path, str]:
+    """The files of a ref, with those in LFS, and its commit. Nobody may change them."""
+    store = run.use(run.plan.home.git / f"{name}-{digest(remote.url)}")
+    # An archive with submodules also serves a job that needs none.
+    carried = in_wheelhouse(run, archive_name(name, remote, submodules)) or in_wheelhouse(
+        run, archive_name(name, remote)
+    )
+    with making(store):
+        commit = _resolve(run, store, remote, carried)
+
+        def fill(folder: Path) -> None:
+            if carried and _archived_commit(carried) == commit:
+                unpack(carried, folder)
+            elif _out_of_reach(run, remote):
+                raise NotOffline(str(remote))
+            else:
+                tree = folder / "tree"
+                run.with_retries(lambda: _check_out(run, store, remote.url, commit, tree, submodules))
+                (folder / _COMMIT_FILE).write_text(commit)
+
+        entry = run.use(run.plan.home.sources / f"{name}-{commit}{_name_suffix(submodules)}")
+        ensure_entry(entry, fill)
+    return entry / "tree", commit
+
+
+def pack(tree: Path, target: Path) -> None:
+    """Write a checkout's archive for a wheelhouse."""
+    with tarfile.open(target, "w:gz", compresslevel=3) as archive:
+        archive.add(tree.parent / _COMMIT_FILE, _COMMIT_FILE)
+        archive.add(tree, tree.name)
+
+
+def remote_commit(run: Run, remote: GitRef) -> str:
+    """What a branch or tag names now, or empty if there is none of that name."""
+    ref = remote.ref
+    # The commit behind an annotated tag comes before the tag itself.
+    names = [f"{ref}^{{}}", ref, f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}"]
+    command = ["git", "ls-remote", "--", remote.url, *names]
+    listing = run.with_retries(lambda: run.execute(f"Asking {remote.url} for {ref}", command, timeout=300))
+    commits = {name: commit for commit, name in re.findall(r"^([0-9a-f]{40})\t(.+)$", listing, re.MULTILINE)}
+    return next((commits[name] for name in names if name in commits), "")
+
+
+def _name_suffix(submodules: bool) -> str:
+    """A checkout without submodules must never be taken for a whole one."""
+    return "" if submodules else "-no-submodules"
+
+
+def _out_of_reach(run: Run, remote: GitRef) -> bool:
+    """Offline, a repository on this machine is still there, also if only git's `insteadOf` leads to it."""
+    if not run.plan.options.offline:
+        return False
+    url = run.ask(["git", "ls-remote", "--get-url", "--", remote.url]) or ""
+    return not (url.startswith(("file://", "/")) and Path(unquote(url.removeprefix("file://"))).exists())
+
+
+def _resolve(run: Run, store: Path, remote: GitRef, carried: Path | None) -> str:
+    if _COMMIT.fullmatch(remote.ref):
+        return remote.ref
+    remembered = store / "resolved" / digest(remote.ref)
+    known = remembered.read_text() if remembered.exists() else ""
+    if _out_of_reach(run, remote):
+        if not (carried or known):
+            raise NotOffline(str(remote))
+        return _archived_commit(carried) if carried else known
+    abbreviated = _SHORT_COMMIT.fullmatch(remote.ref)
+    if abbreviated and known.startswith(remote.ref):
+        return known
+    commit = remote_commit(run, remote) or (_expand(run, store, remote) if abbreviated else "")
+    if not commit:
+        raise Failure(f"{remote.url} has no branch, tag or commit {remote.ref!r}.")
+    write_atomically(remembered, commit.encode())
+    return commit
+
+
+def _expand(run: Run, store: Path, remote: GitRef) -> str:
+    """No server expands an abbreviated commit, so that takes the whole history."""
+    history = store / "history"
+
+    def clone() -> None:
+        remove(history)
+        command: Command = ["git", "clone", "--quiet", "--bare", "--filter=tree:0", "--", remote.url, history]
+        run.execute(f"Fetching the history of {remote.url}", command)
+
+    run.with_retries(clone)
+    found = run.ask(
+        ["git", "--git-dir", history, "rev-parse", "--verify", "--quiet", f"{remote.ref}^{{commit}}"]
+    )
+    remove(history)
+    return found or ""
+
+
+def _check_out(run: Run, store: Path, url: str, commit: str, tree: Path, submodules: bool) -> None:
+    objects = store / "repository"
+    # A fetch that failed or was killed may have left locks and half a pack.
+    intact = store / "intact"
+    if not intact.exists():
+        run.execute("git init", ["git", "init", "--quiet", "--bare", empty_folder(objects)], live=False)
+    intact.unlink(missing_ok=True)
+    git: Command = ["git", "--git-dir", objects, "-c", "gc.auto=0"]
+    pinned = GitRef(url, f"{commit}:refs/dsci/{commit}")
+    run.execute(f"Fetching {commit} from {url}", [*git, *fetch_command(pinned)[1:]])
+    empty_folder(tree)
+    steps: list[Command] = [
+        ["init", "--quiet"],
+        ["remote", "add", "origin", "--", url],
+        fetch_command(GitRef(objects.as_uri(), f"refs/dsci/{commit}"))[1:],
+        ["-c", "core.autocrlf=false", "checkout", "--quiet", "--detach", commit],
+    ]
+    if submodules:
+        steps.append(["submodule", "update", "--quiet", "--init", "--recursive", "--depth=1"])
+    for arguments in steps:
+        run.execute(
+            f"Checking out {url}",
+            ["git", *arguments],
+            cwd=tree,
+            variables={"GIT_LFS_SKIP_SMUDGE": "1"},
+            live=False,
+        )
+    intact.touch()
+    _pull_large_files(run, tree, url)
+    remove(tree / ".git")
+
+
+def _pull_large_files(run: Run, tree: Path, url: str) -> None:
+    large = run.ask(["git", "-C", tree, "ls-files", ":(attr:filter=lfs)"])
+    if not large:
+        return
+    if not run.which("git-lfs"):
+        raise Failure(f"{url} keeps files in Git LFS.", "Install git-lfs: apt install git-lfs.")
+    run.execute("git lfs install", ["git", "lfs", "install", "--local"], cwd=tree, live=False)
+    run.execute(f"Fetching the large files of {url}", ["git", "lfs", "pull"], cwd=tree)
+
+
+def _archived_commit(path: Path) -> str:
+    with tarfile.open(path) as archive:
+        first = archive.next()
+        stream = first and archive.extractfile(first)
+        commit = stream.read(40).decode() if stream else ""
+    if not _COMMIT.fullmatch(commit):
+        raise Failure(f"{path} is not a checkout's archive.", "Fill the wheelhouse again.")
+    return commit

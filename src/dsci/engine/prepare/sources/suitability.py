@@ -1,0 +1,121 @@
+"""Refusing a source early, before gigabytes are installed for it."""
+
+import re
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from dsci.engine.core.plan import Plan
+from dsci.model.errors import Failure
+from dsci.model.job import DEEPSPEED, Companion, Stack
+from dsci.model.names import resolve_ops
+from dsci.project.checkout import missing_landmarks
+from dsci.project.pins import read_requirements, stack_input
+
+_BUILDER = re.compile(r"^class ", re.MULTILINE)
+
+
+def check_is_deepspeed(root: Path) -> None:
+    if missing := missing_landmarks(root):
+        raise Failure(
+            f"{root} is not a DeepSpeed checkout: it has no {', '.join(missing)}.",
+            "Give --source the top folder of one.",
+        )
+
+
+def version_of(root: Path) -> str:
+    text = (root / "version.txt").read_text(encoding="utf-8-sig").strip()
+    try:
+        return str(Version(text))
+    except InvalidVersion as error:
+        raise Failure(f"{text!r} is not a version.", file="version.txt", line=1) from error
+
+
+def check_suits(plan: Plan, root: Path) -> None:
+    named_ops(plan, root, (*plan.options.ops, *(plan.options.jit_ops or ())))
+    own_phases = [phase for phase in plan.phases if phase.project == DEEPSPEED and not phase.added_tests]
+    if any(not (root / phase.folder).is_dir() for phase in own_phases):
+        raise Failure(
+            f"{plan.source} has no tests. An sdist never has.", "Give --source a checkout or URL@REF."
+        )
+    if objection := _objection(plan, plan.stack, root):
+        able = [stack.name for stack in plan.job.stacks if not _objection(plan, stack, root)]
+        raise Failure(
+            f"The stack {plan.stack.name} cannot run this DeepSpeed: {objection}.",
+            f"Use --stack {able[0]}." if able else "No stack of this job can. Raise its pins: `invoke lock`.",
+        )
+    for companion in plan.companions:
+        # Another commit may import less. It is checked once it has been fetched.
+        if plan.companion_ref(companion) == plan.companion_pin(companion):
+            _refuse_missing_imports(plan, companion, _missing_imports(companion, root), root)
+
+
+def check_unpinned_imports(plan: Plan, companion: Companion, companion_root: Path, root: Path) -> None:
+    """Refuse a source that lacks a declared import which this commit of the companion still names."""
+    still_named = [
+        module
+        for module in _missing_imports(companion, root)
+        if any(
+            module.encode() in file.read_bytes() for file in companion_root.rglob("*.py") if file.is_file()
+        )
+    ]
+    _refuse_missing_imports(plan, companion, still_named, root)
+
+
+def named_ops(plan: Plan, root: Path, typed: tuple[str, ...]) -> tuple[str, ...]:
+    return resolve_ops(typed, op_variables(plan, root)) if typed else ()
+
+
+def op_variables(plan: Plan, root: Path) -> dict[str, str]:
+    """Each op's build variable. The builders are only read here; setup.py has the last word."""
+    variables = {}
+    for folder in ("op_builder", "op_builder/cpu", f"op_builder/{plan.accelerator}"):
+        for file in sorted((root / folder).glob("*.py")):
+            for body in _BUILDER.split(file.read_text(errors="replace")):
+                found = dict(re.findall(r"^\s+(NAME|BUILD_VAR)\s*=\s*['\"](\w+)", body, re.MULTILINE))
+                if "NAME" in found:
+                    variables[found["NAME"]] = found.get("BUILD_VAR", found["NAME"])
+    return variables
+
+
+def _missing_imports(companion: Companion, root: Path) -> list[str]:
+    paths = {module: root.joinpath(*module.split(".")) for module in companion.imports}
+    # git leaves the folder of a removed package behind if it holds bytecode.
+    return [
+        module
+        for module, path in paths.items()
+        if not (path.with_suffix(".py").is_file() or any(path.rglob("*.py")))
+    ]
+
+
+def _refuse_missing_imports(plan: Plan, companion: Companion, missing: list[str], root: Path) -> None:
+    if missing:
+        raise Failure(
+            f"DeepSpeed {version_of(root)} has no {', '.join(missing)}, which {companion.name} imports.",
+            f"Use the stack's release: --source {plan.stack.deepspeed}. "
+            f"If {companion.name} has since dropped the import, use --latest {companion.name}.",
+        )
+
+
+def _objection(plan: Plan, stack: Stack, root: Path) -> str:
+    # The host's torch takes the place of the one that limits the stack.
+    if plan.options.host_torch:
+        return ""
+    version = version_of(root)
+    if not SpecifierSet(stack.serves).contains(version, prereleases=True):
+        return f"it serves DeepSpeed {stack.serves}, and this is {version}"
+    pinned = {
+        pin.name: str(pin.specifier).removeprefix("==") for pin in read_requirements(stack_input(stack))
+    }
+    torch = pinned.get("torch") or stack.image_torch
+    for requirement in base_requirements(root):
+        if torch and requirement.name == "torch" and not requirement.specifier.contains(torch):
+            return f"it has torch {torch}, and the source needs {requirement}"
+    return ""
+
+
+def base_requirements(root: Path) -> list[Requirement]:
+    path = root / "requirements" / "requirements.txt"
+    return read_requirements(path) if path.exists() else []

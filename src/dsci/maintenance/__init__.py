@@ -1,0 +1,1 @@
+"""The tasks around jobs: doctor, lock, wheelhouse and clean."""

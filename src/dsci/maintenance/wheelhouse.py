@@ -1,0 +1,114 @@
+"""`invoke wheelhouse`: everything that a job would download, in one folder."""
+
+import platform
+import shutil
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from packaging import tags
+from packaging.utils import parse_wheel_filename
+
+from dsci.engine.core.plan import Plan
+from dsci.engine.core.run import Run
+from dsci.engine.core.variables import job_variables
+from dsci.engine.lifecycle import claim_workspace
+from dsci.engine.prepare.packages.create import lock_path
+from dsci.engine.prepare.packages.interpreter import find_interpreter
+from dsci.engine.prepare.packages.stale_lock import carried_lock_name
+from dsci.engine.prepare.sources import git
+from dsci.engine.prepare.sources.fetch import companion_remote
+from dsci.engine.prepare.sources.release import obtain_sdist
+from dsci.engine.prepare.toolchain.conda import obtain_package
+from dsci.engine.prepare.toolchain.cuda import pinned_name
+from dsci.engine.prepare.toolchain.step import TOOLS
+from dsci.host.downloads import Downloader
+from dsci.host.files import file_sha256
+from dsci.model.errors import Failure
+from dsci.model.job import DEEPSPEED, TORCH_FAMILY
+from dsci.model.record import Record
+from dsci.model.source import GitRef, Release
+from dsci.project.pins import Locked, read_lock, stack_lock, toolchain_lock, toolchain_packages
+
+
+def fill_wheelhouse(plan: Plan, folder: Path, with_torch: bool) -> None:
+    """For a machine of this one's processor type and C library, and the plan's Python."""
+    if with_torch and plan.stack.torch_index:
+        raise Failure(
+            f"The torch of the stack {plan.stack.name} is on PyTorch's own index, which this cannot read.",
+            "Add --without-torch, and run the job with --torch host.",
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as resources:
+        plan = claim_workspace(plan, resources)
+        run = Run(plan, Record("", plan.job.name), plan.workspace.temporary, resources)
+        run.variables |= job_variables(plan, "", "", run.variables)
+        lock = _lock(run, folder)
+        wanted = {name: locked for name, locked in lock.items() if with_torch or not _comes_with_torch(name)}
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(partial(_download, run, folder), wanted, wanted.values()))
+        for name in _toolchains(plan, lock, with_torch):
+            for package in toolchain_packages(name):
+                shutil.copy(obtain_package(run, package), folder)
+        for companion in plan.companions:
+            remote = companion_remote(plan, companion)
+            _pack_checkout(run, folder, companion.name, remote, companion.submodules)
+        if isinstance(plan.source, GitRef):
+            _pack_checkout(run, folder, DEEPSPEED, plan.source, submodules=True)
+        elif isinstance(plan.source, Release):
+            shutil.copy(obtain_sdist(run, plan.source.version), folder)
+
+
+def _pack_checkout(run: Run, folder: Path, name: str, remote: GitRef, submodules: bool) -> None:
+    tree, _ = git.checkout(run, name, remote, submodules)
+    git.pack(tree, folder / git.archive_name(name, remote, submodules))
+
+
+def _lock(run: Run, folder: Path) -> dict[str, Locked]:
+    plan = run.plan
+    path = stack_lock(plan.stack)
+    if plan.stack.as_of:
+        path = Path(shutil.copy(lock_path(run, find_interpreter(run)), folder / carried_lock_name(plan)))
+    return read_lock(path, {"python_version": plan.python, "python_full_version": f"{plan.python}.99"})
+
+
+def _comes_with_torch(name: str) -> bool:
+    return name in TORCH_FAMILY or (name.startswith(("nvidia-", "cuda-")) and name != "nvidia-ml-py")
+
+
+def _toolchains(plan: Plan, lock: Mapping[str, Locked], with_torch: bool) -> Iterator[str]:
+    names = [TOOLS]
+    if with_torch and plan.needs_cuda_toolkit:
+        runtimes = [locked.version for name, locked in lock.items() if name.startswith("nvidia-cuda-runtime")]
+        names += [pinned_name(version, plan.builds_native_companion) for version in runtimes]
+    return (name for name in names if toolchain_lock(name).exists())
+
+
+def _download(run: Run, folder: Path, name: str, locked: Locked) -> None:
+    version = tuple(map(int, run.plan.python.split(".")))
+    supported = [*tags.cpython_tags(version), *tags.compatible_tags(version, f"cp{version[0]}{version[1]}")]
+
+    def preference(filename: str) -> int | None:
+        if not filename.endswith(".whl"):
+            return len(supported)
+        own = parse_wheel_filename(filename)[3]
+        return next((rank for rank, tag in enumerate(supported) if tag in own), None)
+
+    downloader = Downloader(run.variables)
+    ranked = [
+        (rank, file.filename, file.url, file.digests["sha256"])
+        for file in run.with_retries(lambda: downloader.files_of(name))
+        if file.digests.get("sha256") in locked.hashes and (rank := preference(file.filename)) is not None
+    ]
+    if not ranked:
+        raise Failure(
+            f"The index has no locked file of {name} {locked.version} "
+            f"for Python {run.plan.python} on {platform.machine()}."
+        )
+    _, filename, url, sha256 = min(ranked)
+    target = folder / Path(filename).name
+    if not (target.exists() and file_sha256(target) == sha256):
+        run.say(f"Downloading {filename}")
+        run.with_retries(lambda: downloader.fetch(url, target, sha256))

@@ -1,0 +1,1 @@
+"""The jobs and pins that a command works with: the checkout's own, and the packaged ones."""

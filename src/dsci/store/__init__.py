@@ -1,0 +1,1 @@
+"""What DSCI_HOME holds, and how it stays whole."""
