@@ -1,1 +1,5 @@
 """DeepSpeed's CI as a nox and invoke suite."""
+
+from dsci import released
+
+released.install()

@@ -9,7 +9,7 @@ from support.repositories import commit
 from support.rig import FIXTURES, PROJECT, Rig, program
 from support.wheels import make_wheel
 
-from dsci.project.pins import lock_text, read_lock
+from dsci.project.requirement_files import lock_text, read_lock
 
 LOCKED = ("pytest", "setuptools", "packaging", "pluggy", "iniconfig", "pygments", "execnet")
 LOCKED_FOR_OLD_PYTHON = ("exceptiongroup", "tomli", "typing-extensions")

@@ -77,6 +77,6 @@ def test_another_python_gets_objects_of_its_own(rig):
 def test_code_for_this_very_processor_is_not_shared_with_another(rig, tmp_path):
     native = {"MINIATURE_FLAGS": "-march=native"}
     rig.run(*BETA, **native).green()
-    other = "import dsci.host.hardware as hardware\nhardware.cpu_field = lambda name: 'another processor'\n"
+    other = "import dsci.host.facts as hardware\nhardware.cpu_field = lambda name: 'another processor'\n"
     write(tmp_path, {"machine/sitecustomize.py": other})
     assert rig.run(*BETA, PYTHONPATH=tmp_path / "machine", **native).green().compiled

@@ -9,7 +9,7 @@ from dsci.engine.core.plan import make_plan
 from dsci.engine.prepare.packages.stale_lock import check_lock
 from dsci.model.errors import Failure
 from dsci.model.options import Options
-from dsci.project.pins import input_comments, read_requirements
+from dsci.project.requirement_files import input_comments, read_requirements
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import random
 
+from dsci.model.case import Case
 from dsci.report.grouping import FailureGroups
-from dsci.report.junit import Case
 
 CAUSES = [
     "RuntimeError: CUDA out of memory. Tried to allocate {n}.50 {unit} (GPU {m})",

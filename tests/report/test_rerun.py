@@ -2,8 +2,8 @@ import random
 import shlex
 import subprocess
 
+from dsci.model.case import Case
 from dsci.model.record import PhaseResult, Record
-from dsci.report.junit import Case
 from dsci.report.rerun import failed_tests_command, repeat_command
 
 PHASES = [PhaseResult("unit"), PhaseResult("sequential"), PhaseResult("mii", project="mii")]

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from dsci.catalog import find_job
-from dsci.project.pins import repositories
+from dsci.project.project import Project
 from support.repositories import commit, git_settings, write
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -69,7 +69,7 @@ def make_companions(folder: Path):
 
 
 def companion_settings(folder: Path):
-    pins = repositories()
+    pins = Project.find(folder).pins.repositories
     return git_settings({f"url.{path.as_uri()}.insteadOf": pins[path.name].url for path in folder.iterdir()})
 
 

@@ -6,12 +6,11 @@ import time
 import pytest
 from support.repositories import write
 
+from dsci.accelerators.probes import parse_gpus
 from dsci.catalog import find_job
-from dsci.engine.actions.testing.command import workers_for
-from dsci.engine.core.plan import make_plan
+from dsci.engine.core.plan import make_plan, workers_for
 from dsci.engine.prepare.compiling.pool import Task, run_pool
 from dsci.host.capacity import usable_cores, usable_memory_mib
-from dsci.host.hardware import parse_gpus
 from dsci.host.package_data import PAYLOAD
 from dsci.model.options import Options
 

@@ -1,13 +1,16 @@
 """What the seed jobs' pins and data must keep, to suit the software that they run beside."""
 
+from pathlib import Path
+
 import pytest
 from packaging.specifiers import SpecifierSet
 
 from dsci.catalog import find_job
-from dsci.engine.actions.testing.events import Case
 from dsci.engine.actions.testing.excuses import excuse_known_failure
+from dsci.model.case import Case
 from dsci.model.job import PYTHONS
-from dsci.project.pins import read_lock, read_requirements, stack_input, stack_lock
+from dsci.project.project import Project
+from dsci.project.requirement_files import read_lock, read_requirements
 
 # What the Dockerfile of ascendai/cann installs for the toolkit.
 CANN_PACKAGES = {
@@ -20,7 +23,7 @@ MOE_FAILURE = "RuntimeError: [FT Error][MoE][GEMM Dispatch] Arch unsupported for
 
 def locked(job, python, machine="x86_64"):
     markers = {"python_version": python, "python_full_version": f"{python}.9", "platform_machine": machine}
-    return read_lock(stack_lock(find_job(job).stack("current")), markers)
+    return read_lock(Project.find(Path.cwd()).pins.stack_lock(find_job(job).stack("current")), markers)
 
 
 @pytest.mark.parametrize("machine", ["aarch64", "x86_64"])
@@ -30,7 +33,9 @@ def test_the_ascend_lock_has_what_cann_imports(python, machine):
 
 
 def test_the_original_ascend_stack_asks_for_what_cann_imports():
-    pins = read_requirements(stack_input(find_job("ascend_npu").stack("original")))
+    pins = read_requirements(
+        Project.find(Path.cwd()).pins.stack_input(find_job("ascend_npu").stack("original"))
+    )
     assert not CANN_PACKAGES - {pin.name for pin in pins}
 
 

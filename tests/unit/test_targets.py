@@ -3,7 +3,7 @@ from pathlib import PurePath
 
 from support.repositories import write
 
-from dsci.engine.actions.testing.targets import locate, select
+from dsci.engine.prepare.sources.targets import locate, select
 from dsci.model.job import Phase
 from dsci.model.pytest_arguments import values_of
 

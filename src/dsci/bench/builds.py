@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from dsci.bench.measure import Row, new_home, time_dsci, time_job
-from dsci.bench.plain import prepared, time_plain_build
+from dsci.bench.plain import plainly_prepared, time_plain_build
 from dsci.engine.prepare.compiling.compile import pool_size
 from dsci.model.job import DEEPSPEED, Job
 from dsci.model.record import Record
@@ -15,15 +15,15 @@ from dsci.store.home import Home
 def build_rows(
     job: Job, options: Sequence[str], folder: Path, with_ccache: bool, plain_seconds: float = 0.0
 ) -> Iterator[Row]:
-    """With `plain_seconds` from an earlier run, the plain build is not repeated."""
-    with prepared(job, options, folder) as work:
-        source = Path(shutil.copytree(work.trees[DEEPSPEED].root, folder / "source", symlinks=True))
+    """Time the plain build and the product. `plain_seconds` from an earlier run spares the first."""
+    with plainly_prepared(job, options, folder) as prepared:
+        source = Path(shutil.copytree(prepared.trees[DEEPSPEED].root, folder / "source", symlinks=True))
         shutil.rmtree(source / ".git", ignore_errors=True)
-        plain = plain_seconds or time_plain_build(work, folder, ccache=False)
+        plain = plain_seconds or time_plain_build(prepared, folder, ccache=False)
         yield Row("Plain workflow", plain, remark="as given" if plain_seconds else "")
         for state in ("cold", "warm") if with_ccache else ():
             yield Row(
-                f"Plain workflow with ccache, {state}", time_plain_build(work, folder, ccache=True), plain
+                f"Plain workflow with ccache, {state}", time_plain_build(prepared, folder, ccache=True), plain
             )
     yield from _product_rows(job, [*options, "--source"], source, plain)
 

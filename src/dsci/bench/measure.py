@@ -35,7 +35,7 @@ class Row:
 
 
 def new_home(root: Path) -> Home:
-    """With nothing but what the user's own has downloaded."""
+    """Make a DSCI_HOME that holds only the downloads of the user's own."""
     home, own = Home(root), Home.locate()
     for kept in (own.downloads, own.git):
         if kept.is_dir():

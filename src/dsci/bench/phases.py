@@ -1,12 +1,11 @@
 """The test cases: a job's set-up when nothing has changed, its JIT ops, and its forkserver."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
-from io import StringIO
 from pathlib import Path
 
 from dsci.bench.measure import Row, new_home, time_job
-from dsci.bench.plain import prepared, time_plain_jit, time_plain_set_up
+from dsci.bench.plain import plainly_prepared, quietly, time_plain_jit, time_plain_set_up
+from dsci.engine.prepare.projects.deepspeed import BuildDeepSpeed, InstallDeepSpeed
 from dsci.model.errors import Failure
 from dsci.model.job import Job
 from dsci.model.record import Record
@@ -31,21 +30,23 @@ def rows_of_set_up(job: Job, options: Sequence[str], folder: Path) -> Iterator[R
     """The product gets a new DSCI_HOME, and runs twice."""
     home = new_home(folder / "home")
     (_, cold), (seconds, warm) = (time_job(home, job.name, options) for _ in range(2))
-    with prepared(job, options, folder) as work:
+    with plainly_prepared(job, options, folder) as prepared:
         # The default index has neither of these torches.
-        plan = work.run.plan
-        plain = 0.0 if plan.uses_host_torch or plan.stack.torch_index else time_plain_set_up(work, folder)
+        plan = prepared.plan
+        plain = 0.0 if plan.uses_host_torch or plan.stack.torch_index else time_plain_set_up(prepared, folder)
         yield Row("Set-up, with nothing changed", seconds - _testing(warm), plain)
         if plan.jit_ops:
-            with redirect_stdout(StringIO()):
-                work.build_deepspeed()
-                work.install_deepspeed()
-            plain = time_plain_jit(work, folder)
+            built = quietly(BuildDeepSpeed(prepared))
+            quietly(InstallDeepSpeed(built.prepared, built.wheel))
+            plain = time_plain_jit(prepared, folder)
             for state, record in (("cold", cold), ("warm", warm)):
                 step = next(step for step in record.steps if step.name == "jit ops")
                 compiled = sum(item.outcome == "compiled" for item in record.compilations)
                 yield Row(
-                    f"JIT ops, {state}", step.seconds, plain * (record is cold), f"{compiled} files compiled"
+                    f"JIT ops, {state}",
+                    step.seconds,
+                    plain if record is cold else 0.0,
+                    f"{compiled} files compiled",
                 )
 
 

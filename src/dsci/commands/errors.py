@@ -12,7 +12,7 @@ from dsci.model.errors import Failure, as_failure
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """For invoke tasks: exit with status 1 and the message on standard error."""
+    """Turn a Failure into exit status 1, with its message on standard error."""
     try:
         yield
     except Failure as failure:

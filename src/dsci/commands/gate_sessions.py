@@ -5,9 +5,9 @@ from pathlib import Path
 
 import nox
 
-from dsci.catalog import find_job
 from dsci.commands.errors import plain_errors
 from dsci.model.workflow import ChangesGate, PathsGate
+from dsci.project.project import Project
 
 
 def register_gates() -> None:
@@ -26,7 +26,7 @@ def check_paths(session: nox.Session) -> None:
     options = parser.parse_args(session.posargs)
     folder = Path(session.invoked_from)
     with plain_errors():
-        job = find_job(options.job)
+        job = Project.find(folder).job(options.job)
         answer(job.name, PathsGate.output, lambda: judge_paths(job.workflow, folder, options.base))
 
 
@@ -42,7 +42,7 @@ def check_changes(session: nox.Session) -> None:
         parser.error("--timeout must be above 0 and at most 3600")
     folder = Path(session.invoked_from)
     with plain_errors():
-        job = find_job(options.job)
+        job = Project.find(folder).job(options.job)
         answer(job.name, ChangesGate.output, lambda: judge_changes(job.workflow, folder, options.timeout))
 
 

@@ -8,16 +8,16 @@ from invoke.tasks import task
 
 from dsci.commands.errors import plain_errors, refuse_dry
 from dsci.commands.job_options import split_options
+from dsci.project.project import Project
 
 
 @task
 def doctor(context: Context) -> None:
     """Show this machine, which jobs it can run, and what each of the others lacks."""
-    from dsci.catalog import all_jobs
     from dsci.maintenance.doctor import diagnose
 
     with plain_errors():
-        print("\n".join(diagnose(all_jobs())))
+        print("\n".join(diagnose(Project.find(Path.cwd()))))
 
 
 @task(

@@ -18,11 +18,12 @@ from dsci.host.variables import anchor_paths
 from dsci.model.errors import Failure, as_failure
 from dsci.model.job import Job
 from dsci.model.options import Options, parse_options
+from dsci.project.project import Project
 
 _CANCELLED = 130
 
 
-def run_in_session(session: nox.Session, job: Job) -> None:
+def run_in_session(session: nox.Session, project: Project, job: Job) -> None:
     # nox shows every library's debug messages, and these hold addresses.
     for library in ("urllib3", "filelock", "asyncio", "markdown_it"):
         logging.getLogger(library).setLevel(logging.ERROR)
@@ -34,7 +35,7 @@ def run_in_session(session: nox.Session, job: Job) -> None:
             options = replace(options, seed=secrets.randbelow(2**31))
         whole_matrix = job.python_matrix and not (options.python or options.host_torch)
         plans = [
-            make_plan(job, replace(options, python=python), Path(session.invoked_from))
+            make_plan(job, replace(options, python=python), project.typed_in, project)
             for python in (job.python_matrix if whole_matrix else [options.python])
         ]
         if options.dry_run:
@@ -53,7 +54,7 @@ def run_in_session(session: nox.Session, job: Job) -> None:
 
 
 def _with_nox_options(session: nox.Session, options: Options) -> Options:
-    """nox acts on these only inside its own virtualenvs and commands, and a job uses neither."""
+    """Add nox's --force-python and --install-only, which nox applies only to its own virtualenvs."""
     if isinstance(session.python, str):
         if options.python not in ("", session.python):
             raise Failure(f"nox is told to use Python {session.python}, and the job {options.python}.")

@@ -1,37 +1,46 @@
 """`--dry-run`: the steps, commands and variables of a plan."""
 
-import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TypeVar
 
+from dsci.engine.core.log import Log
 from dsci.engine.core.plan import Plan
-from dsci.engine.core.variables import job_variables
-from dsci.engine.prepare.packages.stale_lock import check_lock
-from dsci.engine.prepare.sources.suitability import check_is_deepspeed, check_suits
-from dsci.engine.stages import DETECTED, planned_architectures, stages
-from dsci.host.secrets import Redactor
-from dsci.host.variables import clean_environment
-from dsci.model.source import Checkout
+from dsci.engine.core.shell import Command, open_shell
+from dsci.engine.core.step import Step
+from dsci.engine.steps import take_steps
+
+T = TypeVar("T")
 
 
 def dry_run(plan: Plan) -> str:
-    check_lock(plan)
-    if isinstance(plan.source, Checkout):
-        check_is_deepspeed(plan.source.path)
-        check_suits(plan, plan.source.path)
-    return Redactor(os.environ).text("\n".join(_lines(plan)))
-
-
-def _lines(plan: Plan) -> Iterator[str]:
     rehearsal = ", as a rehearsal" if plan.is_rehearsal else ""
-    yield f"{plan.job.name} on the stack {plan.stack.name} and Python {plan.python}{rehearsal}"
-    outer, stray = clean_environment(os.environ)
-    yield "\nVariables of every step:"
-    for name, value in job_variables(plan, planned_architectures(plan), DETECTED, outer).items():
-        yield f"    {name}={value}"
-    if stray:
-        yield f"    Ignores these of the shell: {', '.join(stray)}."
-    for stage in stages(plan):
-        yield f"\n==> {stage.name}"
-        for item in stage.preview:
-            yield f"    {item}" if isinstance(item, str) else f"    $ {shlex.join(map(str, item))}"
+    lines = [f"{plan.job.name} on the stack {plan.stack.name} and Python {plan.python}{rehearsal}"]
+    log = Log(Path("/"))
+    with open_shell(log) as first_shell:
+        shown = dict(first_shell.variables)
+
+        def describe(step: Step[T], independent: bool = False) -> T:
+            new = {name: value for name, value in step.shell.variables.items() if shown.get(name) != value}
+            shown.update(new)
+            if new:
+                lines.extend(["", "From here on:", *_assignments(new)])
+            lines.extend(["", f"==> {step.name}"])
+            for item in step.describe():
+                lines.extend(_command(item) if isinstance(item, Command) else [f"    {item}"])
+            return step.foresee()
+
+        take_steps(plan, first_shell, describe)
+    return log.redactor.text("\n".join(lines))
+
+
+def _command(command: Command) -> Iterator[str]:
+    if command.cwd:
+        yield f"    In {command.cwd}:"
+    yield from _assignments(command.variables)
+    yield f"    $ {shlex.join(map(str, command.arguments))}"
+
+
+def _assignments(variables: Mapping[str, str]) -> list[str]:
+    return [f"    {name}={value}" for name, value in variables.items()]

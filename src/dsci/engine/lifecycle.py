@@ -6,21 +6,25 @@ import signal
 import tarfile
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from types import FrameType
+from typing import TypeVar
 
+from dsci.engine.core.log import RunLog
 from dsci.engine.core.plan import Plan
-from dsci.engine.core.run import Run
-from dsci.engine.stages import Work, stages
+from dsci.engine.core.shell import open_shell
+from dsci.engine.core.step import Step
+from dsci.engine.steps import take_steps
 from dsci.host.files import digest, empty_folder, remove
 from dsci.model.errors import Cancelled, Failure, OutOfTime, as_failure
 from dsci.model.record import Cause, Record
 from dsci.store.home import in_use, unused
 from dsci.store.runs import new_run_id
 
+T = TypeVar("T")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
 
 
@@ -36,7 +40,8 @@ def run_job(plan: Plan, launcher: Sequence[str], on_start: Callable[[Path], None
         rehearsal=plan.is_rehearsal,
         partial=plan.is_partial,
         install_only=options.install_only,
-        accelerator="cpu" if plan.is_rehearsal else plan.job.needs.accelerator,
+        identity=plan.identity,
+        accelerator=plan.runs_on.name,
         ranks=options.ranks,
         accepts_loss=options.accept_loss,
         shard="/".join(map(str, options.shard or ())),
@@ -45,72 +50,81 @@ def run_job(plan: Plan, launcher: Sequence[str], on_start: Callable[[Path], None
         repeat=[*launcher, *replace(options, accept_loss=False).arguments()],
         pytest_arguments=list(options.pytest_arguments),
     )
-    with ExitStack() as resources:
-        folder = plan.home.runs / record.id
-        resources.enter_context(in_use(folder))
-        run = Run(claim_workspace(plan, resources), record, folder, resources)
-        run.save()
-        on_start(run.folder)
-        with _ending_recorded(run), _interruptible(options.timeout):
-            _perform(run)
-    return run.folder, record
+    folder = plan.home.runs / record.id
+    log = RunLog(folder, record)
+    with in_use(folder), claimed_workspace(plan) as plan, open_shell(log, options.offline) as shell:
+        log.save()
+        on_start(folder)
+        with _ending_recorded(plan, log), _interruptible(options.timeout):
+            take_steps(plan, shell, _Performer(log))
+            _check_that_something_ran(plan, log)
+    return folder, record
 
 
-def claim_workspace(plan: Plan, resources: ExitStack) -> Plan:
-    """The plan with the first workspace that no other run is using."""
-    for slot in itertools.count():
-        plan = replace(plan, slot=slot)
-        with ExitStack() as attempt:
-            if attempt.enter_context(unused(plan.workspace.root)):
-                resources.enter_context(attempt.pop_all())
-                break
-    resources.callback(remove, empty_folder(plan.workspace.temporary))
-    os.utime(plan.workspace.root)
-    return plan
+@dataclass(frozen=True)
+class _Performer:
+    log: RunLog
 
-
-def _perform(run: Run) -> None:
-    work = Work(run)
-    for stage in stages(run.plan):
-        with run.step(stage.name):
+    def __call__(self, step: Step[T], independent: bool = False) -> T:
+        with self.log.step(step.name):
             try:
-                stage.perform(work)
+                return step.perform()
             except Failure as failure:
-                if not stage.independent:
+                if not independent:
                     raise
-                run.fail(failure.cause)
-    if run.plan.options.install_only:
-        run.note("--install-only: nothing was verified or tested.")
-    phases = run.record.phases
-    if phases and not any(phase.tests.passed or phase.status == "failed" for phase in phases):
-        shard = run.plan.options.shard
-        if not shard or shard[1] == 1:
-            raise Failure("No test passed: the options select none that ran.")
-        run.note("No test of this shard's share ran. The merged report fails if that is so in every shard.")
+                self.log.fail(failure.cause)
+                return step.foresee()
 
 
 @contextmanager
-def _ending_recorded(run: Run) -> Iterator[None]:
-    record = run.record
+def claimed_workspace(plan: Plan) -> Iterator[Plan]:
+    """The plan with the first workspace that no other run is using."""
+    for slot in itertools.count():
+        plan = replace(plan, slot=slot)
+        with unused(plan.workspace.root) as is_free:
+            if is_free:
+                empty_folder(plan.workspace.temporary)
+                os.utime(plan.workspace.root)
+                try:
+                    yield plan
+                finally:
+                    remove(plan.workspace.temporary)
+                return
+
+
+def _check_that_something_ran(plan: Plan, log: RunLog) -> None:
+    if plan.options.install_only:
+        log.note("--install-only: nothing was verified or tested.")
+    phases = log.record.phases
+    if phases and not any(phase.tests.passed or phase.status == "failed" for phase in phases):
+        shard = plan.options.shard
+        if not shard or shard[1] == 1:
+            raise Failure("No test passed: the options select none that ran.")
+        log.note("No test of this shard's share ran. The merged report fails if that is so in every shard.")
+
+
+@contextmanager
+def _ending_recorded(plan: Plan, log: RunLog) -> Iterator[None]:
+    record = log.record
     try:
         yield
     except Failure as failure:
-        run.fail(failure.cause)
+        log.fail(failure.cause)
     except Cancelled as cancelled:
         record.status = "cancelled"
-        run.fail(Cause(str(cancelled)))
+        log.fail(Cause(str(cancelled)))
     except OutOfTime as late:
-        run.fail(Cause(str(late), "Raise --timeout if the job needs longer."))
+        log.fail(Cause(str(late), "Raise --timeout if the job needs longer."))
     except (OSError, tarfile.TarError, EOFError) as error:
         # Frees the room that the record needs.
-        remove(run.plan.workspace.temporary)
-        run.fail(as_failure(error).cause)
+        remove(plan.workspace.temporary)
+        log.fail(as_failure(error).cause)
     except Exception as error:
-        run.fail(Cause(f"deepspeed-ci has a bug: {error!r}", detail=traceback.format_exc()))
+        log.fail(Cause(f"deepspeed-ci has a bug: {error!r}", detail=traceback.format_exc()))
     if record.status == "running":
         failed = record.causes or any(step.status != "passed" for step in record.steps)
         record.status = "failed" if failed else "passed"
-    run.save()
+    log.save()
 
 
 @contextmanager

@@ -81,7 +81,7 @@ def _from_url(named: str) -> PackageSource:
 
 
 def _from_clone(clone: Path) -> PackageSource:
-    """Its commit if a runner could fetch exactly this code, and otherwise a wheel of it."""
+    """Name the clone's commit if a runner could fetch exactly this code, or else build a wheel."""
     if (clone / ".git").exists() and not has_uncommitted_changes(clone):
         origin = ask_git(clone, "config", "--default=", "remote.origin.url")
         public = re.fullmatch(r"https://[^@]+", origin)

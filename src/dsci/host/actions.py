@@ -15,3 +15,7 @@ def set_output(name: str, value: str) -> None:
     if path := os.environ.get("GITHUB_OUTPUT"):
         with open(path, "a") as outputs:
             print(f"{name}={value}", file=outputs)
+
+
+def repository_name() -> str:
+    return os.environ.get("GITHUB_REPOSITORY", "") if in_actions() else ""

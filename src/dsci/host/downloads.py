@@ -7,20 +7,18 @@ import requests
 from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, NoSuchProjectError, PyPISimple
 
 from dsci.host.files import file_sha256
-from dsci.host.variables import index_url
+from dsci.host.package_settings import index_url
 from dsci.model.errors import Failure
 
 _TIMEOUT_SECONDS = 120
 
 
 class Downloader:
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        self._index = index_url(environment) or PYPI_SIMPLE_ENDPOINT
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self._index = index_url(variables) or PYPI_SIMPLE_ENDPOINT
         self._session = requests.Session()
-        self._session.verify = (
-            environment.get("REQUESTS_CA_BUNDLE") or environment.get("SSL_CERT_FILE") or True
-        )
-        if proxy := environment.get("HTTPS_PROXY"):
+        self._session.verify = variables.get("REQUESTS_CA_BUNDLE") or variables.get("SSL_CERT_FILE") or True
+        if proxy := variables.get("HTTPS_PROXY"):
             self._session.proxies["https"] = proxy
 
     def files_of(self, project: str) -> list[DistributionPackage]:

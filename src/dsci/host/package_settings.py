@@ -9,15 +9,15 @@ from pathlib import Path
 import platformdirs
 
 
-def index_url(environment: Mapping[str, str]) -> str:
+def index_url(variables: Mapping[str, str]) -> str:
     """The user's package index, or empty for the default one."""
-    url = environment.get("UV_DEFAULT_INDEX") or environment.get("UV_INDEX_URL") or ""
+    url = variables.get("UV_DEFAULT_INDEX") or variables.get("UV_INDEX_URL") or ""
     # uv allows `name=url`.
     return re.sub(r"^[\w-]+=", "", url)
 
 
 def uv_variables(outer: Mapping[str, str]) -> dict[str, str]:
-    """Defaults, for where the user has not set these variables."""
+    """uv's variables for the user's pip and uv settings, less any that the user has set."""
     return {name: value for name, value in (_from_pip(outer) | _uv_file(outer)).items() if name not in outer}
 
 

@@ -13,11 +13,11 @@ _SHORTEST_SECRET = 8
 
 
 class Redactor:
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        found = {value for name, value in environment.items() if _SECRET_NAME.search(name)}
-        for value in environment.values():
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        found = {value for name, value in variables.items() if _SECRET_NAME.search(name)}
+        for value in variables.values():
             found |= {user[:-1].rpartition(":")[2] for user in _USER_IN_URL.findall(value)}
-        found |= set(map("".join, _CACHE_CREDENTIAL.findall(environment.get("DSCI_REMOTE_CACHE", ""))))
+        found |= set(map("".join, _CACHE_CREDENTIAL.findall(variables.get("DSCI_REMOTE_CACHE", ""))))
         lines = {line.strip() for value in found for line in value.splitlines()}
         self._secrets = sorted((line for line in lines if len(line) >= _SHORTEST_SECRET), key=len)[::-1]
 

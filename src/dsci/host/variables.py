@@ -4,9 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
-from dsci.host.package_settings import index_url, uv_variables
-
-__all__ = ["anchor_paths", "clean_environment", "index_url"]
+from dsci.host.package_settings import uv_variables
 
 _PATHS = (
     *("DSCI_HOME", "DSCI_SCRATCH", "DSCI_SESSIONS", "DSCI_REQUIREMENTS"),
@@ -32,7 +30,7 @@ _ROUTINE = re.compile(
 )
 
 
-def clean_environment(outer: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+def clean_variables(outer: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
     """The variables that pass, and the names of the stray ones that do not."""
     kept = {
         name: value for name, value in outer.items() if _KEPT.fullmatch(name) or not _IGNORED.fullmatch(name)

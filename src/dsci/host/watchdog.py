@@ -28,7 +28,7 @@ def tagged(tag: str, value: str | None = None) -> list[psutil.Process]:
 
 
 def end(processes: Iterable[psutil.Process], grace: float) -> None:
-    """End these and their descendants: SIGTERM, then SIGKILL after `grace` seconds."""
+    """End processes and their descendants: SIGTERM, then SIGKILL after `grace` seconds."""
     doomed = set(processes)
     for process in list(doomed):
         with suppress(psutil.Error):

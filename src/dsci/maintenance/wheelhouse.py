@@ -4,22 +4,21 @@ import platform
 import shutil
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from packaging import tags
 from packaging.utils import parse_wheel_filename
 
+from dsci.engine.core.log import Log
 from dsci.engine.core.plan import Plan
-from dsci.engine.core.run import Run
+from dsci.engine.core.shell import Shell, open_shell
 from dsci.engine.core.variables import job_variables
-from dsci.engine.lifecycle import claim_workspace
-from dsci.engine.prepare.packages.create import lock_path
+from dsci.engine.lifecycle import claimed_workspace
 from dsci.engine.prepare.packages.interpreter import find_interpreter
+from dsci.engine.prepare.packages.locks import lock_path
 from dsci.engine.prepare.packages.stale_lock import carried_lock_name
 from dsci.engine.prepare.sources import git
-from dsci.engine.prepare.sources.fetch import companion_remote
 from dsci.engine.prepare.sources.release import obtain_sdist
 from dsci.engine.prepare.toolchain.conda import obtain_package
 from dsci.engine.prepare.toolchain.cuda import pinned_name
@@ -28,50 +27,56 @@ from dsci.host.downloads import Downloader
 from dsci.host.files import file_sha256
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, TORCH_FAMILY
-from dsci.model.record import Record
+from dsci.model.record import Hardware
 from dsci.model.source import GitRef, Release
-from dsci.project.pins import Locked, read_lock, stack_lock, toolchain_lock, toolchain_packages
+from dsci.project.requirement_files import Locked, cuda_version, python_markers, read_lock
 
 
 def fill_wheelhouse(plan: Plan, folder: Path, with_torch: bool) -> None:
-    """For a machine of this one's processor type and C library, and the plan's Python."""
+    """Download what the plan needs on a machine with this one's processor type and C library."""
     if with_torch and plan.stack.torch_index:
         raise Failure(
             f"The torch of the stack {plan.stack.name} is on PyTorch's own index, which this cannot read.",
             "Add --without-torch, and run the job with --torch host.",
         )
     folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as resources:
-        plan = claim_workspace(plan, resources)
-        run = Run(plan, Record("", plan.job.name), plan.workspace.temporary, resources)
-        run.variables |= job_variables(plan, "", "", run.variables)
-        lock = _lock(run, folder)
+    with (
+        claimed_workspace(plan) as plan,
+        open_shell(Log(plan.workspace.temporary), plan.options.offline) as shell,
+    ):
+        shell = shell.with_variables(job_variables(plan, Hardware(), shell.variables))
+        lock = _lock(plan, shell, folder)
         wanted = {name: locked for name, locked in lock.items() if with_torch or not _comes_with_torch(name)}
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(partial(_download, run, folder), wanted, wanted.values()))
+            list(pool.map(partial(_download, plan, shell, folder), wanted, wanted.values()))
         for name in _toolchains(plan, lock, with_torch):
-            for package in toolchain_packages(name):
-                shutil.copy(obtain_package(run, package), folder)
+            for package in plan.pins.toolchain_packages(name):
+                shutil.copy(obtain_package(plan, shell, package), folder)
         for companion in plan.companions:
-            remote = companion_remote(plan, companion)
-            _pack_checkout(run, folder, companion.name, remote, companion.submodules)
+            remote = plan.companion_remote(companion)
+            _pack_checkout(plan, shell, folder, companion.name, remote, companion.submodules)
         if isinstance(plan.source, GitRef):
-            _pack_checkout(run, folder, DEEPSPEED, plan.source, submodules=True)
+            _pack_checkout(plan, shell, folder, DEEPSPEED, plan.source, submodules=True)
         elif isinstance(plan.source, Release):
-            shutil.copy(obtain_sdist(run, plan.source.version), folder)
+            shutil.copy(obtain_sdist(plan, shell, plan.source.version), folder)
 
 
-def _pack_checkout(run: Run, folder: Path, name: str, remote: GitRef, submodules: bool) -> None:
-    tree, _ = git.checkout(run, name, remote, submodules)
+def _pack_checkout(
+    plan: Plan, shell: Shell, folder: Path, name: str, remote: GitRef, submodules: bool
+) -> None:
+    tree, _ = git.checkout(plan, shell, name, remote, submodules)
     git.pack(tree, folder / git.archive_name(name, remote, submodules))
 
 
-def _lock(run: Run, folder: Path) -> dict[str, Locked]:
-    plan = run.plan
-    path = stack_lock(plan.stack)
+def _lock(plan: Plan, shell: Shell, folder: Path) -> dict[str, Locked]:
+    path = plan.pins.stack_lock(plan.stack)
     if plan.stack.as_of:
-        path = Path(shutil.copy(lock_path(run, find_interpreter(run)), folder / carried_lock_name(plan)))
-    return read_lock(path, {"python_version": plan.python, "python_full_version": f"{plan.python}.99"})
+        path = Path(
+            shutil.copy(
+                lock_path(plan, shell, find_interpreter(plan, shell)), folder / carried_lock_name(plan)
+            )
+        )
+    return read_lock(path, python_markers(plan.python))
 
 
 def _comes_with_torch(name: str) -> bool:
@@ -81,13 +86,12 @@ def _comes_with_torch(name: str) -> bool:
 def _toolchains(plan: Plan, lock: Mapping[str, Locked], with_torch: bool) -> Iterator[str]:
     names = [TOOLS]
     if with_torch and plan.needs_cuda_toolkit:
-        runtimes = [locked.version for name, locked in lock.items() if name.startswith("nvidia-cuda-runtime")]
-        names += [pinned_name(version, plan.builds_native_companion) for version in runtimes]
-    return (name for name in names if toolchain_lock(name).exists())
+        names.append(pinned_name(plan.pins, cuda_version(lock), plan.builds_native_companion))
+    return (name for name in names if plan.pins.toolchain_lock(name).exists())
 
 
-def _download(run: Run, folder: Path, name: str, locked: Locked) -> None:
-    version = tuple(map(int, run.plan.python.split(".")))
+def _download(plan: Plan, shell: Shell, folder: Path, name: str, locked: Locked) -> None:
+    version = tuple(map(int, plan.python.split(".")))
     supported = [*tags.cpython_tags(version), *tags.compatible_tags(version, f"cp{version[0]}{version[1]}")]
 
     def preference(filename: str) -> int | None:
@@ -96,19 +100,19 @@ def _download(run: Run, folder: Path, name: str, locked: Locked) -> None:
         own = parse_wheel_filename(filename)[3]
         return next((rank for rank, tag in enumerate(supported) if tag in own), None)
 
-    downloader = Downloader(run.variables)
+    downloader = Downloader(shell.variables)
     ranked = [
         (rank, file.filename, file.url, file.digests["sha256"])
-        for file in run.with_retries(lambda: downloader.files_of(name))
+        for file in shell.with_retries(lambda: downloader.files_of(name))
         if file.digests.get("sha256") in locked.hashes and (rank := preference(file.filename)) is not None
     ]
     if not ranked:
         raise Failure(
             f"The index has no locked file of {name} {locked.version} "
-            f"for Python {run.plan.python} on {platform.machine()}."
+            f"for Python {plan.python} on {platform.machine()}."
         )
     _, filename, url, sha256 = min(ranked)
     target = folder / Path(filename).name
     if not (target.exists() and file_sha256(target) == sha256):
-        run.say(f"Downloading {filename}")
-        run.with_retries(lambda: downloader.fetch(url, target, sha256))
+        shell.log.say(f"Downloading {filename}")
+        shell.with_retries(lambda: downloader.fetch(url, target, sha256))

@@ -16,9 +16,10 @@ class Failure(Exception):
 
 
 def as_failure(error: Exception) -> Failure:
-    """For an error of the system, whose own message says enough."""
-    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-    return Failure(str(error), "Free some space: `invoke clean` shows what DSCI_HOME holds." * full)
+    """Make a Failure of a system error, whose own message says enough."""
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        return Failure(str(error), "Free some space: `invoke clean` shows what DSCI_HOME holds.")
+    return Failure(str(error))
 
 
 class Cancelled(BaseException):

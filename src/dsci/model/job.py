@@ -6,7 +6,8 @@ from typing import Literal
 from dsci.model.errors import Failure
 from dsci.model.workflow import Workflow
 
-Accelerator = Literal["cpu", "cuda", "npu"]
+# The name of a row in `dsci.accelerators.table`: cpu, cuda or npu.
+Accelerator = str
 Variables = tuple[tuple[str, str], ...]
 
 DEEPSPEED = "deepspeed"

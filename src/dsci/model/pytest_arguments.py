@@ -10,7 +10,7 @@ TAKES_VALUE = frozenset(
 
 
 def values_of(option: str, arguments: Sequence[str]) -> list[str]:
-    """Of a short option, written as `-m x`, `-mx` or `-m=x`."""
+    """The values of a short option, written as `-m x`, `-mx` or `-m=x`."""
     return [
         argument if previous == option else argument.removeprefix(option).removeprefix("=")
         for previous, argument in zip(("", *arguments), arguments, strict=False)

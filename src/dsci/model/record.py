@@ -136,8 +136,47 @@ class Hardware:
     driver: str = ""
 
 
+@dataclass(frozen=True)
+class Identity:
+    """What makes runs comparable. The history keeps each identity apart, and shards must share one."""
+
+    job: str
+    stack: str
+    rehearsal: bool = False
+    ranks: int = 0
+    # X.Y
+    python: str = ""
+    host_torch: bool = False
+    # The companions and packages that left their pins.
+    unpinned: tuple[str, ...] = ()
+    # The checkout or repository, without its commit.
+    source: str = ""
+
+
+@dataclass(kw_only=True)
+class Findings:
+    """The part of a record that the steps fill in. They only write to it."""
+
+    # Only some ops, architectures, phases or tests were asked for, or the checkout hides files.
+    partial: bool = False
+    # In the order they happened.
+    causes: list[Cause] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    revisions: dict[str, Revision] = field(default_factory=dict)
+    packages: dict[str, str] = field(default_factory=dict)
+    toolchain: dict[str, str] = field(default_factory=dict)
+    hardware: Hardware = field(default_factory=Hardware)
+    compilations: list[Compilation] = field(default_factory=list)
+    ops: list[OpResult] = field(default_factory=list)
+    # With `--shard`: a digest of what the ops were split by and built for.
+    op_split: str = ""
+    phases: list[PhaseResult] = field(default_factory=list)
+    # Relative to the run's folder.
+    wheel: str = ""
+
+
 @dataclass
-class Record:
+class Record(Findings):
     id: str
     job: str
     format: int = FORMAT
@@ -147,8 +186,6 @@ class Record:
     started: str = ""
     seconds: float = 0.0
     rehearsal: bool = False
-    # Only some ops, architectures, phases or tests were asked for, or the checkout hides files.
-    partial: bool = False
     install_only: bool = False
     # What the tests ran on: cpu, cuda or npu. Empty in records that don't say.
     accelerator: str = ""
@@ -161,20 +198,14 @@ class Record:
     # The command that repeats the run. It ends in job options, and `-- PYTEST ARGS` may follow it.
     repeat: list[str] = field(default_factory=list)
     pytest_arguments: list[str] = field(default_factory=list)
-    # In the order they happened.
-    causes: list[Cause] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
-    revisions: dict[str, Revision] = field(default_factory=dict)
-    packages: dict[str, str] = field(default_factory=dict)
-    toolchain: dict[str, str] = field(default_factory=dict)
-    hardware: Hardware = field(default_factory=Hardware)
-    compilations: list[Compilation] = field(default_factory=list)
-    ops: list[OpResult] = field(default_factory=list)
-    # With `--shard`: a digest of what the ops were split by and built for.
-    op_split: str = ""
     # With `--shard`: a digest of the job's data, which every shard must agree on.
     definition: str = ""
-    phases: list[PhaseResult] = field(default_factory=list)
-    # Relative to the run's folder.
-    wheel: str = ""
+    # None in records that don't say.
+    identity: Identity | None = None
+
+
+def identity_of(record: Record) -> Identity:
+    """A record's identity, pieced together from its other fields if it has none."""
+    python = ".".join(record.toolchain.get("python", "").split(".")[:2])
+    return record.identity or Identity(record.job, record.stack, record.rehearsal, record.ranks, python)

@@ -12,8 +12,8 @@ def describe(request: dict[str, Any]) -> dict[str, str]:
 
     accelerator = request["accelerator"]
     facts = {"torch": torch.__version__, "torch's CUDA": torch.version.cuda}
-    if accelerator == "npu":
-        __import__("torch_npu")
+    if request["plugin"]:
+        __import__(request["plugin"])
     if accelerator != "cpu":
         backend = getattr(torch, accelerator)
         if not backend.is_available():

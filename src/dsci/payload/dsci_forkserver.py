@@ -41,7 +41,7 @@ class _SharedServer(forkserver.ForkServer):
         resource_tracker._resource_tracker._pid = None  # type: ignore[attr-defined]
 
     def ensure_running(self) -> None:
-        """Only the parent of the server could ask, and a test is its sibling."""
+        """Do nothing: only the server's parent could check on it, and a forked test is its sibling."""
 
     def connect(self, descriptors: Sequence[int]) -> Any:
         # A server has the variables of the moment when a test first needs one, and imports read them.

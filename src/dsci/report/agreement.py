@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from dsci.model.job import DEEPSPEED
-from dsci.model.record import Record, Revision
+from dsci.model.record import Record, Revision, identity_of
 from dsci.report.invocation import job_options, portable_pytest_arguments
 
 # Every option that is in neither list must agree, so a new one is safe from the start.
@@ -39,11 +39,12 @@ def _facts(records: list[Record]) -> Iterator[tuple[str, str]]:
         yield "the content of the source", source.content
         yield "the ops and architectures", record.op_split
         yield "--install-only", "with" if record.install_only else "without"
-        yield "the stack", record.stack + (" rehearsal" if record.rehearsal else "")
+        # Of its other parts, the source and the pins are compared by their content.
+        identity = identity_of(record)
+        yield "the stack", f"{identity.stack} rehearsal" if identity.rehearsal else identity.stack
+        yield "Python", identity.python
+        yield "--ranks", str(identity.ranks or "without")
         yield "the job's definition", record.definition
-        # Runners get patch releases at different times.
-        yield "Python", ".".join(record.toolchain.get("python", "").split(".")[:2])
-        yield "--ranks", str(record.ranks or "without")
         yield "the pytest arguments", shlex.join(portable_pytest_arguments(record)) or "none"
         for phase in record.phases:
             yield f"how to split phase {phase.name}", phase.split

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from dsci.accelerators.table import WITH_DEVICES
 from dsci.model.record import Device, Hardware, Record, Revision
 from dsci.report.history import GreenRun, Past
 from dsci.report.results import Results
@@ -70,8 +71,7 @@ def describe_hardware(hardware: Hardware) -> dict[str, str]:
         "cores": str(hardware.cores or ""),
         # Two runners of one type differ by a few MiB.
         "memory": f"{hardware.memory_mib / 1024:.0f} GiB" if hardware.memory_mib else "",
-        "GPUs": _describe_devices(hardware.gpus),
-        "NPUs": _describe_devices(hardware.npus),
+        **{kind.title: _describe_devices(kind.devices(hardware)) for kind in WITH_DEVICES},
         "driver": hardware.driver,
     }
     return {name: value for name, value in described.items() if value}

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from dsci.report.junit import Case
+from dsci.model.case import Case
 from dsci.report.plain import last_lines, plain
 
 # What differs between tests that fail for one reason. Quoted names stay: two missing modules are two causes.
@@ -81,7 +81,7 @@ def _detail(case: Case) -> str:
 
 def _failing_line(case: Case) -> int:
     """A rank's line, else the traceback's last one in the test's own file, else where the test starts."""
-    if case.failed_in_rank:
+    if case.raised_at:
         return case.line
     lines = [
         int(line)
@@ -92,8 +92,8 @@ def _failing_line(case: Case) -> int:
 
 
 def _signature(case: Case) -> str:
-    if case.failed_in_rank:
-        return f"{case.message.partition(':')[0]} at {case.file}:{case.line}"
+    if case.raised_at:
+        return f"{case.message.partition(':')[0]} at {case.raised_at}"
     if _HUNG.match(case.message):
         # Each hang has the same message.
         stood_at = _STOOD_AT.search(case.traceback)

@@ -15,7 +15,7 @@ import msgspec
 
 from dsci.host.files import digest, write_atomically
 from dsci.model.job import DEEPSPEED
-from dsci.model.record import Counts, Hardware, Record, Revision, Status
+from dsci.model.record import Counts, Hardware, Record, Revision, Status, identity_of
 from dsci.report.invocation import job_options, portable_pytest_arguments
 from dsci.report.loss import SELECTING_OPTIONS, Expected, expected_after, guided_by_full_runs
 from dsci.report.results import Results
@@ -83,14 +83,17 @@ def past_of(home: Home, folder: Path, record: Record) -> Past:
     if (folder / PAST).is_file():
         past = _load(folder / PAST)
         return past if record.partial else replace(past, expected=_stored(past, record))
-    past = _load(_history_file(home, record))
+    past = _history(home, record)
     expected = _expected(home, past, record)
     if record.partial:
         # A full run can vouch for a part of the job, but not the other way round.
-        full = _load(_history_file(home, replace(record, partial=False, install_only=False)))
+        full = _history(home, replace(record, partial=False, install_only=False))
         greens = [green for green in (past.green, full.green) if green and green.id < record.id]
         past.green = max(greens, key=lambda green: green.id, default=None)
         past.failing = sorted({*past.failing, *full.failing})
+    if past.green is None:
+        whole = replace(record, partial=False, install_only=False)
+        past.green = _green_of_any_identity(home, record) or _green_of_any_identity(home, whole)
     earlier = [run for run in past.runs if run.id < record.id]
     return Past(
         runs=earlier,
@@ -106,7 +109,7 @@ def remember(home: Home, results: Results, past: Past) -> None:
     file = _history_file(home, results.record)
     with lock_file(file.parent, "write").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        _save(file, _extended(_expecting(home, _load(file), results), results))
+        _save(file, _extended(_expecting(home, _history(home, results.record), results), results))
         kinds = sorted(file.parent.glob("*.json.gz"), key=lambda kind: kind.stat().st_mtime)
         for stale in kinds[:-KEPT_KINDS]:
             stale.unlink()
@@ -117,7 +120,7 @@ def _expected(home: Home, past: Past, record: Record) -> Expected:
     if not (record.partial or record.shard):
         return own
     whole = replace(record, partial=False, install_only=False, shard="")
-    full = _stored(_load(_history_file(home, whole)), whole)
+    full = _stored(_history(home, whole), whole)
     return guided_by_full_runs(own, full) if full.last_run < record.id else own
 
 
@@ -176,16 +179,40 @@ def _extended(past: Past, results: Results) -> Past:
 
 
 def _history_file(home: Home, record: Record) -> Path:
+    """One for each identity and each kind of run, such as a partial one."""
+    shared = _shared_file(home, record)
+    if record.identity is None:
+        return shared
+    return shared.with_name(shared.name.replace(".", f".{digest(record.identity)}.", 1))
+
+
+def _shared_file(home: Home, record: Record) -> Path:
+    """Where records without an identity keep their history."""
+    identity = identity_of(record)
     kind = [
-        record.stack,
-        "rehearsal" if record.rehearsal else "",
-        f"ranks-{record.ranks}" if record.ranks else "",
+        identity.stack,
+        "rehearsal" if identity.rehearsal else "",
+        f"ranks-{identity.ranks}" if identity.ranks else "",
         "partial" if record.partial else "",
         "install-only" if record.install_only else "",
         f"shard-{record.shard.replace('/', '-of-')}" if record.shard else "",
     ]
-    job, name = (re.sub(r"[^\w-]", "_", part) for part in (record.job, "-".join(filter(None, kind))))
+    job, name = (re.sub(r"[^\w-]", "_", part) for part in (identity.job, "-".join(filter(None, kind))))
     return home.history / job / f"{name}.json.gz"
+
+
+def _history(home: Home, record: Record) -> Past:
+    """An identity's first run goes on from the history that all identities once shared."""
+    own = _history_file(home, record)
+    return _load(own if own.exists() else _shared_file(home, record))
+
+
+def _green_of_any_identity(home: Home, record: Record) -> GreenRun | None:
+    """The newest green run of this kind on any Python, pins or source: the baseline of a first run."""
+    shared = _shared_file(home, record)
+    files = shared.parent.glob(shared.name.replace(".", ".*.", 1))
+    greens = (past.green for past in map(_load, files) if past.green and past.green.id < record.id)
+    return max(greens, key=lambda green: green.id, default=None)
 
 
 def _load(file: Path) -> Past:

@@ -21,7 +21,7 @@ def job_options(record: Record) -> dict[str, list[str]]:
 
 
 def portable_pytest_arguments(record: Record) -> list[str]:
-    """Without the seed, the places of output, and the path of the checkout."""
+    """The run's pytest arguments, less the seed, the places of output and the checkout's path."""
     source = record.revisions.get(DEEPSPEED)
     checkout = f"{source.origin}/" if source and source.origin.startswith("/") else ""
     arguments = record.pytest_arguments

@@ -3,42 +3,17 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 from xml.parsers import expat
 
+from dsci.model.case import Case, Outcome
 from dsci.model.errors import Failure
 from dsci.report.plain import last_lines, one_line, plain
-
-Outcome = Literal["passed", "failed", "skipped"]
 
 _KEPT_CHARACTERS = 16_000
 _EXCEPTION = re.compile(r"^E   +(\S.*)(?:\nE(?: .*)?$)*", re.MULTILINE)
 _FIXTURE_ERROR = re.compile(r'failed on (?:setup|teardown) with "(.*?)"?$', re.DOTALL)
 _COLLECTION_SKIP = re.compile(r"""\(.*, \d+, ['"](?:Skipped: )?(.*)['"]\)$""", re.DOTALL)
-
-
-@dataclass(slots=True)
-class Case:
-    id: str
-    phase: str = ""
-    outcome: Outcome = "passed"
-    seconds: float = 0.0
-    # The exception's line, or the reason for a skip.
-    message: str = ""
-    # The first failure's message, if a second try passed.
-    flaky: str = ""
-    # PASSES_ALONE or FAILS_AGAIN, if a failed test got one.
-    second_try: str = ""
-    file: str = ""
-    line: int = 0
-    # The file and line are those at which a rank failed, not the test's own.
-    failed_in_rank: bool = False
-    # The folder of the run or shard that it belongs to.
-    run_folder: Path | None = None
-    # The end of pytest's long form, as written. Only a few are ever shown, so it is cleaned later.
-    traceback: str = ""
 
 
 def read_cases(path: Path) -> Iterator[Case]:
@@ -121,8 +96,9 @@ class _Reader:
                 case.line = int(_number(attributes["line"])) + ("nodeid" not in properties)
             case.second_try = properties.get("second_try", "")
             if "raised_at" in properties:
-                case.file, _, line = properties["raised_at"].rpartition(":")
-                case.line, case.failed_in_rank = int(_number(line)), True
+                case.raised_at = properties["raised_at"]
+                case.file, _, line = case.raised_at.rpartition(":")
+                case.line = int(_number(line))
             case.message, case.traceback = _exception_line(self._message, self._text), self._text
         return case
 

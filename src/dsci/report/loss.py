@@ -161,7 +161,7 @@ def _with_run(expected: Expected, results: Results) -> Expected:
 
 
 def _renamed(absent: Collection[str], expected: Expected) -> set[str]:
-    """Those that left just as another test came, one for one: of the same name, or in the same file."""
+    """The tests that left just as another came, one for one: of the same name, or in the same file."""
     if not absent:
         return set()
 

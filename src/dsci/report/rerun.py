@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from functools import reduce
 from pathlib import Path
 
-from dsci.engine.actions.testing.order import order_file
+from dsci.model.case import Case
 from dsci.model.pytest_arguments import TAKES_VALUE
 from dsci.model.record import PASSES_ALONE, Record
-from dsci.report.junit import Case
+from dsci.store.runs import order_file
 
 MOST_TESTS = 20
 MOST_FILES = 30

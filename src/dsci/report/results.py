@@ -1,15 +1,15 @@
 """A run's record together with its tests, and the verdict that both support."""
 
 import os
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dsci.model.case import Case, count
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
 from dsci.model.record import Cause, Counts, PhaseResult, Record
 from dsci.report.grouping import FailureGroups
-from dsci.report.junit import Case, read_cases
+from dsci.report.junit import read_cases
 from dsci.report.plain import last_lines
 from dsci.store.runs import load_record
 
@@ -37,12 +37,6 @@ def load_results(folder: Path) -> Results:
         _check_green(results)
     _explain_with_logs(results)
     return results
-
-
-def count(cases: list[Case]) -> Counts:
-    outcomes = Counter(case.outcome for case in cases)
-    flaky = sum(bool(case.flaky) for case in cases)
-    return Counts(outcomes["passed"], outcomes["failed"], outcomes["skipped"], flaky)
 
 
 def _read_phase(results: Results, phase: PhaseResult) -> None:

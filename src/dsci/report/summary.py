@@ -5,12 +5,12 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from dsci.model.case import Case
 from dsci.model.errors import Failure
 from dsci.model.record import KNOWN_FAILURE, Cause, Counts, Record
 from dsci.report.changes import SinceGreen, fixed_tests, since_green
 from dsci.report.grouping import FailureGroup
 from dsci.report.history import Past, PastRun, as_past_run, past_of, total_tests
-from dsci.report.junit import Case
 from dsci.report.locate import runs_under
 from dsci.report.loss import Loss, find_loss
 from dsci.report.rerun import failed_tests_command, repeat_command, same_order_command

@@ -34,7 +34,7 @@ def run_folders(home: Home, job: str | None = None) -> Iterator[Path]:
 
 
 def is_run(folder: Path) -> bool:
-    """Also true of a run that has lost its record, which must not let an older run speak for it."""
+    """Whether a folder holds a run, even one that lost its record: no older run may speak for it."""
     if (folder / RECORD).is_file():
         return True
     if not (folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)):
@@ -95,3 +95,7 @@ def _mark_killed(record: Record) -> None:
             phase.status = "cancelled"
     name = unfinished[0].name if unfinished else ""
     record.causes.append(Cause("The run was killed before it could finish its record.", step=name))
+
+
+def order_file(run_folder: Path, phase: str) -> Path:
+    return run_folder / "order" / f"{phase}.json"

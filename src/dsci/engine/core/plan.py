@@ -2,22 +2,29 @@
 
 import sys
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
+from dsci.accelerators.table import CPU, Accelerator, accelerator_named
 from dsci.engine.core.workspace import Workspace
+from dsci.host.actions import repository_name
 from dsci.model.errors import Failure
-from dsci.model.job import DEEPSPEED, Accelerator, Companion, Job, Phase, Stack
+from dsci.model.job import DEEPSPEED, Companion, Job, Phase, Stack
 from dsci.model.options import Options
+from dsci.model.record import Hardware, Identity
 from dsci.model.source import Checkout, GitRef, Release, Source, parse_source
-from dsci.project.checkout import enclosing_checkout
-from dsci.project.pins import repositories
+from dsci.project.pins import Pins
+from dsci.project.project import Project
 from dsci.store.home import Home
 
 OWN_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+# For CUDA code built where there is no GPU to ask.
+_USUAL_ARCHITECTURE = "8.0"
 
 
 @dataclass(frozen=True)
 class Plan:
+    project: Project
     job: Job
     options: Options
     home: Home
@@ -27,22 +34,55 @@ class Plan:
     slot: int = 0
 
     @property
+    def pins(self) -> Pins:
+        return self.project.pins
+
+    @property
     def stack(self) -> Stack:
         return self.job.stack(self.options.stack)
+
+    @property
+    def identity(self) -> Identity:
+        match self.source:
+            case Checkout(path):
+                # Runners keep one repository's checkout in different folders.
+                source = repository_name() or str(path)
+            case GitRef(url, _):
+                source = url
+            case Release():
+                source = "a release"
+        return Identity(
+            job=self.job.name,
+            stack=self.stack.name,
+            rehearsal=self.is_rehearsal,
+            ranks=self.options.ranks,
+            python=self.python,
+            host_torch=self.uses_host_torch,
+            unpinned=tuple(sorted(name for name, _ in self.options.refs)),
+            source=source,
+        )
 
     @property
     def uses_host_torch(self) -> bool:
         return self.options.host_torch or bool(self.stack.image_torch)
 
     @property
-    def is_rehearsal(self) -> bool:
-        return self.options.accelerator == "cpu" and self.job.needs.accelerator != "cpu"
-
-    @property
     def is_partial(self) -> bool:
         options = self.options
         chosen = options.ops or options.architectures or options.phases or options.pytest_arguments
         return bool(chosen or options.replay) or options.install_only
+
+    @property
+    def is_rehearsal(self) -> bool:
+        return self.options.accelerator == CPU.name != self.job.needs.accelerator
+
+    @property
+    def runs_on(self) -> Accelerator:
+        return accelerator_named(self.options.accelerator or self.job.needs.accelerator)
+
+    @property
+    def builds_for(self) -> Accelerator:
+        return accelerator_named(self.job.build.target or self.runs_on.name)
 
     @property
     def test_timeout(self) -> float:
@@ -53,16 +93,6 @@ class Plan:
         return self.options.accept_flaky or self.job.accept_flaky
 
     @property
-    def has_libaio(self) -> bool:
-        named = " ".join((*self.options.ops, *self.jit_ops)).lower()
-        return self.job.build.libaio or "aio" in named or "async" in named
-
-    @property
-    def accelerator(self) -> Accelerator:
-        """What DeepSpeed is built for."""
-        return self.job.build.target or ("cpu" if self.is_rehearsal else self.job.needs.accelerator)
-
-    @property
     def precompiles(self) -> bool:
         return self.job.build.all_ops or bool(self.options.ops)
 
@@ -71,26 +101,32 @@ class Plan:
         return self.job.build.jit_ops if self.options.jit_ops is None else self.options.jit_ops
 
     @property
+    def has_libaio(self) -> bool:
+        """Naming async_io, in any of its spellings, brings libaio to a job that has none."""
+        named = " ".join((*self.options.ops, *self.jit_ops)).lower()
+        return self.job.build.libaio or "aio" in named or "async" in named
+
+    @property
     def builds_native_companion(self) -> bool:
         return any(companion.native for companion in self.companions)
 
     @property
     def needs_cuda_toolkit(self) -> bool:
-        return self.accelerator == "cuda" or self.builds_native_companion
+        return self.builds_for.needs_cuda_toolkit or self.builds_native_companion
 
     @property
     def phases(self) -> tuple[Phase, ...]:
         chosen = self.options.phases
         return tuple(phase for phase in self.job.phases if not chosen or phase.name in chosen)
 
-    @property
+    @cached_property
     def companions(self) -> tuple[Companion, ...]:
-        """Those that come from git in this run. One that is only there to be tested goes with its phase."""
+        """The companions that come from git. One that is only there to be tested goes with its phase."""
         left_out = {phase.project for phase in self.job.phases} - {phase.project for phase in self.phases}
         return tuple(
             companion
             for companion in self.job.companions
-            if companion.name not in left_out and self.companion_ref(companion)
+            if companion.name not in left_out and self.companion_remote(companion).ref
         )
 
     @property
@@ -100,14 +136,33 @@ class Plan:
         return Workspace(self.home.workspaces / name)
 
     def companion_pin(self, companion: Companion) -> str:
-        commits = repositories()[companion.name].commits
+        commits = self.pins.repository(companion.name).commits
         return commits.get(self.stack.pins) or commits.get(self.stack.name, "")
 
-    def companion_ref(self, companion: Companion) -> str:
-        return dict(self.options.refs).get(companion.name) or self.companion_pin(companion)
+    def companion_remote(self, companion: Companion) -> GitRef:
+        ref = dict(self.options.refs).get(companion.name) or self.companion_pin(companion)
+        return GitRef(self.pins.repository(companion.name).url, ref)
+
+    def device_count(self, hardware: Hardware) -> int:
+        return len(self.runs_on.devices(hardware))
+
+    def architectures(self, hardware: Hardware) -> tuple[str, ...]:
+        present = tuple(sorted({gpu.capability for gpu in hardware.gpus}))
+        return self.options.architectures or self.job.build.architectures or present or (_USUAL_ARCHITECTURE,)
 
 
-def make_plan(job: Job, options: Options, typed_in: Path) -> Plan:
+def workers_for(plan: Plan, phase: Phase, devices: int, cores: int) -> int:
+    """The workflow's xdist workers, scaled down to this machine's share of the runner's devices."""
+    if not phase.workers:
+        return 0
+    if plan.builds_for is CPU:
+        return min(phase.workers, cores)
+    needed = plan.job.needs.devices
+    return max(1, phase.workers * min(devices, needed) // needed)
+
+
+def make_plan(job: Job, options: Options, typed_in: Path, project: Project | None = None) -> Plan:
+    project = project or Project.find(typed_in)
     stack = job.stack(options.stack)
     if options.wheelhouse:
         options = replace(options, wheelhouse=typed_in / options.wheelhouse)
@@ -115,13 +170,13 @@ def make_plan(job: Job, options: Options, typed_in: Path) -> Plan:
         options = replace(options, replay=typed_in / options.replay)
     if options.source:
         source = parse_source(options.source, typed_in)
-    elif checkout := enclosing_checkout(typed_in):
-        source = Checkout(checkout.resolve())
+    elif project.checkout:
+        source = Checkout(project.checkout.resolve())
     elif any(phase.project == DEEPSPEED for phase in job.phases):
-        source = GitRef(repositories()[DEEPSPEED].url, f"v{stack.deepspeed}")
+        source = GitRef(project.pins.repository(DEEPSPEED).url, f"v{stack.deepspeed}")
     else:
         source = Release(stack.deepspeed)
-    return Plan(job, options, Home.locate(), source, _python(stack, options))
+    return Plan(project, job, options, Home.locate(), source, _python(stack, options))
 
 
 def _python(stack: Stack, options: Options) -> str:

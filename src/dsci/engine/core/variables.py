@@ -3,28 +3,15 @@
 import os
 from collections.abc import Mapping
 
+from dsci.accelerators.table import CPU, WITH_DEVICES
 from dsci.engine.core.plan import Plan
 from dsci.model.record import Hardware
 
-# For CUDA code built in a rehearsal, where there is no GPU to ask.
-_REHEARSAL_ARCHITECTURE = "8.0"
 
-
-def architectures(plan: Plan, hardware: Hardware) -> tuple[str, ...]:
-    present = tuple(sorted({gpu.capability for gpu in hardware.gpus}))
-    return plan.options.architectures or plan.job.build.architectures or present or (_REHEARSAL_ARCHITECTURE,)
-
-
-def device_count(plan: Plan, hardware: Hardware) -> int:
-    return len(hardware.npus if plan.job.needs.accelerator == "npu" else hardware.gpus)
-
-
-def job_variables(
-    plan: Plan, architecture_list: str, devices: str, outer: Mapping[str, str]
-) -> dict[str, str]:
-    values = {"architectures": architecture_list, "devices": devices, "data": plan.home.data}
+def job_variables(plan: Plan, hardware: Hardware, outer: Mapping[str, str]) -> dict[str, str]:
+    """The variables of every step after the first. `outer` has the user's own."""
     variables = {
-        "DS_ACCELERATOR": plan.accelerator,
+        "DS_ACCELERATOR": plan.builds_for.name,
         "VIRTUAL_ENV": str(plan.workspace.venv),
         "PYTHONUNBUFFERED": "1",
         "PYTHONNOUSERSITE": "1",
@@ -35,21 +22,25 @@ def job_variables(
         "UV_PYTHON_INSTALL_DIR": outer.get("UV_PYTHON_INSTALL_DIR") or str(plan.home.root / "python"),
         "TRITON_CACHE_DIR": str(plan.workspace.root / "triton"),
     }
-    if plan.options.accelerator == "cpu" or plan.accelerator == "cpu":
-        # The second keeps torch from loading torch_npu, which needs the vendor's libraries.
-        variables |= {"CUDA_VISIBLE_DEVICES": "", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+    if plan.options.accelerator == CPU.name or plan.builds_for is CPU:
+        variables |= dict(pair for kind in WITH_DEVICES for pair in kind.hidden_by)
     if plan.options.offline:
         variables |= {"UV_OFFLINE": "1", "HF_HUB_OFFLINE": "1"}
+    values = {
+        "architectures": ";".join(plan.architectures(hardware)),
+        "devices": plan.device_count(hardware),
+        "data": plan.home.data,
+    }
     defaults = [(name, value) for name, value in plan.job.default_variables if not outer.get(name)]
     return variables | {name: value.format(**values) for name, value in (*defaults, *plan.job.variables)}
 
 
-def build_variables(plan: Plan, architecture_list: str) -> dict[str, str]:
-    """For DeepSpeed's setup.py. With `--ops`, the source itself names each op's variable later."""
+def build_variables(plan: Plan, hardware: Hardware) -> dict[str, str]:
+    """The variables for DeepSpeed's setup.py. The source itself adds those of the ops in `--ops`."""
     build = plan.job.build
     variables = {"DS_BUILD_OPS": "1" if build.all_ops and not plan.options.ops else "0"}
     if plan.precompiles:
-        variables |= {"DS_ENABLE_NINJA": "1", "TORCH_CUDA_ARCH_LIST": architecture_list}
+        variables |= {"DS_ENABLE_NINJA": "1", "TORCH_CUDA_ARCH_LIST": ";".join(plan.architectures(hardware))}
         variables |= dict.fromkeys(build.disabled, "0")
     return variables
 

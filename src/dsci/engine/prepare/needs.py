@@ -6,12 +6,12 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from dsci.accelerators.table import CPU, accelerator_named
 from dsci.engine.core.plan import Plan
-from dsci.engine.core.variables import device_count, scratch_root
-from dsci.host.hardware import shared_memory_gib, supports_direct_io
+from dsci.engine.core.variables import scratch_root
+from dsci.host.facts import shared_memory_gib, supports_direct_io
 from dsci.model.record import Cause, Hardware
 
-_DEVICES = {"cuda": ("NVIDIA GPU", "nvidia-smi"), "npu": ("Ascend NPU", "npu-smi")}
 _REHEARSE = "Or rehearse it with --accelerator cpu."
 
 
@@ -38,10 +38,11 @@ def missing_tools(plan: Plan, variables: Mapping[str, str]) -> Iterator[Cause]:
 
 def missing_needs(plan: Plan, hardware: Hardware, variables: Mapping[str, str]) -> Iterator[Cause]:
     needs = plan.job.needs
-    if needs.accelerator != "cpu" and not device_count(plan, hardware):
-        device, program = _DEVICES[needs.accelerator]
+    kind = accelerator_named(needs.accelerator)
+    if kind is not CPU and not kind.devices(hardware):
         yield Cause(
-            f"There is no {device}: {program} shows none.", f"Use a machine that has one. {_REHEARSE}"
+            f"There is no {kind.device}: {kind.probe[0]} shows none.",
+            f"Use a machine that has one. {_REHEARSE}",
         )
     for program in needs.programs:
         if not shutil.which(program, path=variables.get("PATH")):

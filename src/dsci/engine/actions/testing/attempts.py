@@ -3,12 +3,13 @@
 import os
 from dataclasses import replace
 
-from dsci.engine.actions.testing.events import Case, Session
+from dsci.engine.actions.testing.events import Session
 from dsci.engine.actions.testing.launch import Choice, Launcher
 from dsci.engine.actions.testing.order import Order, order_up_to_last_failure
-from dsci.engine.actions.testing.targets import Selection
-from dsci.engine.core.run import Finished
-from dsci.engine.prepare.packages.virtualenv import Environment
+from dsci.engine.core.shell import Finished
+from dsci.engine.prepare.prepared import Prepared
+from dsci.engine.prepare.sources.targets import Selection
+from dsci.model.case import Case
 from dsci.model.errors import Failure
 from dsci.model.job import Phase
 from dsci.model.record import FAILS_AGAIN, PASSES_ALONE, Cause
@@ -22,12 +23,12 @@ _RESTARTS_TO_GIVE_UP_THE_PHASE = 9
 
 
 class Attempts:
-    def __init__(self, environment: Environment, phase: Phase, selection: Selection, workers: int) -> None:
-        self._run = environment.run
+    def __init__(self, prepared: Prepared, phase: Phase, selection: Selection, workers: int) -> None:
+        self._log = prepared.shell.log
         self._phase = phase
         self._selection = selection
         self._workers = workers
-        self._launcher = Launcher(environment, phase)
+        self._launcher = Launcher(prepared, phase)
         self.cases: dict[str, Case] = {}
         self.imported: set[str] = set()
         self.split = ""
@@ -68,7 +69,7 @@ class Attempts:
             for case in session.interrupted.values():
                 if case.is_file or file_is_hopeless:
                     self._give_up_on(case, selected)
-            self._run.say(f"{session.ending}. Going on in a fresh process.")
+            self._log.say(f"{session.ending}. Going on in a fresh process.")
         raise _broken(session, left, finished)
 
     def replay(self, orders: list[Order]) -> None:
@@ -93,7 +94,7 @@ class Attempts:
         """The second try only explains a failure, unless the job accepts flaky tests."""
         failed = [case for case in self.cases.values() if case.outcome == "failed" and not case.is_file]
         if len(failed) > self._phase.retry_limit:
-            self._run.note(
+            self._log.note(
                 f"{len(failed)} tests of {self._phase.name} failed. "
                 f"That is more than {self._phase.retry_limit}, so none gets a second try."
             )
@@ -102,7 +103,7 @@ class Attempts:
         untried = [case for case in failed if not case.second_try and (accept_flaky or not case.overdue)]
         if not untried:
             return
-        self._run.say(f"Trying each of the {len(untried)} failed tests once more, alone.")
+        self._log.say(f"Trying each of the {len(untried)} failed tests once more, alone.")
         # In a forked phase each test has a process to itself anyway.
         for group in [untried] if self._phase.forked else [[case] for case in untried]:
             targets = sorted({self._target(case.file) for case in group})
@@ -138,7 +139,7 @@ class Attempts:
         for case in session.interrupted.values():
             message = f"{case.id} was still running when the job was ended."
             file = os.path.relpath(case.file, self._launcher.root)
-            self._run.fail(Cause(message, file=file, line=case.line))
+            self._log.fail(Cause(message, file=file, line=case.line))
 
     def _give_up_on(self, crashed: Case, selected: set[str]) -> None:
         """Fail the rest of its file, so that the other files get their turn."""
@@ -147,7 +148,7 @@ class Attempts:
         for name in selected - self.cases.keys():
             if name.startswith(prefix):
                 message = "Not run: this file's tests keep ending pytest"
-                self.cases[name] = Case(name, crashed.file, outcome="failed", message=message)
+                self.cases[name] = Case(name, file=crashed.file, outcome="failed", message=message)
 
     def _target(self, file: str) -> str:
         return os.path.relpath(file, self._launcher.folder)

@@ -8,21 +8,22 @@ from pathlib import Path
 
 import msgspec
 
-from dsci.host.package_data import requirements_folder
 from dsci.model.errors import Failure
+from dsci.project.pins import Pins
 
 # By phase, then by test.
 Durations = dict[str, dict[str, float]]
 
 
-def durations_file(job: str, checkout: Path | None) -> Path:
-    folder = checkout / ".github" if checkout else requirements_folder()
-    return folder / "durations" / f"{job}.json"
+def durations_file(pins: Pins, job: str, checkout: Path | None) -> Path:
+    return (
+        checkout / ".github" / "durations" / f"{job}.json" if checkout else pins.path(f"durations/{job}.json")
+    )
 
 
-def read_durations(job: str, checkout: Path | None) -> Durations:
-    """The checkout's own, or else those that come with the pins."""
-    for path in (durations_file(job, checkout), durations_file(job, None)):
+def read_durations(pins: Pins, job: str, checkout: Path | None) -> Durations:
+    """Read a job's test durations from the checkout, or else from the pins."""
+    for path in (durations_file(pins, job, checkout), durations_file(pins, job, None)):
         if path.exists():
             try:
                 return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Durations)

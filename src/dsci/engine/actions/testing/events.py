@@ -6,58 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-
-@dataclass(frozen=True)
-class Frame:
-    file: str
-    line: int
-    function: str
-    code: str
-
-
-@dataclass(frozen=True)
-class ChildError:
-    """An exception in a process that a test started."""
-
-    # Empty for a process that is no rank.
-    rank: str
-    message: str
-    text: str
-    # Outermost first.
-    frames: list[Frame]
-
-
-@dataclass
-class Case:
-    id: str
-    file: str
-    line: int = 0
-    # Until its own body has run and passed.
-    outcome: str = "skipped"
-    seconds: float = 0.0
-    message: str = "it was never called"
-    text: str = ""
-    # It failed more than once, as in its body and then in its clean-up.
-    failed_again_later: bool = False
-    # The exceptions of its ranks that made it fail, in the order they happened.
-    rank_errors: list[ChildError] = field(default_factory=list)
-    # The file and line that its first rank failed at.
-    raised_at: str = ""
-    overdue: bool = False
-    # PASSES_ALONE or FAILS_AGAIN, if it got one.
-    second_try: str = ""
-    # The first failure's message, if it passed when tried again and the job accepts that.
-    flaky: str = ""
-    # A file that could not be collected, rather than a test.
-    is_file: bool = False
-
-    def fail(self, message: str, text: str, line: int = 0) -> None:
-        """The first failure gives the message. Later ones are added to the text."""
-        if self.outcome == "failed":
-            self.failed_again_later = True
-            self.text = f"{self.text}\n\nAfter that: {message}\n{text}"
-        else:
-            self.outcome, self.message, self.text, self.line = "failed", message, text, line or self.line
+from dsci.model.case import Case, ChildError, Frame, Outcome
 
 
 @dataclass
@@ -85,7 +34,7 @@ class _Event:
     ids: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     when: str = ""
-    outcome: str = ""
+    outcome: Outcome = "passed"
     seconds: float = 0.0
     message: str = ""
     text: str = ""
@@ -137,9 +86,9 @@ class Session:
             case "selected":
                 self.selected = [*(self.selected or ()), *event.ids]
             case "start":
-                self.interrupted[event.id] = Case(event.id, event.file, event.line)
+                self.interrupted[event.id] = _unfinished(event)
             case "importing":
-                self.interrupted[event.id] = Case(event.id, event.file, is_file=True)
+                self.interrupted[event.id] = _unfinished(event, is_file=True)
                 self._begin(Activity(event.id, event.worker, is_file=True))
             case "imported":
                 self.interrupted.pop(event.id, None)
@@ -183,7 +132,7 @@ class Session:
 
     def _result(self, event: _Event) -> None:
         case = self.interrupted.get(event.id) or self.finished.get(event.id)
-        case = case or Case(event.id, event.file, is_file=event.when == "collect")
+        case = case or _unfinished(event, is_file=event.when == "collect")
         case.seconds += event.seconds
         if event.outcome == "failed":
             case.fail(event.message, event.text, event.line)
@@ -193,3 +142,11 @@ class Session:
         if event.when not in ("setup", "call"):
             self.interrupted.pop(event.id, None)
             self.finished[event.id] = case
+
+
+def _unfinished(event: _Event, is_file: bool = False) -> Case:
+    """A test counts as skipped until its own body has run and passed."""
+    message = "it was never called"
+    return Case(
+        event.id, outcome="skipped", message=message, file=event.file, line=event.line, is_file=is_file
+    )

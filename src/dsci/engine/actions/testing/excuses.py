@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from dsci.engine.actions.testing.events import Case
 from dsci.engine.actions.testing.gpu_assumptions import assumed_gpu
+from dsci.model.case import Case
 from dsci.model.job import KnownFailure
 from dsci.model.record import KNOWN_FAILURE, NEEDS_A_GPU
 

@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from dsci.engine.actions.testing.events import Activity, Case, ChildError, Frame, Session
+from dsci.engine.actions.testing.events import Activity, Session
+from dsci.model.case import Case, ChildError, Frame
 
 _ERRORS_SHOWN = 4
 
@@ -31,18 +33,18 @@ def frames_in_project(error: ChildError, root: Path) -> list[Frame]:
 def _explain(case: Case, activity: Activity, root: Path) -> None:
     if activity.overdue:
         # pytest saw only a killed process, which it would even excuse in a test marked xfail.
-        earlier = f"{case.text}\n\n" if case.failed_again_later else ""
+        earlier = f"{case.traceback}\n\n" if case.failed_again_later else ""
         case.outcome, case.overdue, case.message = "failed", True, activity.overdue
         stacks = activity.stacks.replace(f"{root}/", "")
-        case.text = f"{earlier}{activity.overdue}.\n{stacks}"
+        case.traceback = f"{earlier}{activity.overdue}.\n{stacks}"
     if case.outcome != "failed":
         return
     # Any other exception is one that the test expected and caught.
-    case.rank_errors = [
+    case.rank_errors = tuple(
         error
         for error in activity.errors
         if (error.rank and (activity.distributed or activity.overdue)) or _was_passed_on(error, case)
-    ]
+    )
     if not case.rank_errors:
         return
     first = case.rank_errors[0]
@@ -50,19 +52,19 @@ def _explain(case: Case, activity: Activity, root: Path) -> None:
     if frames := frames_in_project(first, root):
         case.raised_at = f"{os.path.relpath(frames[-1].file, root)}:{frames[-1].line}"
     # Without more to tell, pytest's own traceback shows only the pool.
-    rest = [case.text] if case.overdue or case.failed_again_later else []
-    case.text = "\n\n".join([*_tracebacks(case.rank_errors, root), *rest])
+    rest = [case.traceback] if case.overdue or case.failed_again_later else []
+    case.traceback = "\n\n".join([*_tracebacks(case.rank_errors, root), *rest])
 
 
 def _was_passed_on(error: ChildError, case: Case) -> bool:
-    return "RemoteTraceback" in case.text and error.text.strip()[-500:] in case.text
+    return "RemoteTraceback" in case.traceback and error.traceback.strip()[-500:] in case.traceback
 
 
-def _tracebacks(errors: list[ChildError], root: Path) -> list[str]:
+def _tracebacks(errors: Sequence[ChildError], root: Path) -> list[str]:
     """Ranks that failed alike share one."""
     ranks: dict[str, list[str]] = {}
     for error in errors:
-        ranks.setdefault(_without_plumbing(error.text).replace(f"{root}/", ""), []).append(error.rank)
+        ranks.setdefault(_without_plumbing(error.traceback).replace(f"{root}/", ""), []).append(error.rank)
     return [f"{_name(sorted(filter(None, names)))} failed:\n{text}" for text, names in ranks.items()][
         :_ERRORS_SHOWN
     ]

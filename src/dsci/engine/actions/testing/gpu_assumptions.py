@@ -9,8 +9,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsci.engine.actions.testing.events import ChildError
 from dsci.engine.actions.testing.explain import frames_in_project
+from dsci.model.case import ChildError
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from xml.etree import ElementTree
 
-from dsci.engine.actions.testing.events import Case
 from dsci.host.files import write_atomically
+from dsci.model.case import Case
 from dsci.model.record import PhaseResult
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -51,5 +51,5 @@ def write_junit(
                 add(properties, "property", name=fact, value=value)
         if case.outcome != "passed":
             tag = "failure" if case.outcome == "failed" else "skipped"
-            add(element, tag, message=case.message).text = clean(case.text)
+            add(element, tag, message=case.message).text = clean(case.traceback)
     write_atomically(path, ElementTree.tostring(document, encoding="utf-8", xml_declaration=True))

@@ -6,18 +6,17 @@ from pathlib import Path
 
 import msgspec
 
-from dsci.engine.actions.testing.command import pytest_command, random_seed, request_file, test_variables
+from dsci.engine.actions.testing.command import pytest_command, request_file
 from dsci.engine.actions.testing.deadlines import Deadlines
 from dsci.engine.actions.testing.durations import read_durations
 from dsci.engine.actions.testing.events import Session
 from dsci.engine.actions.testing.explain import conclude
 from dsci.engine.actions.testing.order import Order
-from dsci.engine.actions.testing.targets import Selection
-from dsci.engine.core.run import Finished
-from dsci.engine.core.variables import device_count, scratch_root
-from dsci.engine.prepare.packages.virtualenv import Environment
+from dsci.engine.core.shell import Finished
+from dsci.engine.core.variables import scratch_root
+from dsci.engine.prepare.prepared import Prepared
 from dsci.engine.prepare.projects.jit_locks import no_abandoned_locks
-from dsci.engine.prepare.toolchain.cuda import short
+from dsci.engine.prepare.sources.targets import Selection
 from dsci.host.files import empty_folder
 from dsci.model.job import DEEPSPEED, Phase
 
@@ -32,11 +31,10 @@ class Choice:
 
 
 class Launcher:
-    def __init__(self, environment: Environment, phase: Phase) -> None:
-        self._environment = environment
-        self._run = environment.run
+    def __init__(self, prepared: Prepared, phase: Phase) -> None:
+        self._prepared = prepared
         self._phase = phase
-        workspace = self._run.plan.workspace
+        workspace = prepared.plan.workspace
         self.root = workspace.tree(phase.project)
         self.folder = self.root / phase.folder
         self._events = workspace.temporary / "pytest.events"
@@ -50,23 +48,18 @@ class Launcher:
 
     def run(self, session: Session, selection: Selection, workers: int, choice: Choice) -> Finished:
         """Fills `session`, even if the job is ended meanwhile."""
-        run, plan = self._run, self._run.plan
+        prepared, plan, shell = self._prepared, self._prepared.plan, self._prepared.shell
         request_file(plan).write_bytes(msgspec.json.encode(self._request(choice)))
-        deadlines = Deadlines(session, self._stacks, plan.test_timeout, run.say)
+        deadlines = Deadlines(session, self._stacks, plan.test_timeout, shell.log.say)
         with tempfile.TemporaryDirectory(
             prefix="dsci-", dir=scratch_root(plan), ignore_cleanup_errors=True
         ) as scratch:
-            arguments = self._arguments_for_this_environment(Path(scratch))
-            if choice.order and workers:
-                # Each worker runs its own list, which a replacement could not take over.
-                arguments += ["--dist=each", "--max-worker-restart=0"]
-            command = pytest_command(plan, self._phase, selection, workers, arguments)
-            variables = test_variables(plan, run.variables, run.record.hardware.cores // max(1, workers))
+            command = pytest_command(
+                prepared, self._phase, selection, workers, Path(scratch), bool(choice.order)
+            )
             try:
-                with no_abandoned_locks(self._environment), deadlines.enforced():
-                    finished = run.attempt(
-                        command, cwd=self.folder, variables=variables, stop=deadlines.stalled
-                    )
+                with no_abandoned_locks(prepared), deadlines.enforced():
+                    finished = shell.attempt(command, stop=deadlines.stalled)
             except BaseException:
                 conclude(session, "the job was ended", [], self.root)
                 raise
@@ -75,14 +68,16 @@ class Launcher:
         )
         conclude(session, session.ending, finished.lines[-40:], self.root)
         if self._preload_refusal.exists():
-            run.note("Importing DeepSpeed starts CUDA here, so the tests' forkserver preloaded nothing.")
+            shell.log.note(
+                "Importing DeepSpeed starts CUDA here, so the tests' forkserver preloaded nothing."
+            )
         return finished
 
     def _request(self, choice: Choice) -> dict[str, object]:
-        plan = self._run.plan
+        plan = self._prepared.plan
         shard = plan.options.shard
-        durations = read_durations(plan.job.name, plan.workspace.tree(DEEPSPEED)) if shard else {}
-        devices = device_count(plan, self._run.record.hardware)
+        durations = read_durations(plan.pins, plan.job.name, plan.workspace.tree(DEEPSPEED)) if shard else {}
+        devices = plan.device_count(self._prepared.hardware)
         return {
             **asdict(choice),
             "events": str(self._events),
@@ -94,19 +89,6 @@ class Launcher:
                 for test in self._phase.multi_device_tests
                 if test.devices > devices
             },
-            # An NPU's runtime has not been shown to survive it.
-            "preload": plan.options.preload and plan.accelerator != "npu",
+            "preload": plan.options.preload and plan.runs_on.allows_preloading,
             "preload_refusal": str(self._preload_refusal),
         }
-
-    def _arguments_for_this_environment(self, scratch: Path) -> list[str]:
-        environment = self._environment
-        versions = {"torch": environment.version("torch"), "cuda": environment.inventory.torch_cuda}
-        # conftest.py cannot check the CUDA version of a torch that has none.
-        arguments = [
-            f"--{name}_ver={short(versions[name])}" for name in self._phase.check_versions if versions[name]
-        ]
-        if (seed := random_seed(environment)) is not None:
-            arguments.append(f"--randomly-seed={seed}")
-        arguments += [f"-pno:{name}" for name in environment.inventory.host_plugins]
-        return [*arguments, f"--basetemp={scratch / 'tmp'}"]

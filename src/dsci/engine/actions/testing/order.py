@@ -8,6 +8,7 @@ import msgspec
 from dsci.engine.actions.testing.events import Session
 from dsci.host.files import write_atomically
 from dsci.model.errors import Failure
+from dsci.store.runs import order_file
 
 # One start of pytest: for each of its workers, the tests that it ran.
 Order = list[list[str]]
@@ -21,10 +22,6 @@ def order_up_to_last_failure(session: Session, failed: Collection[str]) -> Order
     for test in tests:
         by_worker.setdefault(test.worker, []).append(test.id)
     return list(by_worker.values())
-
-
-def order_file(run_folder: Path, phase: str) -> Path:
-    return run_folder / "order" / f"{phase}.json"
 
 
 def write_orders(run_folder: Path, phase: str, orders: list[Order]) -> None:

@@ -2,116 +2,124 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from dsci.engine.actions.testing.attempts import Attempts
-from dsci.engine.actions.testing.command import (
-    confine_settings,
-    pytest_command,
-    random_seed,
-    test_variables,
-    workers_for,
-)
-from dsci.engine.actions.testing.events import Case
+from dsci.engine.actions.testing.command import confine_settings, pytest_command, random_seed
 from dsci.engine.actions.testing.excuses import excuse_gpu_assumption, excuse_known_failure
 from dsci.engine.actions.testing.junit import write_junit
 from dsci.engine.actions.testing.order import read_orders, write_orders
-from dsci.engine.actions.testing.targets import Selection, select
-from dsci.engine.core.plan import Plan
-from dsci.engine.core.run import Command, Run
-from dsci.engine.core.variables import device_count
-from dsci.engine.prepare.packages.virtualenv import Environment
+from dsci.engine.core.plan import Plan, workers_for
+from dsci.engine.core.step import Description
+from dsci.engine.prepare.prepared import Check
+from dsci.engine.prepare.sources.targets import Selection, select
+from dsci.model.case import count
 from dsci.model.errors import Cancelled, Failure
 from dsci.model.job import DEEPSPEED, Phase
-from dsci.model.record import Counts, PhaseResult
+from dsci.model.record import PhaseResult
 from dsci.model.source import Checkout
 
 _TOO_FEW_DEVICES = re.compile(r"not enough (GPUs|devices|accelerators)", re.IGNORECASE)
 
 
-def preview(plan: Plan, phase: Phase) -> Iterator[str | Command]:
-    yield f"In {plan.workspace.tree(phase.project) / phase.folder}:"
-    ignores = [ignore.path for ignore in phase.ignores]
-    selection = Selection(list(phase.targets), ignores, list(plan.options.pytest_arguments))
-    if isinstance(plan.source, Checkout) and phase.project == DEEPSPEED and plan.options.pytest_arguments:
-        selection = select(phase, plan.source.path, plan.options.pytest_arguments)
-    situational = [f"--{name}_ver=<the stack's>" for name in phase.check_versions]
-    yield pytest_command(plan, phase, selection, phase.workers, [*situational, "--basetemp=<fresh>"])
-    yield from ["A machine with fewer devices or cores gets fewer workers."] * bool(phase.workers)
-    yield f"Ends a test after {plan.test_timeout:g} s."
-    yield from (
-        f"{name}={value}" for name, value in test_variables(plan, dict(plan.job.variables), 1).items()
-    )
-    yield from (f"Ignores {ignore.path}: {ignore.reason}." for ignore in phase.ignores)
-    yield from (f"Known failure: {known.reason}." for known in phase.known_failures)
+@dataclass(frozen=True)
+class RunTests(Check):
+    phase: Phase
 
+    @property
+    def name(self) -> str:
+        return f"test {self.phase.name}"
 
-def check_named_tests(plan: Plan) -> None:
-    """A test that the user named and no phase has must not just drop out."""
-    if not plan.options.pytest_arguments:
-        return
-    named = [
-        select(phase, plan.workspace.tree(phase.project), plan.options.pytest_arguments).named
-        for phase in plan.phases
-    ]
-    if unknown := [name for name in named[0] if all(found.get(name) == [] for found in named)]:
-        raise Failure(
-            f"No phase of this run has {', '.join(unknown)}.", "--dry-run shows each phase's targets."
+    def perform(self) -> None:
+        phase, log, workers = self.phase, self.shell.log, self._workers
+        if workers < phase.workers:
+            log.note(
+                f"{phase.name} uses {workers} xdist workers, not {phase.workers}: this machine is smaller."
+            )
+        result = PhaseResult(
+            phase.name, project=phase.project, workers=workers, seed=random_seed(self.prepared)
         )
+        log.findings.phases.append(result)
+        selection = select(phase, self._root, self.plan.options.pytest_arguments)
+        result.narrowed = selection.is_narrowed
+        for note in selection.notes:
+            log.note(note)
+        confine_settings(self._root, phase)
+        attempts = Attempts(self.prepared, phase, selection, workers)
+        try:
+            self._run_tests(attempts)
+            _check_meaningful(self.plan, phase, selection, attempts)
+        except BaseException as error:
+            result.status = "cancelled" if isinstance(error, Cancelled) else "failed"
+            raise
+        finally:
+            self._record(result, attempts)
+        result.status = "failed" if result.tests.failed else "passed"
+        if result.tests.failed:
+            log.fail()
 
+    def describe(self) -> Description:
+        plan, phase = self.plan, self.phase
+        if isinstance(plan.source, Checkout) and phase.project == DEEPSPEED and not phase.added_tests:
+            selection = select(phase, plan.source.path, plan.options.pytest_arguments)
+        else:
+            ignores = [ignore.path for ignore in phase.ignores]
+            selection = Selection(list(phase.targets), ignores, list(plan.options.pytest_arguments))
+        yield pytest_command(self.prepared, phase, selection, self._workers, Path("<a new folder>"))
+        yield f"Ends a test after {plan.test_timeout:g} s."
+        yield from (f"Ignores {ignore.path}: {ignore.reason}." for ignore in phase.ignores)
+        yield from (f"Known failure: {known.reason}." for known in phase.known_failures)
 
-def run_phase(environment: Environment, phase: Phase) -> None:
-    run = environment.run
-    plan, hardware = run.plan, run.record.hardware
-    workers = workers_for(plan, phase, device_count(plan, hardware), hardware.cores)
-    if workers < phase.workers:
-        run.note(f"{phase.name} uses {workers} xdist workers, not {phase.workers}: this machine is smaller.")
-    result = PhaseResult(phase.name, project=phase.project, workers=workers, seed=random_seed(environment))
-    run.record.phases.append(result)
-    selection = select(phase, plan.workspace.tree(phase.project), plan.options.pytest_arguments)
-    result.narrowed = selection.is_narrowed
-    for note in selection.notes:
-        run.note(note)
-    confine_settings(plan.workspace.tree(phase.project), phase)
-    attempts = Attempts(environment, phase, selection, workers)
-    try:
-        _run_tests(run, phase, attempts)
-        _check_meaningful(plan, phase, selection, attempts)
-    except BaseException as error:
-        result.status = "cancelled" if isinstance(error, Cancelled) else "failed"
-        raise
-    finally:
-        _record(run, result, attempts)
-    if result.tests.failed:
-        # The report takes the causes from the JUnit file.
-        run.record.steps[-1].status = "failed"
-    result.status = "failed" if result.tests.failed else "passed"
+    @property
+    def _root(self) -> Path:
+        return self.plan.workspace.tree(self.phase.project)
 
+    @property
+    def _workers(self) -> int:
+        hardware = self.prepared.hardware
+        return workers_for(self.plan, self.phase, self.plan.device_count(hardware), hardware.cores)
 
-def _run_tests(run: Run, phase: Phase, attempts: Attempts) -> None:
-    if replayed := run.plan.options.replay:
-        attempts.replay(read_orders(replayed, phase.name))
-        _excuse(run, phase, attempts.cases)
-        return
-    # If --maxfail stopped it for failures that are then excused, the rest must still run.
-    while True:
-        left = attempts.run_all()
-        _excuse(run, phase, attempts.cases)
-        attempts.retry_failed(run.plan.accepts_flaky)
-        if not left:
+    def _run_tests(self, attempts: Attempts) -> None:
+        if replayed := self.plan.options.replay:
+            attempts.replay(read_orders(replayed, self.phase.name))
+            self._excuse(attempts)
             return
-        if any(case.outcome == "failed" for case in attempts.cases.values()):
-            run.note(f"{phase.name} stopped at its limit of failures; {left} tests did not run.")
-            return
+        # If --maxfail stopped pytest for failures that are then excused, the rest must still run.
+        while True:
+            left = attempts.run_all()
+            self._excuse(attempts)
+            attempts.retry_failed(self.plan.accepts_flaky)
+            if not left:
+                return
+            if any(case.outcome == "failed" for case in attempts.cases.values()):
+                self.shell.log.note(
+                    f"{self.phase.name} stopped at its limit of failures; {left} tests did not run."
+                )
+                return
 
+    def _excuse(self, attempts: Attempts) -> None:
+        capabilities = {gpu.capability for gpu in self.prepared.hardware.gpus}
+        for case in attempts.cases.values():
+            excuse_known_failure(case, self.phase.known_failures, capabilities)
+            if self.plan.options.ranks:
+                excuse_gpu_assumption(case, self._root)
 
-def _excuse(run: Run, phase: Phase, cases: dict[str, Case]) -> None:
-    capabilities = {gpu.capability for gpu in run.record.hardware.gpus}
-    for case in cases.values():
-        excuse_known_failure(case, phase.known_failures, capabilities)
-        if run.plan.options.ranks:
-            excuse_gpu_assumption(case, run.plan.workspace.tree(phase.project))
+    def _record(self, result: PhaseResult, attempts: Attempts) -> None:
+        log, cases = self.shell.log, list(attempts.cases.values())
+        if (shard := self.plan.options.shard) and shard[0] > 1:
+            # Every shard sees a file that skips itself. The first one counts it.
+            cases = [case for case in cases if not (case.is_file and case.outcome == "skipped")]
+        result.tests = count(cases)
+        result.skipped_for_devices = sum(
+            case.outcome == "skipped" and bool(_TOO_FEW_DEVICES.search(case.message)) for case in cases
+        )
+        result.imported = min(attempts.imported, default="")
+        result.split = attempts.split
+        result.junit = f"junit/{result.name}.xml"
+        write_junit(log.folder / result.junit, result, cases, self._root, log.redactor.text)
+        if orders := attempts.orders():
+            write_orders(log.folder, result.name, orders)
 
 
 def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: Attempts) -> None:
@@ -139,28 +147,8 @@ def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: 
         )
     folder = plan.workspace.tree(phase.project) / phase.folder
     files = set(map(Path, {case.file for case in cases} | attempts.files_of_all_shards))
-    barren = [
+    without_tests = [
         name for name in selection.targets if not any(file.is_relative_to(folder / name) for file in files)
     ]
-    if barren and not any(case.outcome == "failed" for case in cases):
-        raise Failure(f"{phase.name} found no test in {', '.join(barren)}.")
-
-
-def _record(run: Run, result: PhaseResult, attempts: Attempts) -> None:
-    cases = list(attempts.cases.values())
-    if (shard := run.plan.options.shard) and shard[0] > 1:
-        # Every shard sees a file that skips itself. The first one counts it.
-        cases = [case for case in cases if not (case.is_file and case.outcome == "skipped")]
-    outcomes = Counter(case.outcome for case in cases)
-    flaky = sum(bool(case.flaky) for case in cases)
-    result.tests = Counts(outcomes["passed"], outcomes["failed"], outcomes["skipped"], flaky)
-    result.skipped_for_devices = sum(
-        case.outcome == "skipped" and bool(_TOO_FEW_DEVICES.search(case.message)) for case in cases
-    )
-    result.imported = min(attempts.imported, default="")
-    result.split = attempts.split
-    result.junit = f"junit/{result.name}.xml"
-    root = run.plan.workspace.tree(result.project)
-    write_junit(run.folder / result.junit, result, cases, root, run.redactor.text)
-    if orders := attempts.orders():
-        write_orders(run.folder, result.name, orders)
+    if without_tests and not any(case.outcome == "failed" for case in cases):
+        raise Failure(f"{phase.name} found no test in {', '.join(without_tests)}.")

@@ -29,6 +29,7 @@ class Compilers:
     system_includes: Sequence[str]
     extra_includes: Sequence[str]
     debug_info: bool
+    is_gcc: bool = True
 
     def flags(self, unit: Unit) -> list[str]:
         return [*unit.flags, *(f"-I{os.path.relpath(folder, unit.folder)}" for folder in self.extra_includes)]

@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Literal
 
-from dsci.engine.core.run import Finished, Run
+from dsci.engine.core.plan import Plan
+from dsci.engine.core.shell import Command, Finished, Shell
 from dsci.engine.prepare.compiling.cache import Compilers
 from dsci.engine.prepare.compiling.costs import Costs
 from dsci.engine.prepare.compiling.diagnostics import ErrorFinder
 from dsci.engine.prepare.compiling.headers import FEWEST_USERS, TorchHeader
 from dsci.engine.prepare.compiling.pool import Task, run_pool
-from dsci.engine.prepare.compiling.twins import borrow_object, find_twins
 from dsci.engine.prepare.compiling.unit import Unit
 from dsci.host import console
 from dsci.host.capacity import usable_cores, usable_memory_mib
@@ -37,23 +37,38 @@ def run_tasks(tasks: Sequence[Task]) -> None:
     run_pool(tasks, pool_size(), int(usable_memory_mib() * 0.85))
 
 
-def compile_units(run: Run, compilers: Compilers, extensions: Mapping[Unit, str]) -> None:
+def compile_command(
+    compilers: Compilers, unit: Unit, unhashed: Sequence[str] = (), lookup_only: bool = False
+) -> Command:
+    return Command(
+        compilers.command(unit), unit.folder, compilers.variables(unit, unhashed, lookup_only=lookup_only)
+    )
+
+
+def compile_units(plan: Plan, shell: Shell, compilers: Compilers, extensions: Mapping[Unit, str]) -> None:
     """`extensions` names the extension that each unit belongs to."""
     if extensions:
         with console.progress("Compiling", len(extensions)) as advance:
-            _Compiler(run, compilers, extensions, advance).compile_all()
+            _Compiler(plan, shell, compilers, extensions, advance).compile_all()
 
 
 class _Compiler:
     def __init__(
-        self, run: Run, compilers: Compilers, extensions: Mapping[Unit, str], advance: Callable[[], None]
+        self,
+        plan: Plan,
+        shell: Shell,
+        compilers: Compilers,
+        extensions: Mapping[Unit, str],
+        advance: Callable[[], None],
     ) -> None:
-        self._run = run
+        self._shell = shell
+        self._log = shell.log
+        self._temporary = plan.workspace.temporary
         self._compilers = compilers
         self._extensions = extensions
         self._advance = advance
-        self._costs = Costs(run.plan.home)
-        self._header = TorchHeader(run, compilers)
+        self._costs = Costs(plan.home, plan.pins)
+        self._header = TorchHeader(plan.workspace, shell, compilers)
         self._done: set[Unit] = set()
         self._lock = threading.Lock()
 
@@ -65,24 +80,18 @@ class _Compiler:
         if self._compilers.ccache:
             run_tasks([Task(partial(self._look_up, unit)) for unit in self._extensions])
         missed = [unit for unit in self._extensions if unit not in self._done]
-        self._run.say(
+        self._log.say(
             f"{len(self._done)} of {len(self._extensions)} files are cached; compiling {len(missed)}."
         )
-        # With a core for nearly every file, waiting for a header or a twin takes longer than it saves.
+        # With a core for nearly every file, waiting for a header takes longer than it saves.
         crowded = len(missed) > 2 * pool_size()
         headers = self._header_tasks([unit for unit in missed if crowded and not unit.cuda])
-        twins = find_twins(
-            unit for unit in missed if crowded and unit not in headers and self._compilers.ccache
-        )
-        tasks: dict[Unit, Task] = {}
+        tasks = []
         for unit in missed:
-            cost = self._costs.of(unit)
-            work, after = partial(self._compile, unit, unit in headers), headers.get(unit)
-            if unit in twins:
-                work, after = partial(self._compile_twin, unit, twins[unit]), tasks[twins[unit]]
-            tasks[unit] = Task(work, cost.seconds, cost.peak_mib, unit.architecture_count, after)
+            cost, work = self._costs.of(unit), partial(self._compile, unit, unit in headers)
+            tasks.append(Task(work, cost.seconds, cost.peak_mib, unit.architecture_count, headers.get(unit)))
         try:
-            run_tasks([*set(headers.values()), *tasks.values()])
+            run_tasks([*set(headers.values()), *tasks])
         finally:
             self._costs.save()
 
@@ -90,7 +99,7 @@ class _Compiler:
         """For each unit that gains from a precompiled header, the task that makes it."""
         groups = defaultdict(list)
         # -fpch-deps is gcc's.
-        for unit in units if "gcc" in self._run.record.toolchain["c++"] else ():
+        for unit in units if self._compilers.is_gcc else ():
             groups[self._header.shared_flags(unit)].append(unit)
         suited = set()
 
@@ -107,53 +116,33 @@ class _Compiler:
         return tasks
 
     def _look_up(self, unit: Unit, _threads: int, stop: threading.Event) -> None:
-        started = self._run.elapsed()
-        finished = self._run.attempt(
-            self._compilers.command(unit),
-            cwd=unit.folder,
-            variables=self._compilers.variables(unit, lookup_only=True),
-            timeout=300,
-            listed=False,
-            stop=stop,
-        )
+        started = self._log.elapsed()
+        command = compile_command(self._compilers, unit, lookup_only=True)
+        finished = self._shell.attempt(command, timeout=300, listed=False, stop=stop)
         if finished.ok:
             self._finish(unit, "cached", started, finished)
 
     def _precompile(self, users: list[Unit], _threads: int, stop: threading.Event) -> None:
         """If this fails, gcc reads the header's text instead, and the error shows where it belongs."""
-        started = self._run.elapsed()
+        started = self._log.elapsed()
         command = self._header.command(users[0])
-        if self._run.attempt(command, cwd=users[0].folder, live=False, stop=stop).ok:
-            seconds = self._run.elapsed() - started
-            self._run.say(f"Precompiled torch's header for {len(users)} files in {seconds:.0f} s.")
-
-    def _compile_twin(self, unit: Unit, compiled: Unit, threads: int, stop: threading.Event) -> None:
-        started = self._run.elapsed()
-        if borrow_object(unit, compiled):
-            # With `true` for a compiler, ccache stores the copy.
-            variables = {**self._compilers.variables(unit), "CCACHE_PREFIX": "true"}
-            command = self._compilers.command(unit)
-            finished = self._run.attempt(
-                command, cwd=unit.folder, variables=variables, listed=False, stop=stop
-            )
-            if finished.ok:
-                self._finish(unit, "cached", started, finished)
-                return
-        self._compile(unit, False, threads, stop)
+        if self._shell.attempt(Command(command, users[0].folder), live=False, stop=stop).ok:
+            seconds = self._log.elapsed() - started
+            self._log.say(f"Precompiled torch's header for {len(users)} files in {seconds:.0f} s.")
 
     def _compile(self, unit: Unit, precompiled: bool, threads: int, stop: threading.Event) -> None:
-        started = self._run.elapsed()
-        unhashed = self._header.use_flags(unit) if precompiled else [f"--threads={threads}"] * (threads > 1)
+        started = self._log.elapsed()
+        unhashed = []
+        if precompiled:
+            unhashed = self._header.use_flags(unit)
+        elif threads > 1:
+            unhashed = [f"--threads={threads}"]
         errors = ErrorFinder()
-        command = self._compilers.command(unit)
-        finished = self._run.attempt(
-            command,
-            cwd=unit.folder,
-            variables={**self._compilers.variables(unit, unhashed), "TMPDIR": self._temporary(unit)},
-            timeout=_COMPILE_TIMEOUT,
-            listed=False,
-            stop=stop,
-            on_line=errors.take,
+        command = compile_command(self._compilers, unit, unhashed)
+        # A killed nvcc leaves its large intermediate files behind.
+        shell = self._shell.with_variables({"TMPDIR": os.path.relpath(self._temporary, unit.folder)})
+        finished = shell.attempt(
+            command, timeout=_COMPILE_TIMEOUT, listed=False, stop=stop, on_line=errors.take
         )
         if stop.is_set():
             return
@@ -161,18 +150,14 @@ class _Compiler:
             # Only the plain compilation may decide that a file is broken.
             self._compile(unit, False, threads, stop)
             return
-        self._run.list_command(command)
+        self._log.list_command(self._compilers.command(unit))
         self._finish(unit, "compiled" if finished.ok else "failed", started, finished, precompiled)
         if not finished.ok:
-            self._run.say("\n".join(finished.lines[-_SHOWN_LINES:]))
+            self._log.say("\n".join(finished.lines[-_SHOWN_LINES:]))
             raise errors.failure(unit.source, finished.outcome, finished.lines)
         if finished.lines:
-            self._run.say(finished.text, live=False)
+            self._log.say(finished.text, live=False)
         self._costs.learn(unit, finished.outcome.cpu_seconds, finished.outcome.peak_mib)
-
-    def _temporary(self, unit: Unit) -> str:
-        """A killed nvcc leaves its large intermediate files behind."""
-        return os.path.relpath(self._run.plan.workspace.temporary, unit.folder)
 
     def _finish(
         self,
@@ -182,11 +167,11 @@ class _Compiler:
         finished: Finished,
         precompiled: bool = False,
     ) -> None:
-        seconds = round(self._run.elapsed() - started, 3)
+        seconds = round(self._log.elapsed() - started, 3)
         used = finished.outcome
         with self._lock:
             self._done.add(unit)
-            self._run.record.compilations.append(
+            self._log.findings.compilations.append(
                 Compilation(
                     self._extensions[unit],
                     unit.source,
@@ -199,5 +184,5 @@ class _Compiler:
                 )
             )
             count = f"[{len(self._done)}/{len(self._extensions)}]"
-            self._run.say(f"{count} {outcome} {unit.source} in {seconds:.1f} s", live=outcome != "cached")
+            self._log.say(f"{count} {outcome} {unit.source} in {seconds:.1f} s", live=outcome != "cached")
             self._advance()

@@ -8,7 +8,7 @@ import msgspec
 
 from dsci.engine.prepare.compiling.unit import Unit
 from dsci.host.files import write_atomically
-from dsci.host.package_data import requirements_folder
+from dsci.project.pins import Pins
 from dsci.store.home import Home
 
 
@@ -25,14 +25,14 @@ _UNKNOWN = Cost(seconds=30, peak_mib=COMPILER_MIB)
 _UNKNOWN_CUDA = Cost(seconds=60, peak_mib=COMPILER_MIB)
 
 
-def shipped_costs() -> dict[str, Cost]:
-    return _read(requirements_folder() / "compile-costs.json")
+def shipped_costs(pins: Pins) -> dict[str, Cost]:
+    return _read(pins.path("compile-costs.json"))
 
 
 class Costs:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, pins: Pins) -> None:
         self._file = home.ccache / "compile-costs.json"
-        self._known = shipped_costs() | _read(self._file)
+        self._known = shipped_costs(pins) | _read(self._file)
 
     def of(self, unit: Unit) -> Cost:
         cost = self._known.get(unit.source, _UNKNOWN_CUDA if unit.cuda else _UNKNOWN)

@@ -10,7 +10,8 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from dsci.engine.core.run import Run
+from dsci.engine.core.shell import Command, Shell
+from dsci.engine.core.workspace import Workspace
 from dsci.engine.prepare.compiling.cache import Compilers
 from dsci.engine.prepare.compiling.shadows import is_in_project, shadowing_headers
 from dsci.engine.prepare.compiling.unit import Unit
@@ -26,12 +27,12 @@ _HARMLESS = re.compile(r"\s*(#define (NOMINMAX|\w+_H(PP)?_*)\s*|#pragma once)?\s
 
 
 class TorchHeader:
-    def __init__(self, run: Run, compilers: Compilers) -> None:
-        self._run = run
+    def __init__(self, workspace: Workspace, shell: Shell, compilers: Compilers) -> None:
+        self._shell = shell
         self._compilers = compilers
-        self._folder = run.plan.workspace.temporary / "headers"
+        self._folder = workspace.temporary / "headers"
         # These outlast the run: ninja rebuilds a JIT op if a file that it depends on is gone.
-        self._wrappers = run.plan.workspace.root / "headers"
+        self._wrappers = workspace.root / "headers"
         self._wrappers.mkdir(exist_ok=True)
         (self._folder / "marked" / "torch").mkdir(parents=True, exist_ok=True)
         (self._folder / "marked" / _HEADER).write_text(f"{_MARK}\n")
@@ -52,14 +53,14 @@ class TorchHeader:
         compiler = [self._compilers.cxx, f"-I{self._folder / 'marked'}", *self._compilers.flags(unit)]
         command = [*compiler, "-E", "-dD", "-w", unit.source]
         preamble = self._folder / f"{digest(unit.output)}.ii"
-        self._run.attempt([*command, "-o", preamble], cwd=unit.folder, listed=False, stop=stop)
+        self._shell.attempt(Command([*command, "-o", preamble], unit.folder), listed=False, stop=stop)
         before = _lines_before_mark(preamble)
         if before is None or not only_foreign_code(before):
             return False
         # The foreign headers that come first must also do without torch's.
         preamble.write_text("".join(line for line in before if not line.startswith(("#define", "#undef"))))
         check = [*compiler, "-fsyntax-only", "-w", str(preamble)]
-        return self._run.attempt(check, cwd=unit.folder, listed=False, stop=stop).ok
+        return self._shell.attempt(Command(check, unit.folder), listed=False, stop=stop).ok
 
     def prepare(self, unit: Unit) -> str:
         """The file that stands for the header with this unit's flags.

@@ -25,7 +25,7 @@ def shadowing_headers(unit: Unit, system_includes: Sequence[str]) -> list[tuple[
 
 
 class HeaderSearch:
-    """Where a compilation may look for headers, from one reading of the project's folders among those."""
+    """The folders in which a compilation may look for headers, and what the project's files probe for."""
 
     def __init__(self, unit: Unit, system_includes: Sequence[str]) -> None:
         self._root = unit.folder

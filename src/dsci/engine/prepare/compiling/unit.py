@@ -38,7 +38,7 @@ class Unit:
         return max(1, len(set(re.findall(r"arch=compute_(\w+)", " ".join(self.flags)))))
 
     def files_read(self) -> list[str]:
-        """Once it is compiled: its source and headers, relative to `folder`, with spaces escaped."""
+        """The source and headers that the compiler read, relative to `folder`, with spaces escaped."""
         listed = (self.folder / f"{self.output}.d").read_text().partition(":")[2].replace("\\\n", " ")
         return re.findall(r"(?:\\ |\S)+", listed)
 

@@ -3,11 +3,10 @@
 import os
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
-from dsci.engine.core.payload import ask_payload
-from dsci.engine.core.plan import OWN_PYTHON
-from dsci.engine.core.run import Run
+from dsci.engine.core.payload import ask_payload, payload_command
+from dsci.engine.core.plan import OWN_PYTHON, Plan
+from dsci.engine.core.shell import Command, Shell
 from dsci.engine.prepare.packages.uv import uv
 from dsci.model.errors import Failure
 
@@ -21,49 +20,40 @@ class Interpreter:
     site_packages: list[str]
 
 
-def find_interpreter(run: Run) -> Interpreter:
-    plan = run.plan
+def find_interpreter(plan: Plan, shell: Shell) -> Interpreter:
     if plan.stack.image_torch and not plan.options.host_torch:
-        python = _python_of_image(run)
+        python = _python_of_image(plan, shell)
     elif plan.python == OWN_PYTHON:
         python = sys.executable
     else:
-        python = _other_python(run)
+        python = _other_python(plan, shell)
     # The host's torch may have been installed with --user.
     variables = {"PYTHONNOUSERSITE": ""} if plan.uses_host_torch else {}
-    return ask_payload(
-        run,
-        f"Starting {python}",
-        "interpreter",
-        {},
-        Interpreter,
-        python=Path(python),
-        variables=variables,
-        live=False,
-    )
+    command = payload_command(plan, "interpreter", variables=variables, python=python)
+    return ask_payload(shell, f"Starting {python}", command, {}, Interpreter, live=False)
 
 
-def _python_of_image(run: Run) -> str:
-    for folder in run.variables.get("PATH", "").split(os.pathsep):
+def _python_of_image(plan: Plan, shell: Shell) -> str:
+    for folder in shell.variables.get("PATH", "").split(os.pathsep):
         python = os.path.join(folder, "python3")
         has_torch = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
-        if run.ask([python, "-c", has_torch]) is not None:
+        if shell.ask([python, "-c", has_torch]) is not None:
             return python
-    container = run.plan.job.workflow.container
+    container = plan.job.workflow.container
     raise Failure(
-        f"The stack {run.plan.stack.name} uses its image's torch, and no python3 on PATH has one.",
+        f"The stack {plan.stack.name} uses its image's torch, and no python3 on PATH has one.",
         f"Run it in {container.image if container else 'that image'}, or use --stack current.",
     )
 
 
-def _other_python(run: Run) -> str:
-    find = uv("python", "find", "--system", "--no-project", run.plan.python)
-    if run.ask(find) is None:
-        run.attempt(uv("python", "install", "--no-bin", run.plan.python), timeout=600)
-    found = run.ask(find)
+def _other_python(plan: Plan, shell: Shell) -> str:
+    find = uv("python", "find", "--system", "--no-project", plan.python)
+    if shell.ask(find) is None:
+        shell.attempt(Command(uv("python", "install", "--no-bin", plan.python)), timeout=600)
+    found = shell.ask(find)
     if not found:
         raise Failure(
-            f"There is no Python {run.plan.python}, and uv could not download one.",
-            f"Put python{run.plan.python} on PATH.",
+            f"There is no Python {plan.python}, and uv could not download one.",
+            f"Put python{plan.python} on PATH.",
         )
     return found.splitlines()[-1]

@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from dsci.engine.core.payload import ask_payload
-from dsci.engine.core.run import Run
+from dsci.engine.core.payload import ask_payload, payload_command
+from dsci.engine.core.plan import Plan
+from dsci.engine.core.shell import Shell
+from dsci.project.requirement_files import cuda_version, python_markers, read_lock
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Inventory:
         return not marker or any(marker.evaluate({**self.markers, "extra": extra}) for extra in ("", *extras))
 
     def unmet(self, requirements: Iterable[Requirement], ignored: Collection[str]) -> list[Requirement]:
-        """Of these requirements and theirs in turn, the ones that nothing installed satisfies."""
+        """The requirements, direct or indirect, that nothing installed satisfies."""
         unmet = []
         seen: set[str] = set()
         pending = list(requirements)
@@ -59,5 +60,16 @@ class Inventory:
         return sorted(unmet, key=str)
 
 
-def take_inventory(run: Run, python: Path | None = None) -> Inventory:
-    return ask_payload(run, "Listing the packages", "inventory", {}, Inventory, python=python, live=False)
+def take_inventory(plan: Plan, shell: Shell) -> Inventory:
+    return ask_payload(
+        shell, "Listing the packages", payload_command(plan, "inventory"), {}, Inventory, live=False
+    )
+
+
+def foreseen_inventory(plan: Plan) -> Inventory:
+    """What the lock would install. Without one to go by, the versions are placeholders."""
+    if plan.stack.as_of or plan.uses_host_torch:
+        return Inventory({}, {"torch": Installed("<version>", [], own=True)}, "<version>")
+    lock = read_lock(plan.pins.stack_lock(plan.stack), python_markers(plan.python))
+    packages = {name: Installed(locked.version, [], own=True) for name, locked in lock.items()}
+    return Inventory({}, packages, cuda_version(lock))

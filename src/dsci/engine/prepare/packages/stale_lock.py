@@ -10,7 +10,13 @@ from packaging.version import InvalidVersion, Version
 from dsci.engine.core.plan import Plan
 from dsci.engine.prepare.packages.uv import excluded_packages, packages_from_source
 from dsci.model.errors import Failure
-from dsci.project.pins import locked_input, normalized, read_lock, read_requirements, stack_input, stack_lock
+from dsci.project.requirement_files import (
+    locked_input,
+    normalized,
+    python_markers,
+    read_lock,
+    read_requirements,
+)
 
 
 def check_lock(plan: Plan) -> None:
@@ -19,16 +25,18 @@ def check_lock(plan: Plan) -> None:
         # It is resolved afresh whenever its input changes, unless a wheelhouse brings the result.
         lock, cure = carried_lock(plan), "Fill the wheelhouse again with `invoke wheelhouse`."
     else:
-        lock, cure = stack_lock(stack), f"`invoke lock --job {plan.job.name} --keep` cures it."
+        lock, cure = plan.pins.stack_lock(stack), f"`invoke lock --job {plan.job.name} --keep` cures it."
         if stack.name != "current":
             cure = f"`invoke lock --job {plan.job.name} --stack {stack.name} --keep` cures it."
     if lock is None:
         return
-    wanted = read_requirements(stack_input(stack))
+    wanted = read_requirements(plan.pins.stack_input(stack))
     if not lock.exists():
-        raise Failure(f"{stack_input(stack)} has no lock.", cure)
+        raise Failure(f"{plan.pins.stack_input(stack)} has no lock.", cure)
     if differences := list(_unsatisfied(plan, wanted, lock)) or list(_edits_since_locking(wanted, lock)):
-        raise Failure(f"The lock {lock} is stale: {stack_input(stack).name} {'; '.join(differences)}.", cure)
+        raise Failure(
+            f"The lock {lock} is stale: {plan.pins.stack_input(stack).name} {'; '.join(differences)}.", cure
+        )
 
 
 def carried_lock(plan: Plan) -> Path | None:
@@ -45,9 +53,12 @@ def carried_lock_name(plan: Plan) -> str:
 
 def _unsatisfied(plan: Plan, wanted: list[Requirement], lock: Path) -> Iterator[str]:
     """What shows in any lock, also in one that does not list its input."""
-    markers = {"python_version": plan.python, "python_full_version": f"{plan.python}.99"}
+    markers = python_markers(plan.python)
     locked = read_lock(lock, markers)
-    never_locked = (*packages_from_source(plan.job, plan.stack), *excluded_packages(plan.job, plan.stack))
+    never_locked = (
+        *packages_from_source(plan.pins, plan.job, plan.stack),
+        *excluded_packages(plan.job, plan.stack),
+    )
     overridden = (Requirement(pin).name for pin in plan.stack.overrides)
     exempt = {canonicalize_name(name) for name in (*never_locked, *overridden)}
     for requirement in wanted:

@@ -1,92 +1,105 @@
 """The step that builds and installs a companion."""
 
 import zipfile
-from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from dsci.engine.core.payload import payload_command
-from dsci.engine.core.plan import Plan
-from dsci.engine.core.run import Command, Run
-from dsci.engine.core.variables import architectures
-from dsci.engine.prepare.compiling.cache import Compilers
-from dsci.engine.prepare.packages.virtualenv import Environment, site_packages
+from dsci.engine.core.shell import Command
+from dsci.engine.core.step import Description
+from dsci.engine.prepare.prepared import Prepared, PreparedStep
 from dsci.engine.prepare.projects.install import install_requirements, install_wheel, wheel_command
-from dsci.engine.prepare.projects.recipe import build_wheel, configure
-from dsci.engine.prepare.sources.tree import Tree
+from dsci.engine.prepare.projects.recipe import build_wheel, configure, setup_command
 from dsci.host.files import digest, empty_folder, remove
 from dsci.model.job import Companion, NativeBuild
 from dsci.store.entries import ensure_entry
 
-
-def preview(plan: Plan, companion: Companion) -> Iterator[str | Command]:
-    if companion.native:
-        yield from (f"{name}={value}" for name, value in companion.native.variables)
-    yield payload_command(plan, "setup")
-    if companion.native:
-        yield _import_command(plan, companion.native)
-    yield wheel_command(plan, f"<the wheel of {companion.name}>")
+_IMPORT_MODULES = (
+    "import importlib, os, sys, torch\n"
+    "for name in sys.argv[1:]:\n"
+    "    assert importlib.import_module(name).__file__.startswith(os.getcwd()), name + ' was not built'"
+)
 
 
-def install_companion(
-    environment: Environment, compilers: Compilers, companion: Companion, tree: Tree
-) -> dict[str, str]:
-    run = environment.run
-    native = companion.native
-    architecture_list = ";".join(architectures(run.plan, run.record.hardware))
-    toolchain = (compilers.identity, compilers.nvcc_version, compilers.debug_info, architecture_list)
-    torch = (environment.version("torch"), environment.inventory.torch_cuda)
-    key = digest(tree.commit, environment.interpreter.identity, native and (native, toolchain, torch))
+@dataclass(frozen=True)
+class InstallCompanion(PreparedStep):
+    companion: Companion
 
-    def build(folder: Path) -> None:
-        variables = {**dict(native.variables), "TORCH_CUDA_ARCH_LIST": architecture_list} if native else {}
-        recipe = configure(run, companion.name, {"arguments": _arguments(native, tree)}, variables)
-        wheel = build_wheel(run, compilers, companion.name, recipe, folder)
+    @property
+    def name(self) -> str:
+        return f"install {self.companion.name}"
+
+    def perform(self) -> Prepared:
+        name, key = self.companion.name, self._key()
+        entry = self.shell.hold(self.plan.home.wheels / f"{name}-{key}")
+        if ensure_entry(entry, self._build):
+            self.shell.log.say(f"{name} is already built for this commit and toolchain.")
+        wheel = next(entry.glob("*.whl"))
+        prepared = install_wheel(self.prepared, name, wheel, key)
+        _remove_own_jit_builds(wheel, prepared.virtualenv.site_packages)
+        return install_requirements(prepared, name, wheel, self.companion.extras, hold_all=False)
+
+    def describe(self) -> Description:
+        yield self._setup_command()
+        if self.companion.native:
+            yield self._import_command(self.companion.native)
+        yield wheel_command(self.plan, Path(f"<the wheel of {self.companion.name}>"))
+
+    def foresee(self) -> Prepared:
+        return self.prepared
+
+    @property
+    def _architectures(self) -> str:
+        return ";".join(self.plan.architectures(self.prepared.hardware))
+
+    @property
+    def _unpacked(self) -> Path:
+        return self.plan.workspace.temporary / f"{self.companion.name}-unpacked"
+
+    def _setup_command(self) -> Command:
+        native = self.companion.native
+        variables = {**dict(native.variables), "TORCH_CUDA_ARCH_LIST": self._architectures} if native else {}
+        return setup_command(self.plan, self.companion.name, variables)
+
+    def _import_command(self, native: NativeBuild) -> Command:
+        # In the unpacked wheel, so that modules of an earlier install cannot answer for missing ones.
+        return Command([self.plan.workspace.python, "-c", _IMPORT_MODULES, *native.modules], self._unpacked)
+
+    def _key(self) -> str:
+        compilers, virtualenv, native = (
+            self.prepared.compilers,
+            self.prepared.virtualenv,
+            self.companion.native,
+        )
+        toolchain = (compilers.identity, compilers.nvcc_version, compilers.debug_info, self._architectures)
+        torch = (virtualenv.version("torch"), virtualenv.inventory.torch_cuda)
+        commit = self.prepared.trees[self.companion.name].commit
+        return digest(commit, virtualenv.interpreter.identity, (native, toolchain, torch) if native else None)
+
+    def _build(self, folder: Path) -> None:
+        name, native = self.companion.name, self.companion.native
+        request = {"arguments": _arguments(native, self.prepared.trees[name].root)}
+        wheel = build_wheel(
+            self.prepared, name, configure(self.prepared, name, self._setup_command(), request), folder
+        )
         if native:
-            _check_imports(run, companion.name, native, wheel)
-
-    entry = run.use(run.plan.home.wheels / f"{companion.name}-{key}")
-    if ensure_entry(entry, build):
-        run.say(f"{companion.name} is already built for this commit and toolchain.")
-    wheel = next(entry.glob("*.whl"))
-    installed = install_wheel(environment, companion.name, wheel, key)
-    _remove_own_jit_builds(run, wheel)
-    if installed.keys() & environment.lock.keys():
-        # It replaced a locked release, so the virtualenv no longer matches the lock alone.
-        environment.state.extended_for = environment.demands
-        environment.save()
-    install_requirements(environment, companion.name, wheel, companion.extras, hold_all=False)
-    return installed
+            with zipfile.ZipFile(wheel) as archive:
+                archive.extractall(empty_folder(self._unpacked))
+            what = f"{name} must have the modules {', '.join(native.modules)}, but importing them"
+            self.shell.execute(what, self._import_command(native))
 
 
-def _remove_own_jit_builds(run: Run, wheel: Path) -> None:
+def _remove_own_jit_builds(wheel: Path, site_packages: Path) -> None:
     """Megatron compiles kernels inside its installed package, where nothing would notice a new compiler."""
     with zipfile.ZipFile(wheel) as archive:
         packages = {name.partition("/")[0] for name in archive.namelist() if "/" in name}
     for package in packages:
-        for script in list((site_packages(run.plan.workspace.venv) / package).glob("**/build/build.ninja")):
+        for script in list((site_packages / package).glob("**/build/build.ninja")):
             remove(script.parent)
 
 
-def _arguments(native: NativeBuild | None, tree: Tree) -> tuple[str, ...]:
+def _arguments(native: NativeBuild | None, root: Path) -> tuple[str, ...]:
+    """The arguments that ask an old setup.py for its extensions. A new one reads variables instead."""
     if not native:
         return ()
-    script = (tree.root / "setup.py").read_text()
+    script = (root / "setup.py").read_text()
     return () if all(name in script for name, _ in native.variables) else native.arguments
-
-
-def _import_command(plan: Plan, native: NativeBuild) -> Command:
-    # Run in the unpacked wheel, so that modules of an earlier install cannot answer for missing ones.
-    script = (
-        "import importlib, os, sys, torch\n"
-        "for name in sys.argv[1:]:\n"
-        "    assert importlib.import_module(name).__file__.startswith(os.getcwd()), name + ' was not built'"
-    )
-    return [plan.workspace.python, "-c", script, *native.modules]
-
-
-def _check_imports(run: Run, name: str, native: NativeBuild, wheel: Path) -> None:
-    unpacked = empty_folder(run.plan.workspace.temporary / f"{name}-unpacked")
-    with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(unpacked)
-    what = f"{name} must have the modules {', '.join(native.modules)}, but importing them"
-    run.execute(what, _import_command(run.plan, native), cwd=unpacked)

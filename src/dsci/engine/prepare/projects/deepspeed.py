@@ -1,20 +1,16 @@
-"""The step that builds DeepSpeed's wheel, with the requested ops."""
+"""The steps that build DeepSpeed's wheel, with the requested ops, and install it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsci.engine.core.payload import payload_command
-from dsci.engine.core.plan import Plan
-from dsci.engine.core.run import Command
-from dsci.engine.core.variables import architectures, build_variables
-from dsci.engine.prepare.compiling.cache import Compilers
+from dsci.engine.core.shell import Command
+from dsci.engine.core.step import Description
+from dsci.engine.core.variables import build_variables
 from dsci.engine.prepare.compiling.costs import shipped_costs
-from dsci.engine.prepare.packages.virtualenv import Environment
-from dsci.engine.prepare.projects.install import install_requirements
-from dsci.engine.prepare.projects.recipe import RequestedOp, build_wheel, configure
+from dsci.engine.prepare.prepared import Prepared, PreparedStep
+from dsci.engine.prepare.projects.install import install_requirements, install_wheel, wheel_command
+from dsci.engine.prepare.projects.recipe import build_wheel, configure, setup_command
 from dsci.engine.prepare.sources.suitability import named_ops
-from dsci.engine.prepare.sources.tree import Tree
 from dsci.host.files import digest, remove
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
@@ -22,69 +18,99 @@ from dsci.store.entries import ensure_entry
 
 
 @dataclass(frozen=True)
+class Wheel:
+    path: Path
+    # Tells one build from another. Empty when there are ops: only ccache knows all that they depend on.
+    key: str = ""
+
+
+@dataclass(frozen=True)
 class Built:
-    wheel: Path
-    # Empty when there are ops: only ccache knows all that those depend on.
-    key: str
-    ops: list[RequestedOp]
+    # With the wheel's requirements installed.
+    prepared: Prepared
+    wheel: Wheel
 
 
-def preview(plan: Plan, architecture_list: str) -> Iterator[str | Command]:
-    yield from (f"{name}={value}" for name, value in build_variables(plan, architecture_list).items())
-    yield from (f"<the BUILD_VAR of {op}>=1" for op in plan.options.ops)
-    yield payload_command(plan, "setup")
-    yield "That runs setup.py bdist_wheel. Its compile commands run from one pool, through ccache."
-    if plan.job.build.extras:
-        yield f"Installs what the extras {', '.join(plan.job.build.extras)} need beyond the lock."
+class BuildDeepSpeed(PreparedStep):
+    name = "build deepspeed"
 
+    def perform(self) -> Built:
+        return self._with_ops() if self.plan.precompiles else self._without_ops()
 
-def build_deepspeed(environment: Environment, compilers: Compilers, tree: Tree) -> Built:
-    run = environment.run
-    plan = run.plan
-    targets = architectures(plan, run.record.hardware)
-    variables = build_variables(plan, ";".join(targets))
-    extras = plan.job.build.extras
-    if not plan.precompiles:
-        key = digest(tree.digest(), tree.commit, environment.key, plan.accelerator, run.record.hardware.gpus)
-        wheel = _wheel_without_ops(environment, compilers, key, variables)
-        install_requirements(environment, DEEPSPEED, wheel, extras, hold_all=True)
-        return Built(wheel, key, [])
+    def describe(self) -> Description:
+        yield from (f"<the BUILD_VAR of {op}>=1" for op in self.plan.options.ops)
+        yield self._setup_command()
+        yield "That runs setup.py bdist_wheel. Its compile commands run from one pool, through ccache."
+        if extras := self.plan.job.build.extras:
+            yield f"Installs what the extras {', '.join(extras)} need beyond the lock."
 
-    ops = named_ops(plan, tree.root, plan.options.ops)
-    request = {
-        "ops": ops,
-        # A job with tests shards those instead.
-        "shard": None if plan.job.phases else plan.options.shard,
-        "costs": {source: cost.seconds for source, cost in shipped_costs().items()},
-    }
-    if request["shard"]:
-        run.record.op_split = digest(sorted(ops), sorted(targets), request["costs"])
-    recipe = configure(run, DEEPSPEED, request, variables)
-    if refused := [op for op in recipe.ops if op.refusal]:
-        raise Failure(
-            f"DeepSpeed cannot build {', '.join(op.name for op in refused)} here.",
-            "Provide what its builder asks for, or leave it out with --ops.",
-            detail="\n".join(f"{op.name}: {op.refusal}" for op in refused),
+    def foresee(self) -> Built:
+        return Built(self.prepared, Wheel(Path("<that wheel>")))
+
+    def _setup_command(self) -> Command:
+        return setup_command(self.plan, DEEPSPEED, build_variables(self.plan, self.prepared.hardware))
+
+    def _with_requirements(self, wheel: Path) -> Prepared:
+        return install_requirements(
+            self.prepared, DEEPSPEED, wheel, self.plan.job.build.extras, hold_all=True
         )
-    if not recipe.ops:
-        raise Failure("setup.py builds no op with these options.", "With --shard, use fewer shards than ops.")
-    install_requirements(environment, DEEPSPEED, Path(recipe.skeleton), extras, hold_all=True)
-    wheel = build_wheel(run, compilers, DEEPSPEED, recipe, run.folder)
-    run.record.wheel = wheel.name
-    return Built(wheel, "", recipe.ops)
+
+    def _without_ops(self) -> Built:
+        prepared, tree = self.prepared, self.prepared.trees[DEEPSPEED]
+        target = self.plan.builds_for.name
+        key = digest(tree.digest(), tree.commit, prepared.virtualenv.key, target, prepared.hardware.gpus)
+
+        def build(folder: Path) -> None:
+            build_wheel(
+                prepared, DEEPSPEED, configure(prepared, DEEPSPEED, self._setup_command(), {}), folder
+            )
+
+        entry = self.plan.workspace.wheels(DEEPSPEED) / key
+        if not entry.exists():
+            remove(entry.parent)
+        if ensure_entry(entry, build):
+            self.shell.log.say("The source is unchanged, so its wheel is too.")
+        wheel = next(entry.glob("*.whl"))
+        return Built(self._with_requirements(wheel), Wheel(wheel, key))
+
+    def _with_ops(self) -> Built:
+        plan, log = self.plan, self.shell.log
+        ops = named_ops(plan, self.prepared.trees[DEEPSPEED].root, plan.options.ops)
+        costs = {source: cost.seconds for source, cost in shipped_costs(plan.pins).items()}
+        # A job with tests shards those instead.
+        shard = None if plan.job.phases else plan.options.shard
+        if shard:
+            log.findings.op_split = digest(
+                sorted(ops), sorted(plan.architectures(self.prepared.hardware)), costs
+            )
+        request = {"ops": ops, "shard": shard, "costs": costs}
+        recipe = configure(self.prepared, DEEPSPEED, self._setup_command(), request)
+        if refused := [op for op in recipe.ops if op.refusal]:
+            raise Failure(
+                f"DeepSpeed cannot build {', '.join(op.name for op in refused)} here.",
+                "Provide what its builder asks for, or leave it out with --ops.",
+                detail="\n".join(f"{op.name}: {op.refusal}" for op in refused),
+            )
+        if not recipe.ops:
+            raise Failure(
+                "setup.py builds no op with these options.", "With --shard, use fewer shards than ops."
+            )
+        prepared = self._with_requirements(Path(recipe.skeleton))
+        wheel = build_wheel(prepared, DEEPSPEED, recipe, log.folder)
+        log.findings.wheel = wheel.name
+        return Built(replace(prepared, ops=tuple(recipe.ops)), Wheel(wheel))
 
 
-def _wheel_without_ops(
-    environment: Environment, compilers: Compilers, key: str, variables: dict[str, str]
-) -> Path:
-    run = environment.run
+@dataclass(frozen=True)
+class InstallDeepSpeed(PreparedStep):
+    wheel: Wheel
+    name = "install deepspeed"
 
-    def build(folder: Path) -> None:
-        build_wheel(run, compilers, DEEPSPEED, configure(run, DEEPSPEED, {}, variables), folder)
+    def perform(self) -> Prepared:
+        return install_wheel(self.prepared, DEEPSPEED, self.wheel.path, self.wheel.key)
 
-    entry = run.plan.workspace.wheels(DEEPSPEED) / key
-    if not entry.exists():
-        remove(entry.parent)
-    if ensure_entry(entry, build):
-        run.say("The source is unchanged, so its wheel is too.")
-    return next(entry.glob("*.whl"))
+    def describe(self) -> Description:
+        yield wheel_command(self.plan, self.wheel.path)
+
+    def foresee(self) -> Prepared:
+        return self.prepared

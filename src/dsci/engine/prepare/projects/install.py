@@ -1,44 +1,53 @@
 """Installing a wheel that was built here, and what it requires."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from dsci.engine.core.plan import Plan
-from dsci.engine.core.run import Command
-from dsci.engine.prepare.packages.satisfy import satisfy
+from dsci.engine.core.shell import Command
 from dsci.engine.prepare.packages.uv import uv
-from dsci.engine.prepare.packages.virtualenv import Environment
+from dsci.engine.prepare.prepared import Prepared
 from dsci.engine.prepare.projects.wheel import read_metadata, unpack_generated
 
 
-def wheel_command(plan: Plan, wheel: Path | str) -> Command:
+def wheel_command(plan: Plan, wheel: Path) -> Command:
     # --no-cache: every build would otherwise stay in uv's cache.
     options = ("--no-deps", "--no-index", "--no-cache", "--reinstall", "--link-mode=copy")
-    return uv("pip", "install", "--python", plan.workspace.python, *options, wheel)
+    return Command(uv("pip", "install", "--python", plan.workspace.python, *options, wheel))
 
 
 def install_requirements(
-    environment: Environment, project: str, wheel: Path, extras: Sequence[str], *, hold_all: bool
-) -> None:
+    prepared: Prepared, project: str, wheel: Path, extras: Sequence[str], *, hold_all: bool
+) -> Prepared:
     metadata = read_metadata(wheel)
     for extra in extras:
-        if canonicalize_name(extra) not in metadata.extras:
-            environment.run.note(f"{project} {metadata.version} has no extra {extra!r}; going on without it.")
-    wanted = [item for item in metadata.requirements if environment.inventory.applies(item, extras)]
-    satisfy(environment, wanted, project, hold_all=hold_all)
+        if canonicalize_name(extra) not in (metadata.provides_extra or ()):
+            prepared.shell.log.note(
+                f"{project} {metadata.version} has no extra {extra!r}; going on without it."
+            )
+    inventory = prepared.virtualenv.inventory
+    installer = prepared.installer()
+    wanted = [item for item in metadata.requires_dist or () if inventory.applies(item, extras)]
+    installer.satisfy(wanted, project, hold_all=hold_all)
+    return replace(prepared, virtualenv=installer.virtualenv)
 
 
-def install_wheel(environment: Environment, project: str, wheel: Path, key: str) -> dict[str, str]:
-    """Install it unless the build with this key is installed. Gives its distribution's name and version."""
-    run = environment.run
-    if not key or environment.state.builds.get(project) != key:
-        with environment.changing():
-            run.execute(f"Installing {project}", wheel_command(run.plan, wheel))
-            environment.state.builds[project] = key
-    if any(phase.project == project for phase in run.plan.phases):
-        unpack_generated(wheel, run.plan.workspace.tree(project))
+def install_wheel(prepared: Prepared, project: str, wheel: Path, key: str) -> Prepared:
+    """Install a project's wheel, unless the build with this key is installed already."""
+    plan, installer = prepared.plan, prepared.installer()
+    builds = prepared.virtualenv.state.builds
+    if not key or builds.get(project) != key:
+        with installer.changing(builds={**builds, project: key}):
+            prepared.shell.execute(f"Installing {project}", wheel_command(plan, wheel))
+    if any(phase.project == project for phase in plan.phases):
+        unpack_generated(wheel, plan.workspace.tree(project))
     metadata = read_metadata(wheel)
-    run.record.revisions[project].version = metadata.version
-    return {metadata.name: metadata.version}
+    name, version = canonicalize_name(metadata.name), str(metadata.version)
+    prepared.shell.log.findings.revisions[project].version = version
+    if name in prepared.virtualenv.lock:
+        # It replaced a locked release, so the virtualenv no longer matches the lock alone.
+        installer.save(extended_for=prepared.virtualenv.requirements_digest)
+    return replace(prepared, virtualenv=installer.virtualenv, built={**prepared.built, name: version})

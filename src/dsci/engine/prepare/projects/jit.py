@@ -6,31 +6,29 @@ import re
 import shlex
 import threading
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from packaging.version import Version
 
-from dsci.engine.actions.testing.command import workers_for
 from dsci.engine.core.payload import ask_payload, payload_command
-from dsci.engine.core.plan import Plan
-from dsci.engine.core.run import Command, Run
-from dsci.engine.core.variables import device_count
+from dsci.engine.core.plan import Plan, workers_for
+from dsci.engine.core.shell import Command, Shell
+from dsci.engine.core.step import Description
 from dsci.engine.prepare.compiling import launcher
-from dsci.engine.prepare.compiling.cache import Compilers
 from dsci.engine.prepare.compiling.compile import compile_units, pool_size, run_tasks
 from dsci.engine.prepare.compiling.costs import COMPILER_MIB
 from dsci.engine.prepare.compiling.diagnostics import ErrorFinder
 from dsci.engine.prepare.compiling.pool import Task
 from dsci.engine.prepare.compiling.unit import Unit
-from dsci.engine.prepare.packages.virtualenv import Environment
+from dsci.engine.prepare.prepared import Prepared, PreparedStep
 from dsci.engine.prepare.projects.jit_locks import clear_interrupted_builds, torch_frees_its_locks
 from dsci.engine.prepare.sources.suitability import named_ops, op_variables, version_of
-from dsci.engine.prepare.sources.tree import Tree
 from dsci.host.capacity import usable_memory_mib
 from dsci.host.files import digest, remove, write_atomically
 from dsci.model.errors import Failure
+from dsci.model.job import DEEPSPEED
 
 
 @dataclass(frozen=True)
@@ -42,56 +40,71 @@ class JitPlan:
     refused: dict[str, str]
 
 
-def preview(plan: Plan) -> Iterator[str | Command]:
-    yield f"TORCH_EXTENSIONS_DIR={plan.workspace.jit}/<toolchain and source>"
-    yield f"CXX={launcher.CXX_WRAPPER}"
-    yield f"PYTORCH_NVCC={launcher.NVCC_WRAPPER}"
-    if plan.jit_ops:
-        yield payload_command(plan, "jit")
-        yield f"Compiles {', '.join(plan.jit_ops)} side by side."
+class PrepareJitOps(PreparedStep):
+    name = "jit ops"
 
+    def perform(self) -> Prepared:
+        plan, log, tree = self.plan, self.shell.log, self.prepared.trees[DEEPSPEED]
+        folder = plan.workspace.jit / self._key()
+        if not folder.exists():
+            remove(plan.workspace.jit)
+            folder.mkdir(parents=True)
+        prepared = self._with_variables(folder, json.dumps(asdict(self.prepared.compilers)))
+        if not torch_frees_its_locks(prepared):
+            for name in clear_interrupted_builds(folder):
+                log.say(f"Removed the interrupted JIT build of {name}.")
+        wanted = named_ops(plan, tree.root, plan.jit_ops) if plan.options.jit_ops else plan.jit_ops
+        if not wanted:
+            return prepared
+        ready = folder / f"ready-{digest(wanted, plan.options.ops, tree.digest('accelerator/'))}.json"
+        if ready.exists():
+            log.say("The JIT ops are up to date.")
+        else:
+            write_atomically(ready, json.dumps(_build(prepared, self._command(), wanted)).encode())
+        left_out: dict[str, str] = json.loads(ready.read_text())
+        _refuse({op: reason for op, reason in left_out.items() if not _may_be_missing(plan, tree.root, op)})
+        for name, reason in left_out.items():
+            log.note(f"The JIT op {name} is not built beforehand: {reason}")
+        return prepared
 
-def prepare_jit(environment: Environment, compilers: Compilers, tree: Tree) -> None:
-    run = environment.run
-    plan = run.plan
-    headers_from = [run.variables[item.path_variable] for item in plan.companions if item.path_variable]
-    architectures = (run.record.hardware.gpus, run.variables.get("TORCH_CUDA_ARCH_LIST"), plan.accelerator)
-    folder = plan.workspace.jit / digest(
-        tree.native_digest(), environment.key, compilers, architectures, headers_from
-    )
-    if not folder.exists():
-        remove(plan.workspace.jit)
-        folder.mkdir(parents=True)
-    hardware = run.record.hardware
-    workers = max(
-        1, *(workers_for(plan, phase, device_count(plan, hardware), hardware.cores) for phase in plan.phases)
-    )
-    run.variables |= {
-        "TORCH_EXTENSIONS_DIR": str(folder),
-        "CXX": launcher.CXX_WRAPPER,
-        **({"PYTORCH_NVCC": launcher.NVCC_WRAPPER} if compilers.nvcc else {}),
-        # ninja would start a compiler for each core, in each test that compiles an op on demand.
-        "MAX_JOBS": str(max(1, min(pool_size(), usable_memory_mib() // COMPILER_MIB // workers))),
-        launcher.SETTINGS: json.dumps(asdict(compilers)),
-        launcher.TREE: str(tree.root),
-    }
-    for name in () if torch_frees_its_locks(environment) else clear_interrupted_builds(folder):
-        run.say(f"Removed the interrupted JIT build of {name}.")
+    def describe(self) -> Description:
+        yield "Sets the variables below, for this step too."
+        if self.plan.jit_ops:
+            yield self._command()
+            yield f"Compiles {', '.join(self.plan.jit_ops)} side by side."
 
-    wanted = named_ops(plan, tree.root, plan.jit_ops) if plan.options.jit_ops else plan.jit_ops
-    ready = folder / f"ready-{digest(wanted, plan.options.ops, tree.digest('accelerator/'))}.json"
-    if wanted and not ready.exists():
-        write_atomically(ready, json.dumps(_build(run, compilers, tree, wanted)).encode())
-    elif wanted:
-        run.say("The JIT ops are up to date.")
-    left_out: dict[str, str] = json.loads(ready.read_text()) if wanted else {}
-    _refuse({op: reason for op, reason in left_out.items() if not _may_be_missing(plan, tree.root, op)})
-    for name, reason in left_out.items():
-        run.note(f"The JIT op {name} is not built beforehand: {reason}")
+    def foresee(self) -> Prepared:
+        return self._with_variables(self.plan.workspace.jit / "<toolchain and source>", "<the toolchain>")
+
+    def _command(self) -> Command:
+        return payload_command(self.plan, "jit", self.plan.workspace.tree(DEEPSPEED))
+
+    def _key(self) -> str:
+        prepared, plan, variables = self.prepared, self.plan, self.shell.variables
+        headers_from = [variables[item.path_variable] for item in plan.companions if item.path_variable]
+        architectures = (prepared.hardware.gpus, variables.get("TORCH_CUDA_ARCH_LIST"), plan.builds_for.name)
+        sources = prepared.trees[DEEPSPEED].native_digest()
+        return digest(sources, prepared.virtualenv.key, prepared.compilers, architectures, headers_from)
+
+    def _with_variables(self, folder: Path, compiler_settings: str) -> Prepared:
+        plan, hardware = self.plan, self.prepared.hardware
+        devices = plan.device_count(hardware)
+        workers = max([1, *(workers_for(plan, phase, devices, hardware.cores) for phase in plan.phases)])
+        variables = {
+            "TORCH_EXTENSIONS_DIR": str(folder),
+            "CXX": launcher.CXX_WRAPPER,
+            # ninja would start a compiler for each core, in each test that compiles an op on demand.
+            "MAX_JOBS": str(max(1, min(pool_size(), usable_memory_mib() // COMPILER_MIB // workers))),
+            launcher.SETTINGS: compiler_settings,
+            launcher.TREE: str(plan.workspace.tree(DEEPSPEED)),
+        }
+        if plan.needs_cuda_toolkit:
+            variables["PYTORCH_NVCC"] = launcher.NVCC_WRAPPER
+        return replace(self.prepared, shell=self.shell.with_variables(variables))
 
 
 def _may_be_missing(plan: Plan, root: Path, op: str) -> bool:
-    """Otherwise the op's tests would skip, and the job be green without them."""
+    """Whether the source has a good reason to lack one of the job's ops, whose tests will then skip."""
     if plan.options.jit_ops:
         return False
     if op not in op_variables(plan, root):
@@ -112,40 +125,41 @@ def _refuse(reasons: dict[str, str]) -> None:
         )
 
 
-def _build(run: Run, compilers: Compilers, tree: Tree, ops: tuple[str, ...]) -> dict[str, str]:
-    planned = ask_payload(run, "Planning the JIT ops", "jit", {"ops": ops}, JitPlan, cwd=tree.root)
+def _build(prepared: Prepared, command: Command, ops: tuple[str, ...]) -> dict[str, str]:
+    """Gives the ops that were left out, with the reasons."""
+    planned = ask_payload(prepared.shell, "Planning the JIT ops", command, {"ops": ops}, JitPlan)
     _refuse(planned.refused)
-    units = {
-        unit: name
-        for name, folder in planned.folders.items()
-        for unit in _units(run, compilers, Path(folder), tree)
-    }
-    compile_units(run, compilers, units)
+    folders = {name: Path(folder) for name, folder in planned.folders.items()}
+    units = {unit: name for name, folder in folders.items() for unit in _units(prepared, folder)}
+    compile_units(prepared.plan, prepared.shell, prepared.compilers, units)
     # ninja now gets every object from the cache, links, and leaves the state that torch expects.
     # An old torch gives its CUDA files to nvcc itself, so those are compiled only now.
     run_tasks(
         [
-            Task(partial(_run_ninja, run, name, Path(folder)), memory_mib=2 * COMPILER_MIB)
-            for name, folder in planned.folders.items()
+            Task(partial(_run_ninja, prepared.shell, *item), memory_mib=2 * COMPILER_MIB)
+            for item in folders.items()
         ]
     )
     return planned.left_out
 
 
-def _units(run: Run, compilers: Compilers, folder: Path, tree: Tree) -> Iterator[Unit]:
+def _units(prepared: Prepared, folder: Path) -> Iterator[Unit]:
+    compilers, tree = prepared.compilers, prepared.trees[DEEPSPEED].root
     # Without a cache to pass objects on, ninja would only compile them again.
     if not compilers.ccache:
         return
-    for line in run.execute("ninja", ["ninja", "-t", "commands"], cwd=folder, live=False).splitlines():
+    for line in prepared.shell.execute(
+        "ninja", Command(["ninja", "-t", "commands"], folder), live=False
+    ).splitlines():
         program, *arguments = shlex.split(line)
         cuda = program == launcher.NVCC_WRAPPER
         wrapped = cuda or os.path.basename(program) == launcher.CXX_WRAPPER
-        if wrapped and (unit := launcher.jit_unit(compilers, arguments, cuda, folder, tree.root)):
+        if wrapped and (unit := launcher.jit_unit(compilers, arguments, cuda, folder, tree)):
             yield unit
 
 
-def _run_ninja(run: Run, name: str, folder: Path, _threads: int, stop: threading.Event) -> None:
+def _run_ninja(shell: Shell, name: str, folder: Path, _threads: int, stop: threading.Event) -> None:
     errors = ErrorFinder()
-    finished = run.attempt(["ninja", "-j2"], cwd=folder, live=False, stop=stop, on_line=errors.take)
+    finished = shell.attempt(Command(["ninja", "-j2"], folder), live=False, stop=stop, on_line=errors.take)
     if not finished.ok and not stop.is_set():
         raise errors.failure(f"The JIT op {name}", finished.outcome, finished.lines)

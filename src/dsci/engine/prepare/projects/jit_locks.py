@@ -7,25 +7,24 @@ from pathlib import Path
 
 import psutil
 
-from dsci.engine.prepare.packages.virtualenv import Environment, site_packages
+from dsci.engine.prepare.prepared import Prepared
 from dsci.host.files import remove
 
 _SWEEP_SECONDS = 3
 
 
-def torch_frees_its_locks(environment: Environment) -> bool:
+def torch_frees_its_locks(prepared: Prepared) -> bool:
     """The newest torch takes a lock that ends with its process, and leaves the file behind on purpose."""
-    plan = environment.run.plan
-    hosts = environment.interpreter.site_packages if plan.uses_host_torch else []
+    virtualenv = prepared.virtualenv
+    hosts = virtualenv.interpreter.site_packages if prepared.plan.uses_host_torch else []
     builders = (
-        Path(folder, "torch/utils/cpp_extension.py")
-        for folder in (str(site_packages(plan.workspace.venv)), *hosts)
+        Path(folder, "torch/utils/cpp_extension.py") for folder in (str(virtualenv.site_packages), *hosts)
     )
     return any(file.is_file() and b"FileBaton(" not in file.read_bytes() for file in builders)
 
 
 def clear_interrupted_builds(folder: Path) -> list[str]:
-    """For when no test is running."""
+    """Delete the JIT builds of dead processes, and name their ops. No test may be running."""
     interrupted = [lock.parent for lock in _abandoned(folder)]
     for path in [*folder.glob("ready-*"), *interrupted] if interrupted else ():
         remove(path)
@@ -33,13 +32,12 @@ def clear_interrupted_builds(folder: Path) -> list[str]:
 
 
 @contextmanager
-def no_abandoned_locks(environment: Environment) -> Iterator[None]:
-    """Around one pytest. While it runs only a lock may go: those who wait then import from its folder."""
-    if torch_frees_its_locks(environment):
+def no_abandoned_locks(prepared: Prepared) -> Iterator[None]:
+    """Delete the locks of dead builders while pytest runs. Their folders stay for the waiting ranks."""
+    if torch_frees_its_locks(prepared):
         yield
         return
-    run = environment.run
-    folder = Path(run.variables["TORCH_EXTENSIONS_DIR"])
+    folder = Path(prepared.shell.variables["TORCH_EXTENSIONS_DIR"])
     # An earlier process may have died while it compiled an op.
     clear_interrupted_builds(folder)
     done = threading.Event()
@@ -53,7 +51,9 @@ def no_abandoned_locks(environment: Environment) -> Iterator[None]:
                 for lock, _ in now & before:
                     for path in (*folder.glob("ready-*"), lock):
                         path.unlink()
-                    run.note(f"Removed a lock that a killed process left on the JIT op {lock.parent.name}.")
+                    prepared.shell.log.note(
+                        f"Removed a lock that a killed process left on the JIT op {lock.parent.name}."
+                    )
                 before = now
 
     sweeper = threading.Thread(target=sweep, daemon=True)

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from dsci.engine.core.payload import ask_payload
-from dsci.engine.core.run import Run
+from dsci.engine.core.payload import ask_payload, payload_command
+from dsci.engine.core.plan import Plan
+from dsci.engine.core.shell import Command, Shell
 from dsci.engine.prepare.compiling.cache import Compilers
 from dsci.engine.prepare.compiling.compile import compile_units, run_tasks
 from dsci.engine.prepare.compiling.diagnostics import ErrorFinder
 from dsci.engine.prepare.compiling.pool import Task
 from dsci.engine.prepare.compiling.unit import Unit, parse_unit
+from dsci.engine.prepare.prepared import Prepared, RequestedOp
 from dsci.engine.prepare.projects.wheel import add_libraries
 from dsci.host.files import empty_folder
 from dsci.model.errors import Failure
@@ -28,17 +30,6 @@ class Extension:
 
 
 @dataclass(frozen=True)
-class RequestedOp:
-    name: str
-    module: str
-    # After its builder's own filter. Empty for an op with no CUDA source.
-    architectures: list[str]
-    dropped: list[str]
-    # Why setup.py left it out, if it did.
-    refusal: str
-
-
-@dataclass(frozen=True)
 class Recipe:
     """What setup.py would have run."""
 
@@ -47,33 +38,27 @@ class Recipe:
     ops: list[RequestedOp] = field(default_factory=list)
 
 
-def configure(run: Run, project: str, request: Mapping[str, object], variables: Mapping[str, str]) -> Recipe:
+def setup_command(plan: Plan, project: str, variables: Mapping[str, str]) -> Command:
+    return payload_command(plan, "setup", plan.workspace.tree(project), variables)
+
+
+def configure(prepared: Prepared, project: str, command: Command, request: Mapping[str, object]) -> Recipe:
     """Run setup.py. It makes a wheel with everything but the libraries."""
-    workspace = run.plan.workspace
-    folder = empty_folder(workspace.temporary / project)
-    run.say(f"Running the setup.py of {project}.")
-    return ask_payload(
-        run,
-        f"The setup.py of {project}",
-        "setup",
-        {**request, "folder": folder},
-        Recipe,
-        cwd=workspace.tree(project),
-        variables=variables,
-        # setuptools prints hundreds of lines of advice.
-        live=False,
-    )
+    request = {**request, "folder": empty_folder(prepared.plan.workspace.temporary / project)}
+    prepared.shell.log.say(f"Running the setup.py of {project}.")
+    # Not live: setuptools prints hundreds of lines of advice.
+    return ask_payload(prepared.shell, f"The setup.py of {project}", command, request, Recipe, live=False)
 
 
-def build_wheel(run: Run, compilers: Compilers, project: str, recipe: Recipe, folder: Path) -> Path:
-    tree = run.plan.workspace.tree(project)
+def build_wheel(prepared: Prepared, project: str, recipe: Recipe, folder: Path) -> Path:
+    shell, compilers, tree = prepared.shell, prepared.compilers, prepared.trees[project].root
     units = {
         _unit(compilers, command, tree): extension.module.rpartition(".")[2]
         for extension in recipe.extensions
         for command in extension.compiles
     }
-    compile_units(run, compilers, units)
-    run_tasks([Task(partial(_link, run, extension, tree)) for extension in recipe.extensions])
+    compile_units(prepared.plan, shell, compilers, units)
+    run_tasks([Task(partial(_link, shell, extension, tree)) for extension in recipe.extensions])
     libraries = {item.library: tree / item.link[item.link.index("-o") + 1] for item in recipe.extensions}
     wheel = folder / Path(recipe.skeleton).name
     add_libraries(Path(recipe.skeleton), libraries, wheel)
@@ -88,7 +73,7 @@ def _unit(compilers: Compilers, command: list[str], tree: Path) -> Unit:
     return unit
 
 
-def _link(run: Run, extension: Extension, tree: Path, _threads: int, stop: threading.Event) -> None:
-    finished = run.attempt(extension.link, cwd=tree, variables={"LC_ALL": "C"}, live=False, stop=stop)
+def _link(shell: Shell, extension: Extension, tree: Path, _threads: int, stop: threading.Event) -> None:
+    finished = shell.attempt(Command(extension.link, tree, {"LC_ALL": "C"}), live=False, stop=stop)
     if not finished.ok and not stop.is_set():
         raise ErrorFinder().failure(f"Linking {extension.module}", finished.outcome, finished.lines)

@@ -3,24 +3,22 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from dsci.engine.core.log import Log
 from dsci.engine.core.plan import Plan
-from dsci.engine.core.run import Run
 from dsci.host.files import remove
-from dsci.host.package_data import sessions_folder
 from dsci.model.errors import Failure
 from dsci.model.job import Phase
 from dsci.store.mirror import walk
 
 
-def preview(plan: Plan) -> Iterator[str]:
+def describe(plan: Plan) -> Iterator[str]:
     for phase in plan.phases:
         if phase.added_tests:
             yield f"Copies the files of {_origin(plan, phase)} to {_destination(plan, phase)}."
 
 
-def add_tests(run: Run) -> None:
+def add_tests(plan: Plan, log: Log) -> None:
     """Copy them into the workspace. The next run's copy of the project removes them again."""
-    plan = run.plan
     for phase in plan.phases:
         if not phase.added_tests:
             continue
@@ -28,7 +26,7 @@ def add_tests(run: Run) -> None:
         for name in sorted(walk(origin, "", skip=())):
             target = _destination(plan, phase) / name
             verb = "replaces" if target.exists() else "adds"
-            run.say(f"{phase.project}: the job {verb} {phase.folder}/{name}")
+            log.say(f"{phase.project}: the job {verb} {phase.folder}/{name}")
             target.parent.mkdir(parents=True, exist_ok=True)
             # Bytecode is matched to its source by size and whole seconds only.
             for stale in (target, *target.parent.glob(f"__pycache__/{target.stem}.*.pyc")):
@@ -37,7 +35,7 @@ def add_tests(run: Run) -> None:
 
 
 def _origin(plan: Plan, phase: Phase) -> Path:
-    folder = sessions_folder() / phase.added_tests
+    folder = plan.project.sessions.path(phase.added_tests)
     if not folder.is_dir():
         raise Failure(
             f"The phase {phase.name} adds the tests in {folder}, which is not a folder.",

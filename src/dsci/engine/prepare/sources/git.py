@@ -5,8 +5,9 @@ import tarfile
 from pathlib import Path
 from urllib.parse import unquote
 
-from dsci.engine.core.run import Command, Run
-from dsci.engine.prepare.sources.files import NotOffline, in_wheelhouse
+from dsci.engine.core.plan import Plan
+from dsci.engine.core.shell import Arguments, Command, Shell
+from dsci.engine.prepare.sources.files import NeedsNetwork, in_wheelhouse
 from dsci.host.files import digest, empty_folder, remove, unpack, write_atomically
 from dsci.model.errors import Failure
 from dsci.model.source import GitRef
@@ -16,37 +17,42 @@ _COMMIT = re.compile(r"[0-9a-f]{40}")
 _SHORT_COMMIT = re.compile(r"[0-9a-f]{7,39}")
 # The wheelhouse's archives of checkouts name their commit in this file.
 _COMMIT_FILE = "commit"
+_FETCH = ("fetch", "--quiet", "--no-tags", "--depth=1", "--")
 
 
-def fetch_command(remote: GitRef) -> Command:
-    return ["git", "fetch", "--quiet", "--no-tags", "--depth=1", "--", remote.url, remote.ref]
+def first_fetch(plan: Plan, name: str, remote: GitRef) -> Command:
+    """The command that gets a ref's commit from the network, unless the store has it."""
+    commit = remote.ref if _COMMIT.fullmatch(remote.ref) else f"<the commit of {remote.ref}>"
+    return _fetch_into_store(_store(plan, name, remote), remote.url, commit)
 
 
 def archive_name(name: str, remote: GitRef, submodules: bool = True) -> str:
     return f"{name}-{digest(remote.url, remote.ref)}{_name_suffix(submodules)}.git.tar.gz"
 
 
-def checkout(run: Run, name: str, remote: GitRef, submodules: bool = True) -> tuple[Path, str]:
-    """The files of a ref, with those in LFS, and its commit. Nobody may change them."""
-    store = run.use(run.plan.home.git / f"{name}-{digest(remote.url)}")
+def checkout(
+    plan: Plan, shell: Shell, name: str, remote: GitRef, submodules: bool = True
+) -> tuple[Path, str]:
+    """Give a read-only folder with a ref's files, LFS included, and the ref's commit."""
+    store = shell.hold(_store(plan, name, remote))
     # An archive with submodules also serves a job that needs none.
-    carried = in_wheelhouse(run, archive_name(name, remote, submodules)) or in_wheelhouse(
-        run, archive_name(name, remote)
+    carried = in_wheelhouse(plan, archive_name(name, remote, submodules)) or in_wheelhouse(
+        plan, archive_name(name, remote)
     )
     with making(store):
-        commit = _resolve(run, store, remote, carried)
+        commit = _resolve(shell, store, remote, carried)
 
         def fill(folder: Path) -> None:
             if carried and _archived_commit(carried) == commit:
                 unpack(carried, folder)
-            elif _out_of_reach(run, remote):
-                raise NotOffline(str(remote))
+            elif _out_of_reach(shell, remote):
+                raise NeedsNetwork(str(remote))
             else:
                 tree = folder / "tree"
-                run.with_retries(lambda: _check_out(run, store, remote.url, commit, tree, submodules))
+                shell.with_retries(lambda: _check_out(shell, store, remote.url, commit, tree, submodules))
                 (folder / _COMMIT_FILE).write_text(commit)
 
-        entry = run.use(run.plan.home.sources / f"{name}-{commit}{_name_suffix(submodules)}")
+        entry = shell.hold(plan.home.sources / f"{name}-{commit}{_name_suffix(submodules)}")
         ensure_entry(entry, fill)
     return entry / "tree", commit
 
@@ -58,15 +64,26 @@ def pack(tree: Path, target: Path) -> None:
         archive.add(tree, tree.name)
 
 
-def remote_commit(run: Run, remote: GitRef) -> str:
+def remote_commit(shell: Shell, remote: GitRef) -> str:
     """What a branch or tag names now, or empty if there is none of that name."""
     ref = remote.ref
     # The commit behind an annotated tag comes before the tag itself.
     names = [f"{ref}^{{}}", ref, f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}"]
-    command = ["git", "ls-remote", "--", remote.url, *names]
-    listing = run.with_retries(lambda: run.execute(f"Asking {remote.url} for {ref}", command, timeout=300))
+    command = Command(["git", "ls-remote", "--", remote.url, *names])
+    listing = shell.with_retries(
+        lambda: shell.execute(f"Asking {remote.url} for {ref}", command, timeout=300)
+    )
     commits = {name: commit for commit, name in re.findall(r"^([0-9a-f]{40})\t(.+)$", listing, re.MULTILINE)}
     return next((commits[name] for name in names if name in commits), "")
+
+
+def _store(plan: Plan, name: str, remote: GitRef) -> Path:
+    return plan.home.git / f"{name}-{digest(remote.url)}"
+
+
+def _fetch_into_store(store: Path, url: str, commit: str) -> Command:
+    git: Arguments = ["git", "--git-dir", store / "repository", "-c", "gc.auto=0"]
+    return Command([*git, *_FETCH, url, f"{commit}:refs/dsci/{commit}"])
 
 
 def _name_suffix(submodules: bool) -> str:
@@ -74,90 +91,85 @@ def _name_suffix(submodules: bool) -> str:
     return "" if submodules else "-no-submodules"
 
 
-def _out_of_reach(run: Run, remote: GitRef) -> bool:
+def _out_of_reach(shell: Shell, remote: GitRef) -> bool:
     """Offline, a repository on this machine is still there, also if only git's `insteadOf` leads to it."""
-    if not run.plan.options.offline:
+    if not shell.offline:
         return False
-    url = run.ask(["git", "ls-remote", "--get-url", "--", remote.url]) or ""
+    url = shell.ask(["git", "ls-remote", "--get-url", "--", remote.url]) or ""
     return not (url.startswith(("file://", "/")) and Path(unquote(url.removeprefix("file://"))).exists())
 
 
-def _resolve(run: Run, store: Path, remote: GitRef, carried: Path | None) -> str:
+def _resolve(shell: Shell, store: Path, remote: GitRef, carried: Path | None) -> str:
     if _COMMIT.fullmatch(remote.ref):
         return remote.ref
     remembered = store / "resolved" / digest(remote.ref)
     known = remembered.read_text() if remembered.exists() else ""
-    if _out_of_reach(run, remote):
+    if _out_of_reach(shell, remote):
         if not (carried or known):
-            raise NotOffline(str(remote))
+            raise NeedsNetwork(str(remote))
         return _archived_commit(carried) if carried else known
     abbreviated = _SHORT_COMMIT.fullmatch(remote.ref)
     if abbreviated and known.startswith(remote.ref):
         return known
-    commit = remote_commit(run, remote) or (_expand(run, store, remote) if abbreviated else "")
+    commit = remote_commit(shell, remote) or (_expand(shell, store, remote) if abbreviated else "")
     if not commit:
         raise Failure(f"{remote.url} has no branch, tag or commit {remote.ref!r}.")
     write_atomically(remembered, commit.encode())
     return commit
 
 
-def _expand(run: Run, store: Path, remote: GitRef) -> str:
+def _expand(shell: Shell, store: Path, remote: GitRef) -> str:
     """No server expands an abbreviated commit, so that takes the whole history."""
     history = store / "history"
 
     def clone() -> None:
         remove(history)
-        command: Command = ["git", "clone", "--quiet", "--bare", "--filter=tree:0", "--", remote.url, history]
-        run.execute(f"Fetching the history of {remote.url}", command)
+        command = Command(["git", "clone", "--quiet", "--bare", "--filter=tree:0", "--", remote.url, history])
+        shell.execute(f"Fetching the history of {remote.url}", command)
 
-    run.with_retries(clone)
-    found = run.ask(
+    shell.with_retries(clone)
+    found = shell.ask(
         ["git", "--git-dir", history, "rev-parse", "--verify", "--quiet", f"{remote.ref}^{{commit}}"]
     )
     remove(history)
     return found or ""
 
 
-def _check_out(run: Run, store: Path, url: str, commit: str, tree: Path, submodules: bool) -> None:
+def _check_out(shell: Shell, store: Path, url: str, commit: str, tree: Path, submodules: bool) -> None:
     objects = store / "repository"
     # A fetch that failed or was killed may have left locks and half a pack.
     intact = store / "intact"
     if not intact.exists():
-        run.execute("git init", ["git", "init", "--quiet", "--bare", empty_folder(objects)], live=False)
+        shell.execute(
+            "git init", Command(["git", "init", "--quiet", "--bare", empty_folder(objects)]), live=False
+        )
     intact.unlink(missing_ok=True)
-    git: Command = ["git", "--git-dir", objects, "-c", "gc.auto=0"]
-    pinned = GitRef(url, f"{commit}:refs/dsci/{commit}")
-    run.execute(f"Fetching {commit} from {url}", [*git, *fetch_command(pinned)[1:]])
+    shell.execute(f"Fetching {commit} from {url}", _fetch_into_store(store, url, commit))
     empty_folder(tree)
-    steps: list[Command] = [
+    steps: list[Arguments] = [
         ["init", "--quiet"],
         ["remote", "add", "origin", "--", url],
-        fetch_command(GitRef(objects.as_uri(), f"refs/dsci/{commit}"))[1:],
+        [*_FETCH, objects.as_uri(), f"refs/dsci/{commit}"],
         ["-c", "core.autocrlf=false", "checkout", "--quiet", "--detach", commit],
     ]
     if submodules:
         steps.append(["submodule", "update", "--quiet", "--init", "--recursive", "--depth=1"])
     for arguments in steps:
-        run.execute(
-            f"Checking out {url}",
-            ["git", *arguments],
-            cwd=tree,
-            variables={"GIT_LFS_SKIP_SMUDGE": "1"},
-            live=False,
-        )
+        command = Command(["git", *arguments], tree, {"GIT_LFS_SKIP_SMUDGE": "1"})
+        shell.execute(f"Checking out {url}", command, live=False)
     intact.touch()
-    _pull_large_files(run, tree, url)
+    _pull_large_files(shell, tree, url)
     remove(tree / ".git")
 
 
-def _pull_large_files(run: Run, tree: Path, url: str) -> None:
-    large = run.ask(["git", "-C", tree, "ls-files", ":(attr:filter=lfs)"])
+def _pull_large_files(shell: Shell, tree: Path, url: str) -> None:
+    large = shell.ask(["git", "-C", tree, "ls-files", ":(attr:filter=lfs)"])
     if not large:
         return
-    if not run.which("git-lfs"):
+    if not shell.which("git-lfs"):
         raise Failure(f"{url} keeps files in Git LFS.", "Install git-lfs: apt install git-lfs.")
-    run.execute("git lfs install", ["git", "lfs", "install", "--local"], cwd=tree, live=False)
-    run.execute(f"Fetching the large files of {url}", ["git", "lfs", "pull"], cwd=tree)
+    shell.execute("git lfs install", Command(["git", "lfs", "install", "--local"], tree), live=False)
+    shell.execute(f"Fetching the large files of {url}", Command(["git", "lfs", "pull"], tree))
 
 
 def _archived_commit(path: Path) -> str:

@@ -8,11 +8,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from dsci.engine.core.plan import Plan
+from dsci.engine.prepare.sources.targets import select
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, Companion, Stack
 from dsci.model.names import resolve_ops
 from dsci.project.checkout import missing_landmarks
-from dsci.project.pins import read_requirements, stack_input
+from dsci.project.requirement_files import read_requirements
 
 _BUILDER = re.compile(r"^class ", re.MULTILINE)
 
@@ -48,7 +49,7 @@ def check_suits(plan: Plan, root: Path) -> None:
         )
     for companion in plan.companions:
         # Another commit may import less. It is checked once it has been fetched.
-        if plan.companion_ref(companion) == plan.companion_pin(companion):
+        if plan.companion_remote(companion).ref == plan.companion_pin(companion):
             _refuse_missing_imports(plan, companion, _missing_imports(companion, root), root)
 
 
@@ -64,6 +65,20 @@ def check_unpinned_imports(plan: Plan, companion: Companion, companion_root: Pat
     _refuse_missing_imports(plan, companion, still_named, root)
 
 
+def check_named_tests(plan: Plan) -> None:
+    """A test that the user named and no phase has must not just drop out."""
+    if not plan.options.pytest_arguments:
+        return
+    named = [
+        select(phase, plan.workspace.tree(phase.project), plan.options.pytest_arguments).named
+        for phase in plan.phases
+    ]
+    if unknown := [name for name in named[0] if all(found.get(name) == [] for found in named)]:
+        raise Failure(
+            f"No phase of this run has {', '.join(unknown)}.", "--dry-run shows each phase's targets."
+        )
+
+
 def named_ops(plan: Plan, root: Path, typed: tuple[str, ...]) -> tuple[str, ...]:
     return resolve_ops(typed, op_variables(plan, root)) if typed else ()
 
@@ -71,7 +86,7 @@ def named_ops(plan: Plan, root: Path, typed: tuple[str, ...]) -> tuple[str, ...]
 def op_variables(plan: Plan, root: Path) -> dict[str, str]:
     """Each op's build variable. The builders are only read here; setup.py has the last word."""
     variables = {}
-    for folder in ("op_builder", "op_builder/cpu", f"op_builder/{plan.accelerator}"):
+    for folder in ("op_builder", "op_builder/cpu", f"op_builder/{plan.builds_for.name}"):
         for file in sorted((root / folder).glob("*.py")):
             for body in _BUILDER.split(file.read_text(errors="replace")):
                 found = dict(re.findall(r"^\s+(NAME|BUILD_VAR)\s*=\s*['\"](\w+)", body, re.MULTILINE))
@@ -107,7 +122,8 @@ def _objection(plan: Plan, stack: Stack, root: Path) -> str:
     if not SpecifierSet(stack.serves).contains(version, prereleases=True):
         return f"it serves DeepSpeed {stack.serves}, and this is {version}"
     pinned = {
-        pin.name: str(pin.specifier).removeprefix("==") for pin in read_requirements(stack_input(stack))
+        pin.name: str(pin.specifier).removeprefix("==")
+        for pin in read_requirements(plan.pins.stack_input(stack))
     }
     torch = pinned.get("torch") or stack.image_torch
     for requirement in base_requirements(root):

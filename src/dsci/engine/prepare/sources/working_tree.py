@@ -39,7 +39,7 @@ class WorkingTree:
         return [file for name in self._listed("--cached") for file in walk(self.root, name, skip)]
 
     def untracked_files(self, skip: Collection[Path]) -> list[str]:
-        """Apart from ignored files, litter, virtualenvs and the folders in `skip`."""
+        """The new files, less ignored ones, litter, virtualenvs and the folders in `skip`."""
         others = ["--others", "--exclude-standard"]
         virtualenvs = [
             name

@@ -2,11 +2,15 @@
 
 import os
 import re
+import secrets
 
-from dsci.engine.core.run import Run
+from dsci.engine.core.plan import Plan
+from dsci.engine.core.shell import Shell
 from dsci.engine.prepare.compiling.cache import Compilers
+from dsci.engine.prepare.compiling.compile import compile_command
 from dsci.engine.prepare.compiling.unit import Unit
 from dsci.host.actions import event_name
+from dsci.host.files import empty_folder
 from dsci.model.errors import Failure
 
 _SETTINGS = ("DSCI_REMOTE_CACHE", "DSCI_CCACHE_SIZE")
@@ -23,40 +27,32 @@ def remote_storage(typed: str, event: str) -> str:
     return " ".join(f"{word} read-only" if _ADDRESS.match(word) else word for word in typed.split())
 
 
-def apply_cache_settings(run: Run, compilers: Compilers) -> None:
+def remote_cache_variables(plan: Plan, shell: Shell, compilers: Compilers) -> dict[str, str]:
     named = [name for name in _SETTINGS if os.environ.get(name, "").strip()]
     if not (named and compilers.ccache):
-        return
+        return {}
     typed = os.environ.get("DSCI_REMOTE_CACHE", "").strip()
-    run.variables["CCACHE_REMOTE_STORAGE"] = remote_storage(typed, event_name())
-    # What this machine compiled before the server was set, or emptied, goes there too.
-    run.variables["CCACHE_RESHARE"] = "1"
+    # With RESHARE, what this machine compiled before the server was set, or emptied, goes there too.
+    variables = {"CCACHE_REMOTE_STORAGE": remote_storage(typed, event_name()), "CCACHE_RESHARE": "1"}
 
-    folder = run.plan.workspace.temporary / "trial"
-    folder.mkdir()
+    folder = empty_folder(plan.workspace.temporary / "trial")
     # A source that no cache has, so that the server gets asked.
-    (folder / "trial.cpp").write_text(f"// {run.record.id}\n")
-    unit = Unit(folder, False, (), "trial.cpp", "trial.o")
-    variables = {
-        **compilers.variables(unit),
-        "CCACHE_READONLY": "1",
-        "CCACHE_STATSLOG": str(folder / "counts"),
-    }
-    began = run.elapsed()
+    (folder / "trial.cpp").write_text(f"// {secrets.token_hex()}\n")
+    trial = {**variables, "CCACHE_READONLY": "1", "CCACHE_STATSLOG": str(folder / "counts")}
+    command = compile_command(compilers, Unit(folder, False, (), "trial.cpp", "trial.o"))
+    began = shell.log.elapsed()
     # Not listed: ccache's complaints quote pieces of the address, and so of its password.
-    if not run.attempt(
-        compilers.command(unit), cwd=folder, variables=variables, timeout=120, listed=False
-    ).ok:
+    if not shell.with_variables(trial).attempt(command, timeout=120, listed=False).ok:
         raise Failure(
             f"ccache refuses {' or '.join(named)}.",
             "An address starts with http://, redis:// or file:, and its password is percent-encoded. "
             "A size is written as 500M or 5G.",
         )
     if not re.search("remote_storage_(error|timeout)", (folder / "counts").read_text()):
-        return
-    if run.elapsed() - began > _PATIENCE_SECONDS:
+        return variables
+    if shell.log.elapsed() - began > _PATIENCE_SECONDS:
         # Every file would wait for it again.
-        del run.variables["CCACHE_REMOTE_STORAGE"]
-        run.note("The remote compiler cache did not answer in time, so this run does without it.")
-    else:
-        run.note("The remote compiler cache is down or refuses this run, so more may have to be compiled.")
+        shell.log.note("The remote compiler cache did not answer in time, so this run does without it.")
+        return {}
+    shell.log.note("The remote compiler cache is down or refuses this run, so more may have to be compiled.")
+    return variables

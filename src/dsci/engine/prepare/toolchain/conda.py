@@ -5,11 +5,12 @@ import platform
 from collections.abc import Callable
 from pathlib import Path
 
-from dsci.engine.core.run import Run
+from dsci.engine.core.plan import Plan
+from dsci.engine.core.shell import Shell
 from dsci.engine.prepare.sources.files import obtain_file
 from dsci.host.files import digest, remove
 from dsci.model.errors import Failure
-from dsci.project.pins import CondaPackage, toolchain_lock, toolchain_packages
+from dsci.project.pins import CondaPackage
 from dsci.store.entries import ensure_entry
 
 
@@ -17,27 +18,31 @@ def channel() -> str:
     return os.environ.get("DSCI_CONDA_CHANNEL") or "conda-forge"
 
 
-def obtain_package(run: Run, package: CondaPackage) -> Path:
+def obtain_package(plan: Plan, shell: Shell, package: CondaPackage) -> Path:
     def locate() -> str:
         from rattler import Channel
 
         return f"{Channel(channel()).base_url.rstrip('/')}/{package.file}"
 
-    return obtain_file(run, Path(package.file).name, package.sha256, locate)
+    return obtain_file(plan, shell, Path(package.file).name, package.sha256, locate)
 
 
-def install_toolchain(run: Run, name: str, arrange: Callable[[Path], None]) -> Path:
+def toolchain_folder(plan: Plan, name: str) -> Path:
+    return plan.home.toolchains / f"{name}-{digest(plan.pins.toolchain_packages(name))}"
+
+
+def install_toolchain(plan: Plan, shell: Shell, name: str, arrange: Callable[[Path], None]) -> Path:
     """A folder with the packages in `prefix`, and whatever `arrange` adds beside that."""
-    if not toolchain_lock(name).exists():
+    if not plan.pins.toolchain_lock(name).exists():
         raise Failure(f"There is no pinned {name} for {platform.machine()}.")
-    packages = toolchain_packages(name)
+    packages = plan.pins.toolchain_packages(name)
 
     def fill(folder: Path) -> None:
-        files = [obtain_package(run, package) for package in packages]
+        files = [obtain_package(plan, shell, package) for package in packages]
         _link(packages, files, folder)
         arrange(folder)
 
-    entry = run.use(run.plan.home.toolchains / f"{name}-{digest(packages)}")
+    entry = shell.hold(toolchain_folder(plan, name))
     ensure_entry(entry, fill)
     return entry
 

@@ -5,116 +5,143 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from dsci.engine.core.plan import Plan
-from dsci.engine.core.run import Run
-from dsci.engine.core.variables import architectures
+from dsci.engine.core.shell import Command, Shell
+from dsci.engine.core.step import Description
 from dsci.engine.prepare.compiling import launcher
 from dsci.engine.prepare.compiling.cache import PREFIX_SCRIPT, Compilers
 from dsci.engine.prepare.needs import cxx_name
-from dsci.engine.prepare.packages.virtualenv import Environment
-from dsci.engine.prepare.sources.files import NotOffline
-from dsci.engine.prepare.toolchain.cache_settings import apply_cache_settings
-from dsci.engine.prepare.toolchain.conda import install_toolchain
-from dsci.engine.prepare.toolchain.cuda import choose_toolkit, short
+from dsci.engine.prepare.prepared import Prepared, PreparedStep
+from dsci.engine.prepare.sources.files import NeedsNetwork
+from dsci.engine.prepare.toolchain.cache_settings import remote_cache_variables
+from dsci.engine.prepare.toolchain.conda import install_toolchain, toolchain_folder
+from dsci.engine.prepare.toolchain.cuda import Toolkit, choose_toolkit, short
+from dsci.host.facts import cpu_field
 from dsci.host.files import digest, empty_folder, file_sha256
-from dsci.host.hardware import cpu_field
-from dsci.project.pins import toolchain_lock
 
+# The toolchain lock of ccache and libaio.
 TOOLS = "tools"
 
 
-def preview(plan: Plan) -> Iterator[str]:
-    yield f"Installs ccache and libaio from conda-forge into {plan.home.toolchains}."
-    if plan.needs_cuda_toolkit:
-        yield "CUDA_HOME=<the machine's toolkit if it suits torch, else the pinned one from conda-forge>"
+class ProvideToolchain(PreparedStep):
+    name = "toolchain"
 
+    def perform(self) -> Prepared:
+        plan, shell = self.plan, self.shell
+        versions = shell.log.findings.toolchain
+        versions["python"] = self.prepared.virtualenv.interpreter.markers["python_full_version"]
+        banner = shell.execute("The C++ compiler", self._banner_command(), live=False)
+        versions["c++"] = cxx_version = next(
+            iter(re.findall(r"^.*(?:gcc|clang) version .*\S", banner, re.MULTILINE)), self._cxx
+        )
+        toolkit = None
+        if plan.needs_cuda_toolkit:
+            toolkit = choose_toolkit(
+                plan, shell, self._torch_cuda, plan.architectures(self.prepared.hardware)
+            )
+            versions |= {
+                "nvcc": toolkit.version,
+                "toolkit": "pinned" if toolkit.pinned else str(toolkit.home),
+            }
+        tools = self._install_tools()
+        ccache = str(tools / "prefix" / "bin" / "ccache") if tools else ""
+        if ccache:
+            versions["ccache"] = shell.execute("ccache", Command([ccache, "--print-version"]), live=False)
+        for name, version in versions.items():
+            shell.log.say(f"{name}: {version}")
+        shell.hold(plan.home.ccache).mkdir(exist_ok=True)
+        _write_wrappers(plan.workspace.programs)
+        if not plan.has_libaio:
+            (empty_folder(self._empty_libaio) / "libaio.so").write_text(
+                "/* This job runs without libaio. */\n"
+            )
+        compilers = Compilers(
+            cxx=self._cxx,
+            nvcc=str(toolkit.home / "bin" / "nvcc") if toolkit else "",
+            ccache=ccache,
+            cache=str(plan.home.ccache),
+            home=str(plan.home.root),
+            programs=str(plan.workspace.programs),
+            identity=digest(
+                cxx_version,
+                file_sha256(Path(self._cxx)),
+                shell.ask([shell.ask([self._cxx, "-print-prog-name=as"]) or "as", "--version"]),
+                _host_compiler_of_nvcc(shell) if toolkit else "",
+            ),
+            nvcc_version=toolkit.version if toolkit else "",
+            cpu=digest(*map(cpu_field, ("model name", "model", "flags", "CPU part", "Features"))),
+            system_includes=tuple(re.findall(r"^ (/\S+)$", banner, re.MULTILINE)),
+            extra_includes=(str(tools / "aio" / "include"),) if tools else (),
+            debug_info=plan.options.debug_info,
+            is_gcc="gcc" in cxx_version,
+        )
+        shell = shell.with_variables(self._variables(toolkit, tools))
+        shell = shell.with_variables(remote_cache_variables(plan, shell, compilers))
+        return replace(self.prepared, shell=shell, toolchain=compilers)
 
-def prepare_toolchain(environment: Environment) -> Compilers:
-    run = environment.run
-    versions = run.record.toolchain
-    versions["python"] = environment.interpreter.markers["python_full_version"]
-    cxx = run.which(cxx_name(run.variables)) or ""
-    banner = run.execute("The C++ compiler", [cxx, "-E", "-v", "-x", "c++", os.devnull], live=False)
-    versions["c++"] = next(iter(re.findall(r"^.*(?:gcc|clang) version .*\S", banner, re.MULTILINE)), cxx)
-    nvcc = ""
-    if run.plan.needs_cuda_toolkit:
-        wanted = architectures(run.plan, run.record.hardware)
-        toolkit = choose_toolkit(run, environment.inventory.torch_cuda, wanted)
-        nvcc = str(toolkit.home / "bin" / "nvcc")
-        run.variables["CUDA_HOME"] = str(toolkit.home)
-        if short(toolkit.version) != short(environment.inventory.torch_cuda):
+    def describe(self) -> Description:
+        yield self._banner_command()
+        yield f"Installs ccache and libaio from conda-forge into {self.plan.home.toolchains}."
+
+    def foresee(self) -> Prepared:
+        plan = self.plan
+        home = Path("<the machine's toolkit if it suits torch, else the pinned one from conda-forge>")
+        toolkit = Toolkit(home, self._torch_cuda) if plan.needs_cuda_toolkit else None
+        tools = toolchain_folder(plan, TOOLS) if plan.pins.toolchain_lock(TOOLS).exists() else None
+        return replace(self.prepared, shell=self.shell.with_variables(self._variables(toolkit, tools)))
+
+    @property
+    def _cxx(self) -> str:
+        return self.shell.which(cxx_name(self.shell.variables)) or "c++"
+
+    @property
+    def _torch_cuda(self) -> str:
+        return self.prepared.virtualenv.inventory.torch_cuda
+
+    @property
+    def _empty_libaio(self) -> Path:
+        # gcc searches a folder of LIBRARY_PATH before the system's only if it is named lib.
+        return self.plan.workspace.root / "no-libaio" / "lib"
+
+    def _banner_command(self) -> Command:
+        return Command([self._cxx, "-E", "-v", "-x", "c++", os.devnull])
+
+    def _variables(self, toolkit: Toolkit | None, tools: Path | None) -> dict[str, str]:
+        shell = self.shell
+        variables = shell.prepended("PATH", self.plan.workspace.programs)
+        if "CXX" in shell.variables:
+            variables["CXX"] = self._cxx
+        if toolkit:
+            variables["CUDA_HOME"] = str(toolkit.home)
+        if toolkit and short(toolkit.version) != short(self._torch_cuda):
             # Older releases accept only the minor versions in a table of theirs. The major one is right.
-            run.variables["DS_SKIP_CUDA_CHECK"] = "1"
-        versions |= {"nvcc": toolkit.version, "toolkit": "pinned" if toolkit.pinned else str(toolkit.home)}
-    tools = _tools(run)
-    if not run.plan.has_libaio:
-        _hide_libaio(run)
-    ccache = str(tools / "prefix" / "bin" / "ccache") if tools else ""
-    if ccache:
-        versions["ccache"] = run.execute("ccache", [ccache, "--print-version"], live=False)
-    for name, version in versions.items():
-        run.say(f"{name}: {version}")
-    if "CXX" in run.variables:
-        run.variables["CXX"] = cxx
-    run.use(run.plan.home.ccache).mkdir(exist_ok=True)
-    _write_wrappers(run)
-    compilers = Compilers(
-        cxx=cxx,
-        nvcc=nvcc,
-        ccache=ccache,
-        cache=str(run.plan.home.ccache),
-        home=str(run.plan.home.root),
-        programs=str(run.plan.workspace.programs),
-        identity=digest(
-            versions["c++"],
-            file_sha256(Path(cxx)),
-            _assembler(run, cxx),
-            _host_compiler_of_nvcc(run) if nvcc else "",
-        ),
-        nvcc_version=versions.get("nvcc", ""),
-        cpu=digest(*map(cpu_field, ("model name", "model", "flags", "CPU part", "Features"))),
-        system_includes=tuple(re.findall(r"^ (/\S+)$", banner, re.MULTILINE)),
-        extra_includes=(str(tools / "aio" / "include"),) if tools else (),
-        debug_info=run.plan.options.debug_info,
-    )
-    apply_cache_settings(run, compilers)
-    return compilers
+            variables["DS_SKIP_CUDA_CHECK"] = "1"
+        if not self.plan.has_libaio:
+            # The linker finds the empty library before the machine's own, so DeepSpeed takes it for missing.
+            variables |= shell.prepended("LIBRARY_PATH", self._empty_libaio)
+        elif tools:
+            for name in ("LIBRARY_PATH", "LD_LIBRARY_PATH"):
+                variables |= shell.prepended(name, tools / "aio" / "lib")
+        return variables
+
+    def _install_tools(self) -> Path | None:
+        log = self.shell.log
+        if not self.plan.pins.toolchain_lock(TOOLS).exists():
+            log.note("Building without ccache: none is pinned for this kind of processor.")
+            return None
+        try:
+            return install_toolchain(self.plan, self.shell, TOOLS, _set_libaio_apart)
+        except NeedsNetwork:
+            log.note("Building without the pinned ccache and libaio: the cache and the wheelhouse lack them.")
+            return None
 
 
-def _assembler(run: Run, cxx: str) -> str | None:
-    return run.ask([run.ask([cxx, "-print-prog-name=as"]) or "as", "--version"])
-
-
-def _host_compiler_of_nvcc(run: Run) -> str:
+def _host_compiler_of_nvcc(shell: Shell) -> str:
     """nvcc compiles host code with CC or gcc, whatever CXX says."""
-    compiler = run.which(run.variables.get("CC") or "gcc")
+    compiler = shell.which(shell.variables.get("CC") or "gcc")
     return file_sha256(Path(compiler)) if compiler else ""
-
-
-def _tools(run: Run) -> Path | None:
-    if not toolchain_lock(TOOLS).exists():
-        run.note("Building without ccache: none is pinned for this kind of processor.")
-        return None
-    try:
-        tools = install_toolchain(run, TOOLS, _set_libaio_apart)
-    except NotOffline:
-        run.note("Building without the pinned ccache and libaio: the cache and the wheelhouse lack them.")
-        return None
-    if run.plan.has_libaio:
-        for variable in ("LIBRARY_PATH", "LD_LIBRARY_PATH"):
-            run.prepend(variable, tools / "aio" / "lib")
-    return tools
-
-
-def _hide_libaio(run: Run) -> None:
-    """The linker finds an empty library before the machine's own, so DeepSpeed takes libaio for missing."""
-    # gcc searches a folder of LIBRARY_PATH before the system's only if it is named lib.
-    folder = empty_folder(run.plan.workspace.root / "no-libaio" / "lib")
-    (folder / "libaio.so").write_text("/* This job runs without libaio. */\n")
-    run.prepend("LIBRARY_PATH", folder)
 
 
 def _set_libaio_apart(folder: Path) -> None:
@@ -125,8 +152,8 @@ def _set_libaio_apart(folder: Path) -> None:
             shutil.copy(file, folder / "aio" / kind)
 
 
-def _write_wrappers(run: Run) -> None:
-    folder = empty_folder(run.plan.workspace.programs)
+def _write_wrappers(folder: Path) -> None:
+    empty_folder(folder)
     launch = f"exec {shlex.quote(sys.executable)} -I -m {launcher.__name__}"
     scripts = {
         # No exec: ccache passes on a status of 137, but not that the compiler was killed.
@@ -137,4 +164,3 @@ def _write_wrappers(run: Run) -> None:
     for name, line in scripts.items():
         (folder / name).write_text(f"#!/bin/sh\n{line}\n")
         (folder / name).chmod(0o755)
-    run.prepend("PATH", folder)

@@ -1,0 +1,97 @@
+"""Where the words and findings of steps go."""
+
+import os
+import re
+import shlex
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import msgspec
+
+from dsci.host import console
+from dsci.host.secrets import Redactor
+from dsci.model.errors import Cancelled
+from dsci.model.record import Cause, Findings, Record, Step
+from dsci.store.runs import save_record
+
+
+class Log:
+    """Prints, and stores nothing. That is all that `doctor`, `wheelhouse` and `--dry-run` need."""
+
+    def __init__(self, folder: Path, findings: Findings | None = None) -> None:
+        # Commands run here unless they say otherwise, and steps keep their results here.
+        self.folder = folder
+        self.findings = findings or Findings()
+        self.redactor = Redactor(os.environ)
+        self._began = time.monotonic()
+        self._step = Step("")
+        self._file: TextIO | None = None
+        self._output_lock = threading.RLock()
+
+    def elapsed(self) -> float:
+        return round(time.monotonic() - self._began, 3)
+
+    def say(self, text: str, *, live: bool = True) -> None:
+        """Write to the step's log and, if `live`, to the terminal."""
+        text = self.redactor.text(text)
+        with self._output_lock:
+            if self._file:
+                self._file.write(f"{text}\n")
+            if live:
+                console.show(text)
+
+    def note(self, text: str) -> None:
+        """Say something that the report repeats."""
+        if text not in self.findings.notes:
+            self.findings.notes.append(text)
+            self.say(f"Note: {text}")
+
+    def list_command(self, arguments: list[str], *, live: bool = False) -> None:
+        self._step.commands.append(arguments)
+        self.say(f"$ {shlex.join(arguments)}", live=live)
+
+    def fail(self, cause: Cause | None = None) -> None:
+        """The run goes on, but can no longer pass. Failed tests need no cause: their JUnit file has it."""
+        if cause:
+            cause.step = self._step.name
+            self.findings.causes.append(cause)
+        if self._step.status == "running":
+            self._step.status = "failed"
+
+
+class RunLog(Log):
+    """A log that also keeps a run's record, and a file for each step."""
+
+    def __init__(self, folder: Path, record: Record) -> None:
+        super().__init__(folder, record)
+        self.record = record
+
+    def save(self) -> None:
+        self.record.seconds = self.elapsed()
+        redacted = self.redactor.data(msgspec.to_builtins(self.record))
+        save_record(self.folder, msgspec.convert(redacted, Record))
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        slug = re.sub(r"\W+", "-", name).lower()
+        step = self._step = Step(name, started=self.elapsed())
+        step.log = f"logs/{len(self.record.steps) + 1:02}-{slug}.log"
+        self.record.steps.append(step)
+        self.save()
+        (self.folder / "logs").mkdir(exist_ok=True)
+        with console.group(name), (self.folder / step.log).open("w", buffering=1, errors="replace") as file:
+            self._file = file
+            try:
+                yield
+            except BaseException as error:
+                step.status = "cancelled" if isinstance(error, Cancelled) else "failed"
+                raise
+            finally:
+                self._file = None
+                step.seconds = round(self.elapsed() - step.started, 3)
+                if step.status == "running":
+                    step.status = "passed"

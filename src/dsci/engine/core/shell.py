@@ -1,0 +1,148 @@
+"""Commands, and the only way to start one."""
+
+import os
+import shutil
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from dsci.engine.core.log import Log
+from dsci.host.supervisor import Outcome, Supervisor
+from dsci.host.variables import clean_variables
+from dsci.model.errors import Failure
+from dsci.store.home import in_use
+
+T = TypeVar("T")
+Arguments = Sequence[str | Path]
+
+ATTEMPTS = 3
+# For one attempt at an install or a fetch.
+NETWORK_TIMEOUT = 30 * 60
+_KEPT_LINES = 2000
+
+
+@dataclass(frozen=True)
+class Command:
+    """A run starts it, and `--dry-run` prints it."""
+
+    arguments: Arguments
+    cwd: Path | None = None
+    # Beyond those of the shell.
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Finished:
+    outcome: Outcome
+    # The end of the output.
+    lines: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome.status == 0
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+    def failure(self, what: str, cure: str = "") -> Failure:
+        return Failure(f"{what} {self.outcome}.", cure, detail="\n".join(self.lines[-30:]))
+
+
+@dataclass(frozen=True)
+class Shell:
+    """Starts commands with one fixed set of variables."""
+
+    log: Log
+    variables: Mapping[str, str]
+    offline: bool
+    _supervisor: Supervisor
+    _held: ExitStack
+
+    def with_variables(self, variables: Mapping[str, str]) -> "Shell":
+        return replace(self, variables={**self.variables, **variables})
+
+    def prepended(self, variable: str, folder: Path) -> dict[str, str]:
+        """A search path such as PATH, with this folder in front."""
+        return {variable: os.pathsep.join(filter(None, (str(folder), self.variables.get(variable))))}
+
+    def hold(self, entry: Path) -> Path:
+        """Keep `invoke clean` away from an entry of DSCI_HOME until the shell is closed."""
+        self._held.enter_context(in_use(entry))
+        if entry.exists():
+            os.utime(entry)
+        return entry
+
+    def attempt(
+        self,
+        command: Command,
+        *,
+        timeout: float | None = None,
+        live: bool = True,
+        listed: bool = True,
+        stop: threading.Event | None = None,
+        on_line: Callable[[str], None] | None = None,
+    ) -> Finished:
+        """Run a command once, whatever comes of it. With `listed` off, the record and the log omit it."""
+        arguments = [str(argument) for argument in command.arguments]
+        lines: deque[str] = deque(maxlen=_KEPT_LINES)
+
+        def take(line: str) -> None:
+            lines.append(line)
+            if on_line:
+                on_line(line)
+            if listed:
+                self.log.say(line, live=live)
+
+        if listed:
+            self.log.list_command(arguments, live=live)
+        outcome = self._supervisor.run(
+            arguments,
+            cwd=command.cwd or self.log.folder,
+            env={**self.variables, **command.variables},
+            on_line=take,
+            timeout=timeout,
+            stop=stop,
+        )
+        return Finished(outcome, list(lines))
+
+    def execute(
+        self, what: str, command: Command, *, timeout: float | None = NETWORK_TIMEOUT, live: bool = True
+    ) -> str:
+        """Run a command that must succeed, and give the end of its output."""
+        finished = self.attempt(command, timeout=timeout, live=live)
+        if not finished.ok:
+            raise finished.failure(what)
+        return finished.text
+
+    def ask(self, arguments: Arguments) -> str | None:
+        """The output of a quick query, or None if the program is missing or fails."""
+        if not self.which(str(arguments[0])):
+            return None
+        finished = self.attempt(Command(arguments), timeout=60, live=False)
+        return finished.text if finished.ok else None
+
+    def which(self, program: str) -> str | None:
+        return shutil.which(program, path=self.variables.get("PATH"))
+
+    def with_retries(self, action: Callable[[], T]) -> T:
+        """Try work that needs the network up to three times. The action must start clean each time."""
+        for attempt in range(1, 1 if self.offline else ATTEMPTS):
+            try:
+                return action()
+            except Failure as failure:
+                self.log.say(f"Attempt {attempt} of {ATTEMPTS} failed: {failure.cause.message}")
+                time.sleep(attempt)
+        return action()
+
+
+@contextmanager
+def open_shell(log: Log, offline: bool = False) -> Iterator[Shell]:
+    """A shell with the user's variables, less the stray ones. Closing it ends all that it started."""
+    with ExitStack() as held, closing(Supervisor()) as supervisor:
+        yield Shell(log, clean_variables(os.environ)[0], offline, supervisor, held)

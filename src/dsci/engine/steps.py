@@ -1,0 +1,53 @@
+"""The steps of a job, in order. A run and `--dry-run` both go through this module."""
+
+from dsci.engine.actions.ds_report import RunDsReport
+from dsci.engine.actions.testing.phase import RunTests
+from dsci.engine.actions.verify import VerifyOps
+from dsci.engine.core.plan import Plan
+from dsci.engine.core.shell import Shell
+from dsci.engine.core.step import Take
+from dsci.engine.prepare.machine import CheckMachine
+from dsci.engine.prepare.packages.step import MakeVirtualenv
+from dsci.engine.prepare.prepared import Prepared
+from dsci.engine.prepare.projects.companion import InstallCompanion
+from dsci.engine.prepare.projects.deepspeed import BuildDeepSpeed, InstallDeepSpeed
+from dsci.engine.prepare.projects.jit import PrepareJitOps
+from dsci.engine.prepare.projects.pins_check import CheckPins
+from dsci.engine.prepare.sources.step import FetchSources
+from dsci.engine.prepare.toolchain.step import ProvideToolchain
+
+
+def take_steps(plan: Plan, shell: Shell, take: Take) -> None:
+    prepared = install_projects(prepare_virtualenv(plan, shell, take), take)
+    if plan.options.install_only:
+        return
+    if plan.precompiles:
+        take(VerifyOps(prepared))
+    take(RunDsReport(prepared))
+    if plan.phases:
+        prepared = take(PrepareJitOps(prepared))
+    for phase in plan.phases:
+        take(RunTests(prepared, phase), independent=True)
+
+
+def prepare_virtualenv(plan: Plan, shell: Shell, take: Take) -> Prepared:
+    """What every job needs: its sources, and a virtualenv with its locked packages."""
+    machine = take(CheckMachine(plan, shell))
+    shell = shell.with_variables(machine.variables)
+    sources = take(FetchSources(plan, shell))
+    shell = shell.with_variables(sources.variables)
+    virtualenv = take(MakeVirtualenv(plan, shell, sources.trees))
+    shell = shell.with_variables(virtualenv.variables)
+    return Prepared(plan, shell, machine.hardware, sources.trees, virtualenv)
+
+
+def install_projects(prepared: Prepared, take: Take) -> Prepared:
+    """Adds the compilers, DeepSpeed with its precompiled ops, and the companions."""
+    prepared = take(ProvideToolchain(prepared))
+    built = take(BuildDeepSpeed(prepared))
+    prepared = take(InstallDeepSpeed(built.prepared, built.wheel))
+    for companion in prepared.plan.companions:
+        if companion.install:
+            prepared = take(InstallCompanion(prepared, companion))
+    take(CheckPins(prepared))
+    return prepared

@@ -1,0 +1,80 @@
+"""The jobs and pins that apply where a command is typed."""
+
+import os
+import runpy
+import traceback
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from dsci.host.package_data import DATA
+from dsci.model.errors import Failure
+from dsci.model.job import Job
+from dsci.project.checkout import enclosing_checkout
+from dsci.project.layers import Layers
+from dsci.project.pins import Pins
+
+OWN_FOLDER = ".dsci"
+
+
+@dataclass(frozen=True)
+class Project:
+    typed_in: Path
+    # The DeepSpeed checkout that the command is typed in. `--source` never changes this.
+    checkout: Path | None
+    sessions: Layers
+    pins: Pins
+
+    @classmethod
+    def find(cls, typed_in: Path) -> "Project":
+        checkout = enclosing_checkout(typed_in)
+
+        def folders(name: str, variable: str) -> tuple[Path, ...]:
+            if named := os.environ.get(variable):
+                return (typed_in / os.path.expanduser(named),)
+            return (checkout / OWN_FOLDER / name, DATA / name) if checkout else (DATA / name,)
+
+        sessions, pins = folders("sessions", "DSCI_SESSIONS"), folders("requirements", "DSCI_REQUIREMENTS")
+        return cls(typed_in, checkout, Layers(sessions), Pins(pins))
+
+    @cached_property
+    def job_files(self) -> dict[Path, Job]:
+        jobs = {file: _load_job(file) for file in self.sessions.glob("[!_.]*.py")}
+        first_files: dict[str, Path] = {}
+        for file, job in jobs.items():
+            if (first := first_files.setdefault(job.name, file)) != file:
+                raise Failure(
+                    f"Both {first} and {file} define the job {job.name}.",
+                    "To replace a job, give your file the same name as its own.",
+                )
+        return jobs
+
+    @property
+    def jobs(self) -> list[Job]:
+        return list(self.job_files.values())
+
+    def job(self, name: str) -> Job:
+        """A job by its own name or its workflow's."""
+        for job in self.jobs:
+            if _plain(name) in (_plain(job.name), _plain(job.workflow.name)):
+                return job
+        names = ", ".join(job.name for job in self.jobs)
+        raise Failure(f"There is no job {name!r}.", f"The jobs are: {names}.")
+
+
+def _plain(name: str) -> str:
+    return name.strip().lower().replace("-", "_")
+
+
+def _load_job(file: Path) -> Job:
+    try:
+        job = runpy.run_path(str(file)).get("JOB")
+    except Exception as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)
+        ]
+        place = f"{file}:{lines[-1]}" if lines else file
+        raise Failure(f"Cannot load the job in {place}: {type(error).__name__}: {error}") from error
+    if not isinstance(job, Job):
+        raise Failure(f"{file} does not define `JOB = Job(...)`.", "If it is no job, start its name with _.")
+    return job

@@ -1,0 +1,92 @@
+"""Reading and writing requirements files and locks."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from dsci.model.errors import Failure
+
+_INPUT_COMMENT = "# locked from: "
+
+
+@dataclass(frozen=True)
+class Locked:
+    version: str
+    hashes: tuple[str, ...]
+
+
+def python_markers(python: str) -> dict[str, str]:
+    """The markers with which to read a lock for Python X.Y, before that Python has been found."""
+    return {"python_version": python, "python_full_version": f"{python}.99"}
+
+
+def read_requirements(path: Path) -> list[Requirement]:
+    return [_requirement(line, path) for line in _logical_lines(path)]
+
+
+def read_lock(path: Path, markers: Mapping[str, str]) -> dict[str, Locked]:
+    """The lock's packages for the Python that `markers` describe."""
+    locked: dict[str, Locked] = {}
+    for line in _logical_lines(path):
+        text, *hashes = re.split(r"\s*--hash=sha256:", line)
+        requirement = _requirement(text, path)
+        if requirement.marker is None or requirement.marker.evaluate(dict(markers)):
+            version = str(requirement.specifier).removeprefix("==")
+            locked[canonicalize_name(requirement.name)] = Locked(version, tuple(hashes))
+    return locked
+
+
+def lock_text(packages: Mapping[str, Locked]) -> str:
+    return "".join(
+        f"{name}=={locked.version}{''.join(f' --hash=sha256:{value}' for value in locked.hashes)}\n"
+        for name, locked in packages.items()
+    )
+
+
+def input_comments(requirements: Iterable[Requirement]) -> str:
+    """The head of a lock, which says what it was made from."""
+    return "".join(sorted({f"{_INPUT_COMMENT}{normalized(item)}\n" for item in requirements}))
+
+
+def locked_input(path: Path) -> list[Requirement]:
+    """What a lock was made from. Empty if it does not say."""
+    lines = (line for line in _text(path).splitlines() if line.startswith(_INPUT_COMMENT))
+    return [_requirement(line.removeprefix(_INPUT_COMMENT), path) for line in lines]
+
+
+def normalized(requirement: Requirement) -> Requirement:
+    """Two spellings of one requirement are equal in this form."""
+    copy = Requirement(str(requirement))
+    copy.name = canonicalize_name(copy.name)
+    copy.extras = {canonicalize_name(extra) for extra in copy.extras}
+    return copy
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Failure(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from error
+
+
+def _logical_lines(path: Path) -> list[str]:
+    text = _text(path).replace("\\\n", " ")
+    return [line for raw in text.splitlines() if (line := re.sub(r"(^|\s)#.*", "", raw).strip())]
+
+
+def _requirement(text: str, path: Path) -> Requirement:
+    try:
+        return Requirement(text)
+    except InvalidRequirement as error:
+        raise Failure(f"{path} has a line that is not a requirement: {text}") from error
+
+
+def cuda_version(lock: Mapping[str, Locked]) -> str:
+    """The version of the CUDA runtime that comes with the lock's torch, or empty."""
+    return next(
+        (locked.version for name, locked in lock.items() if name.startswith("nvidia-cuda-runtime")), ""
+    )
