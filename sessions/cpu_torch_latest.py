@@ -20,7 +20,7 @@ JOB = Job(
     needs=Needs(programs=("numactl", "pdsh")),
     build=Build(
         extras=("dev", "autotuning"),
-        jit_ops=("deepspeed_shm_comm", "cpu_adam", "fused_adam"),
+        jit_ops=("deepspeed_shm_comm", "cpu_adam", "fused_adam", "pin_memory"),
         # Upstream's runner removes it, and so skips the tests of async_io.
         libaio=False,
     ),

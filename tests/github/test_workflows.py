@@ -9,7 +9,6 @@ import yaml
 
 from dsci.catalog import all_jobs
 from dsci.github.render import render_files
-from dsci.model.errors import Failure
 from dsci.model.record import Record
 from dsci.model.workflow import Container
 from dsci.store.runs import save_record
@@ -124,11 +123,13 @@ def test_no_container_has_an_option_that_github_does_not_support(workflow, name)
 
 
 @pytest.mark.parametrize("options", [("--network host",), ("--gpus all --net=host",), ("--network", "none")])
-def test_a_container_that_chooses_its_network_is_refused(options):
+def test_a_containers_own_network_is_left_to_the_runner(options):
     job = JOBS["ascend_npu"]
-    job = replace(job, workflow=replace(job.workflow, container=Container("image", options=options)))
-    with pytest.raises(Failure, match="ascend_npu chooses a network"):
-        render_files([job])
+    container = Container("image", options=(*options, "--shm-size 1g"))
+    text = render_files([replace(job, workflow=replace(job.workflow, container=container))])[
+        job.workflow.file
+    ]
+    assert "--net" not in text and "--shm-size 1g" in text
 
 
 @pytest.mark.parametrize("name", JOBS)

@@ -131,6 +131,9 @@ class Session:
                 activity.errors.append(ChildError(rank, event.message, event.text, event.frames))
 
     def _result(self, event: _Event) -> None:
+        if event.when == "collect" and event.id in self.finished:
+            # Each of xdist's workers reports the same file.
+            return
         case = self.interrupted.get(event.id) or self.finished.get(event.id)
         case = case or _unfinished(event, is_file=event.when == "collect")
         case.seconds += event.seconds

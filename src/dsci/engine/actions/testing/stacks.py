@@ -44,7 +44,9 @@ def describe_processes(
     parts.sort(key=lambda part: (not part.startswith("Rank"), part))
     for process in processes:
         with suppress(psutil.Error):
-            if process not in asked and not _HELPER.search(command := shlex.join(process.cmdline())):
+            command = shlex.join(process.cmdline())
+            # Of a chain of wrappers, only the last does the work.
+            if command and process not in asked and not (_HELPER.search(command) or process.children()):
                 parts.append(f"Process {process.pid} ran {command[:200]}")
     return "\n".join(parts)
 
