@@ -1,6 +1,6 @@
 import pytest
 
-GATED = {"precompile_ops", "cpu_torch_latest", "python_install"}
+GATED = {"precompile_ops", "cpu_torch_latest", "python_install", "formatting"}
 
 
 def started(printed):
@@ -10,10 +10,10 @@ def started(printed):
 @pytest.mark.parametrize(
     ("file", "jobs"),
     [
-        ("docs/index.md", set()),
-        ("deepspeed/inference/v2/engine.py", {"nv_a6000", "python_install"}),
+        ("docs/index.md", {"formatting"}),
+        ("deepspeed/inference/v2/engine.py", {"nv_a6000", "python_install", "formatting"}),
         ("requirements/requirements.txt", GATED | {"nv_megatron", "ascend_npu", "python_install"}),
-        ("accelerator/cuda_accelerator.py", GATED | {"nv_megatron", "nv_a6000", "python_install"}),
+        ("accelerator/cuda_accelerator.py", GATED | {"nv_megatron", "nv_a6000", "no_torch"}),
     ],
 )
 def test_the_jobs_that_a_change_starts(run, checkout, file, jobs):

@@ -61,14 +61,14 @@ def bench(
                 for cost in measure_large_report()
             )
             print(*rows_of_many_runs(), sep="\n")
-        elif found.phases and not set_up:
+        elif found.all_phases and not set_up:
             show(rows_of_tests(found, split_options(options)))
         else:
             home = Home.locate().root
             home.mkdir(parents=True, exist_ok=True)
             # In DSCI_HOME, where uv can link its files instead of copying 7 GB.
             with tempfile.TemporaryDirectory(prefix="bench-", dir=home) as folder:
-                if found.phases:
+                if found.all_phases:
                     show(rows_of_set_up(found, split_options(options), Path(folder)))
                 else:
                     typed = split_options(options or ("" if full else _QUICK))

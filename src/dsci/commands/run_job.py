@@ -30,7 +30,7 @@ def run_in_session(session: nox.Session, project: Project, job: Job) -> None:
     try:
         anchor_paths(session.invoked_from, [data.variable for data in job.needs.data])
         options = _with_nox_options(session, parse_options(job, session.posargs))
-        if job.phases and options.seed is None and not options.dry_run:
+        if job.all_phases and options.seed is None and not options.dry_run:
             # Chosen here so that the command that repeats the run has it.
             options = replace(options, seed=secrets.randbelow(2**31))
         whole_matrix = job.python_matrix and not (options.python or options.host_torch)

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import TypeVar
 
 from dsci.engine.core.log import Log
@@ -17,7 +16,7 @@ T = TypeVar("T")
 def dry_run(plan: Plan) -> str:
     rehearsal = ", as a rehearsal" if plan.is_rehearsal else ""
     lines = [f"{plan.job.name} on the stack {plan.stack.name} and Python {plan.python}{rehearsal}"]
-    log = Log(Path("/"))
+    log = Log(plan.home.runs / "<this run>")
     with open_shell(log) as first_shell:
         shown = dict(first_shell.variables)
 

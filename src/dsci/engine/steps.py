@@ -1,11 +1,13 @@
 """The steps of a job, in order. A run and `--dry-run` both go through this module."""
 
+from dsci.engine.actions.command import RunProgram
 from dsci.engine.actions.ds_report import RunDsReport
+from dsci.engine.actions.sdist import MakeSdist
 from dsci.engine.actions.testing.phase import RunTests
 from dsci.engine.actions.verify import VerifyOps
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
-from dsci.engine.core.step import Take
+from dsci.engine.core.step import Step, Take
 from dsci.engine.prepare.machine import CheckMachine
 from dsci.engine.prepare.packages.step import MakeVirtualenv
 from dsci.engine.prepare.prepared import Prepared
@@ -15,19 +17,23 @@ from dsci.engine.prepare.projects.jit import PrepareJitOps
 from dsci.engine.prepare.projects.pins_check import CheckPins
 from dsci.engine.prepare.sources.step import FetchSources
 from dsci.engine.prepare.toolchain.step import ProvideToolchain
+from dsci.model.job import Action, BuildSdist, Phase, RunCommand
 
 
 def take_steps(plan: Plan, shell: Shell, take: Take) -> None:
-    prepared = install_projects(prepare_virtualenv(plan, shell, take), take)
+    prepared = prepare_virtualenv(plan, shell, take)
+    if plan.installs_deepspeed:
+        prepared = install_projects(prepared, take)
     if plan.options.install_only:
         return
     if plan.precompiles:
         take(VerifyOps(prepared))
-    take(RunDsReport(prepared))
-    if plan.phases:
+    if plan.installs_deepspeed:
+        take(RunDsReport(prepared))
+    if any(action.needs_deepspeed for action in plan.actions):
         prepared = take(PrepareJitOps(prepared))
-    for phase in plan.phases:
-        take(RunTests(prepared, phase), independent=True)
+    for action in plan.actions:
+        take(_step_for(prepared, action), independent=True)
 
 
 def prepare_virtualenv(plan: Plan, shell: Shell, take: Take) -> Prepared:
@@ -51,3 +57,13 @@ def install_projects(prepared: Prepared, take: Take) -> Prepared:
             prepared = take(InstallCompanion(prepared, companion))
     take(CheckPins(prepared))
     return prepared
+
+
+def _step_for(prepared: Prepared, action: Action) -> Step[None]:
+    match action:
+        case Phase():
+            return RunTests(prepared, action)
+        case RunCommand():
+            return RunProgram(prepared, action)
+        case BuildSdist():
+            return MakeSdist(prepared, action)

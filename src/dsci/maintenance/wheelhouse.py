@@ -84,7 +84,7 @@ def _comes_with_torch(name: str) -> bool:
 
 
 def _toolchains(plan: Plan, lock: Mapping[str, Locked], with_torch: bool) -> Iterator[str]:
-    names = [TOOLS]
+    names = [TOOLS] if plan.installs_deepspeed else []
     if with_torch and plan.needs_cuda_toolkit:
         names.append(pinned_name(plan.pins, cuda_version(lock), plan.builds_native_companion))
     return (name for name in names if plan.pins.toolchain_lock(name).exists())

@@ -1,7 +1,7 @@
 """What a job is. The run, `--dry-run`, the workflows, `doctor` and `affected` all read this."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
 from dsci.model.errors import Failure
 from dsci.model.workflow import Workflow
@@ -128,7 +128,9 @@ class MultiDeviceTest:
 
 @dataclass(frozen=True)
 class Phase:
-    """One pytest run. Targets and ignores are relative to `folder`."""
+    """An action: one pytest run. Targets and ignores are relative to `folder`."""
+
+    needs_deepspeed: ClassVar[bool] = True
 
     name: str
     targets: tuple[str, ...]
@@ -147,6 +149,38 @@ class Phase:
     added_tests: str = ""
     # Up to this many failed tests get one more try; more than that is breakage, not flakiness.
     retry_limit: int = 10
+
+
+@dataclass(frozen=True)
+class RunCommand:
+    """An action: a program that must exit with 0. The virtualenv's programs come first on its PATH."""
+
+    name: str
+    arguments: tuple[str, ...]
+    project: str = DEEPSPEED
+    folder: str = ""
+    variables: Variables = ()
+    # Without this, no compiler is looked for, and nothing is built or installed beyond the lock.
+    needs_deepspeed: bool = False
+    # It runs in a git repository of its own, with every file committed. What it changes becomes a patch.
+    needs_git: bool = False
+    timeout: float = 3600
+
+
+@dataclass(frozen=True)
+class BuildSdist:
+    """An action: DeepSpeed's sdist, built with the stack's own `build` and setuptools."""
+
+    needs_deepspeed: ClassVar[bool] = False
+    project: ClassVar[str] = DEEPSPEED
+
+    name: str = "sdist"
+    variables: Variables = ()
+    # Packages that the virtualenv must not have, because the build is to do without them.
+    without: tuple[str, ...] = ()
+
+
+Action = Phase | RunCommand | BuildSdist
 
 
 @dataclass(frozen=True)
@@ -171,6 +205,21 @@ class Job:
     test_timeout: float = 600
     # A test that fails and then passes its second try does not fail the job.
     accept_flaky: bool = False
+    # What it checks, in this order and before `phases`. With neither, it checks that DeepSpeed installs.
+    actions: tuple[Action, ...] = ()
+
+    @property
+    def all_actions(self) -> tuple[Action, ...]:
+        return (*self.actions, *self.phases)
+
+    @property
+    def all_phases(self) -> tuple[Phase, ...]:
+        return tuple(action for action in self.all_actions if isinstance(action, Phase))
+
+    @property
+    def installs_deepspeed(self) -> bool:
+        actions = self.all_actions
+        return self.build.all_ops or not actions or any(action.needs_deepspeed for action in actions)
 
     def stack(self, name: str) -> Stack:
         for stack in self.stacks:

@@ -94,7 +94,7 @@ def joined(names: tuple[str, ...]) -> list[str]:
 
 
 def phases(typed: list[str], job: Job) -> tuple[str, ...]:
-    names = [phase.name for phase in job.phases]
+    names = [action.name for action in job.all_actions]
     return tuple(_known(job, "phase", name, names) for name in split_list(",".join(typed)))
 
 

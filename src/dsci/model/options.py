@@ -73,7 +73,7 @@ class Options:
         "", "--accelerator", "rehearse without the job's hardware", "cpu", read=values.only("cpu")
     )
     phases: tuple[str, ...] = _option(
-        (), "--phase", "only this phase; may repeat", "NAME", read=values.phases, write=list
+        (), "--phase", "only this phase or other action; may repeat", "NAME", read=values.phases, write=list
     )
     # Companions that leave their pin, each with the ref to use.
     refs: tuple[tuple[str, str], ...] = _option(
@@ -184,15 +184,18 @@ def parse_options(job: Job, arguments: Sequence[str]) -> Options:
 
 def _refuse_contradictions(job: Job, options: Options) -> None:
     job.stack(options.stack)
-    if options.pytest_arguments and not job.phases:
+    if options.pytest_arguments and not job.all_phases:
         raise Failure(f"{job.name} runs no tests, so it takes no pytest arguments.")
-    if options.ranks and not job.phases:
+    if options.ranks and not job.all_phases:
         raise Failure(f"{job.name} runs no tests, so it takes no --ranks.")
     if options.ranks and "cpu" not in (job.needs.accelerator, options.accelerator):
         raise Failure(
             f"--ranks is for the CPU. In {job.name} a test gets one rank for each device.",
             "Add --accelerator cpu to rehearse the job with ranks.",
         )
+    compiles = options.ops or options.architectures or options.jit_ops or options.debug_info
+    if not job.installs_deepspeed and (compiles or options.host_torch or options.shard):
+        raise Failure(f"{job.name} installs no DeepSpeed, so it takes no options for ops, torch or shards.")
     if options.replay and options.shard:
         raise Failure("--replay runs the tests of the run that it names, so it takes no --shard.")
 

@@ -173,6 +173,7 @@ class Findings:
     phases: list[PhaseResult] = field(default_factory=list)
     # Relative to the run's folder.
     wheel: str = ""
+    sdist: str = ""
 
 
 @dataclass

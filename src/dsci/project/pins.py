@@ -56,6 +56,10 @@ class Pins(Layers):
             raise Failure(f"{self.path('git.toml')} has no table [{name}].", "Add one, with its `url`.")
         return self.repositories[name]
 
+    def file_with_repository(self, name: str) -> Path:
+        files = (folder / "git.toml" for folder in self.folders)
+        return next(file for file in files if file.exists() and name in read_toml(file, dict[str, object]))
+
     def _entries(self, name: str, shape: type[T]) -> dict[str, T]:
         """A file with entries for many jobs adds to the one behind it, and replaces only its own entries."""
         entries = {}

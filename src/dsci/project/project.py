@@ -49,6 +49,10 @@ class Project:
                 )
         return jobs
 
+    def file_of(self, job: Job) -> str:
+        """For messages. A job that a program made has no file."""
+        return next((str(file) for file, known in self.job_files.items() if known.name == job.name), job.name)
+
     @property
     def jobs(self) -> list[Job]:
         return list(self.job_files.values())

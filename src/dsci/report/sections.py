@@ -263,6 +263,6 @@ def _environment(record: Record) -> list[Block]:
         *((name, describe_revision(revision)) for name, revision in record.revisions.items()),
         *record.toolchain.items(),
         *describe_hardware(record.hardware).items(),
-        *([("wheel", record.wheel)] if record.wheel else []),
+        *((kind, file) for kind, file in (("wheel", record.wheel), ("sdist", record.sdist)) if file),
     ]
     return [Table(("Name", "Value"), table, len(table))]

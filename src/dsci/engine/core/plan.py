@@ -9,7 +9,7 @@ from dsci.accelerators.table import CPU, Accelerator, accelerator_named
 from dsci.engine.core.workspace import Workspace
 from dsci.host.actions import repository_name
 from dsci.model.errors import Failure
-from dsci.model.job import DEEPSPEED, Companion, Job, Phase, Stack
+from dsci.model.job import DEEPSPEED, Action, BuildSdist, Companion, Job, Phase, Stack
 from dsci.model.options import Options
 from dsci.model.record import Hardware, Identity
 from dsci.model.source import Checkout, GitRef, Release, Source, parse_source
@@ -115,14 +115,22 @@ class Plan:
         return self.builds_for.needs_cuda_toolkit or self.builds_native_companion
 
     @property
-    def phases(self) -> tuple[Phase, ...]:
+    def actions(self) -> tuple[Action, ...]:
         chosen = self.options.phases
-        return tuple(phase for phase in self.job.phases if not chosen or phase.name in chosen)
+        return tuple(action for action in self.job.all_actions if not chosen or action.name in chosen)
+
+    @property
+    def phases(self) -> tuple[Phase, ...]:
+        return tuple(action for action in self.actions if isinstance(action, Phase))
+
+    @property
+    def installs_deepspeed(self) -> bool:
+        return self.precompiles or not self.actions or any(action.needs_deepspeed for action in self.actions)
 
     @cached_property
     def companions(self) -> tuple[Companion, ...]:
         """The companions that come from git. One that is only there to be tested goes with its phase."""
-        left_out = {phase.project for phase in self.job.phases} - {phase.project for phase in self.phases}
+        left_out = {item.project for item in self.job.all_actions} - {item.project for item in self.actions}
         return tuple(
             companion
             for companion in self.job.companions
@@ -172,7 +180,8 @@ def make_plan(job: Job, options: Options, typed_in: Path, project: Project | Non
         source = parse_source(options.source, typed_in)
     elif project.checkout:
         source = Checkout(project.checkout.resolve())
-    elif any(phase.project == DEEPSPEED for phase in job.phases):
+    elif any(item.project == DEEPSPEED and not isinstance(item, BuildSdist) for item in job.all_actions):
+        # An sdist has neither the tests nor the settings of tools.
         source = GitRef(project.pins.repository(DEEPSPEED).url, f"v{stack.deepspeed}")
     else:
         source = Release(stack.deepspeed)

@@ -64,6 +64,11 @@ class Shell:
     _supervisor: Supervisor
     _held: ExitStack
 
+    @property
+    def _default_folder(self) -> Path:
+        """A dry run has no folder yet."""
+        return self.log.folder if self.log.folder.is_dir() else Path("/")
+
     def with_variables(self, variables: Mapping[str, str]) -> "Shell":
         return replace(self, variables={**self.variables, **variables})
 
@@ -103,7 +108,7 @@ class Shell:
             self.log.list_command(arguments, live=live)
         outcome = self._supervisor.run(
             arguments,
-            cwd=command.cwd or self.log.folder,
+            cwd=command.cwd or self._default_folder,
             env={**self.variables, **command.variables},
             on_line=take,
             timeout=timeout,

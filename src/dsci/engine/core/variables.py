@@ -11,7 +11,6 @@ from dsci.model.record import Hardware
 def job_variables(plan: Plan, hardware: Hardware, outer: Mapping[str, str]) -> dict[str, str]:
     """The variables of every step after the first. `outer` has the user's own."""
     variables = {
-        "DS_ACCELERATOR": plan.builds_for.name,
         "VIRTUAL_ENV": str(plan.workspace.venv),
         "PYTHONUNBUFFERED": "1",
         "PYTHONNOUSERSITE": "1",
@@ -22,6 +21,8 @@ def job_variables(plan: Plan, hardware: Hardware, outer: Mapping[str, str]) -> d
         "UV_PYTHON_INSTALL_DIR": outer.get("UV_PYTHON_INSTALL_DIR") or str(plan.home.root / "python"),
         "TRITON_CACHE_DIR": str(plan.workspace.root / "triton"),
     }
+    if plan.installs_deepspeed:
+        variables["DS_ACCELERATOR"] = plan.builds_for.name
     if plan.options.accelerator == CPU.name or plan.builds_for is CPU:
         variables |= dict(pair for kind in WITH_DEVICES for pair in kind.hidden_by)
     if plan.options.offline:

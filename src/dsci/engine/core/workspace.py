@@ -29,6 +29,11 @@ class Workspace:
         return self.root / "temporary"
 
     @property
+    def scratch_tree(self) -> Path:
+        """A further copy of a source, for an action that changes it."""
+        return self.temporary / "tree"
+
+    @property
     def jit(self) -> Path:
         return self.root / "jit"
 

@@ -13,8 +13,8 @@ from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell
 from dsci.engine.core.step import Description
 from dsci.engine.core.variables import job_variables
+from dsci.engine.prepare.definition import check_definition
 from dsci.engine.prepare.needs import missing_needs, missing_tools
-from dsci.engine.prepare.packages.stale_lock import check_lock
 from dsci.host.variables import clean_variables
 from dsci.model.errors import Failure
 from dsci.model.record import Hardware
@@ -36,7 +36,7 @@ class CheckMachine:
 
     def perform(self) -> Machine:
         plan, log = self.plan, self.shell.log
-        check_lock(plan)
+        check_definition(plan)
         if stray := clean_variables(os.environ)[1]:
             log.note(f"Ignored these variables of the shell: {', '.join(stray)}.")
         if settings := self.shell.variables.get("UV_CONFIG_FILE"):
@@ -57,14 +57,16 @@ class CheckMachine:
 
     def describe(self) -> Description:
         needs = self.plan.job.needs
-        wanted = ["git", "a C++ compiler", *needs.programs, *(data.variable for data in needs.data)]
+        wanted = ["git", *needs.programs, *(data.variable for data in needs.data)]
+        if self.plan.installs_deepspeed:
+            wanted.append("a C++ compiler")
         if self.plan.runs_on.device:
             wanted.append(f"an {self.plan.runs_on.device}")
         if needs.shared_memory_gib:
             wanted.append(f"{needs.shared_memory_gib} GiB of shared memory")
         if needs.direct_io:
             wanted.append("a file system with O_DIRECT")
-        yield f"Needs {', '.join(wanted)}. Workers and architectures below are those of this machine."
+        yield f"Needs {', '.join(wanted)}."
         if stray := clean_variables(os.environ)[1]:
             yield f"Ignores these variables of the shell: {', '.join(stray)}."
         if self._reads_profile:
@@ -73,7 +75,7 @@ class CheckMachine:
         yield from map(Command, self.plan.job.diagnostics)
 
     def foresee(self) -> Machine:
-        check_lock(self.plan)
+        check_definition(self.plan)
         hardware = self._probe(self.shell)
         return Machine(hardware, job_variables(self.plan, hardware, self.shell.variables))
 

@@ -27,7 +27,7 @@ def missing_tools(plan: Plan, variables: Mapping[str, str]) -> Iterator[Cause]:
         yield Cause("This is not Linux.", "Run the job on Linux.")
     if not shutil.which("git", path=path):
         yield Cause("git is not installed.", "Install it: apt install git, or dnf install git.")
-    if not shutil.which(cxx_name(variables), path=path):
+    if plan.installs_deepspeed and not shutil.which(cxx_name(variables), path=path):
         yield Cause(
             f"There is no C++ compiler ({cxx_name(variables)}).",
             "Install g++: apt install g++, or dnf install gcc-c++.",

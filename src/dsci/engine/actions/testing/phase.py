@@ -127,7 +127,7 @@ def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: 
     if selection.missing:
         raise Failure(
             f"These tests are gone, and nothing like them is elsewhere: {', '.join(selection.missing)}.",
-            f"Correct the targets of {phase.name} in sessions/{plan.job.name}.py.",
+            f"Correct the targets of {phase.name} in {plan.project.file_of(plan.job)}.",
         )
     places = (plan.workspace.tree(DEEPSPEED), plan.workspace.venv)
     for file in attempts.imported:

@@ -113,6 +113,11 @@ class Installer:
         return found
 
     def _refuse_conflicts(self, unmet: list[Requirement], held: Collection[str], asker: str) -> None:
+        if not self.virtualenv.version("torch") and any(item.name == "torch" for item in unmet):
+            raise Failure(
+                f"{asker} needs torch, and the stack {self.plan.stack.name} pins none.",
+                f"Add it to {self.plan.pins.stack_input(self.plan.stack)}, and run `invoke lock`.",
+            )
         if conflicts := [
             f"{requirement}, but {requirement.name} is held at {self.virtualenv.version(requirement.name)}"
             for requirement in unmet
@@ -123,9 +128,11 @@ class Installer:
     def _resolve(self, unmet: list[Requirement], held: list[str], asker: str) -> None:
         plan, folder = self.plan, self.plan.workspace.temporary
         before = self.virtualenv.inventory.packages
-        # uv cannot see the host's packages, and must not fetch another DeepSpeed.
+        # uv cannot see the host's packages, and must fetch neither DeepSpeed nor an unpinned torch.
         provided = {name for name, item in before.items() if not item.own} - {item.name for item in unmet}
         provided |= {DEEPSPEED, *plan.job.build.without, *(TORCH_FAMILY if plan.uses_host_torch else ())}
+        if "torch" not in before:
+            provided.add("torch")
         constraints = [f"{name}=={before[name].version}" for name in held if name not in provided]
         command = install_command(
             plan,

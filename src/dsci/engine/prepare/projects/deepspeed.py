@@ -78,7 +78,7 @@ class BuildDeepSpeed(PreparedStep):
         ops = named_ops(plan, self.prepared.trees[DEEPSPEED].root, plan.options.ops)
         costs = {source: cost.seconds for source, cost in shipped_costs(plan.pins).items()}
         # A job with tests shards those instead.
-        shard = None if plan.job.phases else plan.options.shard
+        shard = None if plan.job.all_phases else plan.options.shard
         if shard:
             log.findings.op_split = digest(
                 sorted(ops), sorted(plan.architectures(self.prepared.hardware)), costs

@@ -42,7 +42,7 @@ def install_wheel(prepared: Prepared, project: str, wheel: Path, key: str) -> Pr
     if not key or builds.get(project) != key:
         with installer.changing(builds={**builds, project: key}):
             prepared.shell.execute(f"Installing {project}", wheel_command(plan, wheel))
-    if any(phase.project == project for phase in plan.phases):
+    if any(action.project == project and action.needs_deepspeed for action in plan.actions):
         unpack_generated(wheel, plan.workspace.tree(project))
     metadata = read_metadata(wheel)
     name, version = canonicalize_name(metadata.name), str(metadata.version)

@@ -39,7 +39,7 @@ def _origin(plan: Plan, phase: Phase) -> Path:
     if not folder.is_dir():
         raise Failure(
             f"The phase {phase.name} adds the tests in {folder}, which is not a folder.",
-            f"Correct its added_tests in sessions/{plan.job.name}.py.",
+            f"Correct its added_tests in {plan.project.file_of(plan.job)}.",
         )
     return folder
 

@@ -26,6 +26,10 @@ class Tree:
         wanted = prefixes or ("",)
         return digest({name: value for name, value in self.checksums.items() if name.startswith(wanted)})
 
+    def copy_to(self, folder: Path) -> None:
+        """Copy the source's own files, without what a build has added."""
+        mirror(self.root, self.checksums, folder)
+
     def native_digest(self) -> str:
         """A digest of all that goes into an op."""
         native = {name: value for name, value in self.checksums.items() if name.endswith(NATIVE_SUFFIXES)}

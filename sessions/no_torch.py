@@ -1,0 +1,21 @@
+from dsci.model.job import BuildSdist, Job, Stack
+from dsci.model.workflow import PathFilter, Triggers, Workflow
+
+JOB = Job(
+    name="no_torch",
+    summary="Build DeepSpeed's sdist where there is no torch.",
+    workflow=Workflow(
+        name="no-torch",
+        triggers=Triggers(
+            manual=True,
+            pull_request=PathFilter(
+                paths=("accelerator/**", ".github/workflows/no-torch.yml", "op_builder/**")
+            ),
+            schedule="0 0 * * *",
+        ),
+        runner=("ubuntu-24.04",),
+    ),
+    stacks=(Stack("current", pins="no_torch", deepspeed="0.20.3"),),
+    # A blank build string keeps the commit out of the version, as in a release.
+    actions=(BuildSdist(variables=(("DS_BUILD_STRING", " "),), without=("torch",)),),
+)

@@ -1,0 +1,82 @@
+"""The step that runs a job's command."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsci.engine.actions.command_failure import command_failure
+from dsci.engine.core.shell import Arguments, Command
+from dsci.engine.core.step import Description
+from dsci.engine.prepare.prepared import Check
+from dsci.host.files import remove
+from dsci.model.errors import Failure
+from dsci.model.job import RunCommand
+
+# The user's own settings could convert line endings, run hooks or ask for a signature.
+_PLAIN_GIT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+_AUTHOR = ("-c", "user.name=deepspeed-ci", "-c", "user.email=deepspeed-ci@example.invalid")
+
+
+@dataclass(frozen=True)
+class RunProgram(Check):
+    action: RunCommand
+
+    @property
+    def name(self) -> str:
+        return f"run {self.action.name}"
+
+    def perform(self) -> None:
+        action, command = self.action, self._command()
+        if action.needs_git:
+            self._make_repository()
+        if not (self._root / action.folder).is_dir():
+            raise Failure(f"{action.project} has no folder {action.folder}, in which {action.name} runs.")
+        finished = self.shell.attempt(command, timeout=action.timeout)
+        if not finished.ok:
+            cure = self._keep_changes() if action.needs_git else ""
+            raise command_failure(action.name, command, finished, self._root, cure)
+
+    def describe(self) -> Description:
+        if self.action.needs_git:
+            yield f"Copies {self.action.project} to {self._root}."
+            yield from self._commit_commands()
+        yield self._command()
+
+    @property
+    def _root(self) -> Path:
+        workspace = self.plan.workspace
+        return workspace.scratch_tree if self.action.needs_git else workspace.tree(self.action.project)
+
+    def _command(self) -> Command:
+        return Command(self.action.arguments, self._root / self.action.folder, dict(self.action.variables))
+
+    def _git(self, *arguments: str | Path) -> Command:
+        words: Arguments = ["git", *arguments]
+        return Command(words, self._root, _PLAIN_GIT)
+
+    def _commit_commands(self) -> list[Command]:
+        return [
+            self._git("init", "--quiet"),
+            # --force: a checkout may track files that its own .gitignore names.
+            self._git("add", "--all", "--force"),
+            self._git(*_AUTHOR, "commit", "--quiet", "--message=The source under test"),
+        ]
+
+    def _make_repository(self) -> None:
+        """Tools such as pre-commit ask git for the files, and pass if it lists none."""
+        remove(self._root)
+        self.prepared.trees[self.action.project].copy_to(self._root)
+        for command in self._commit_commands():
+            self.shell.execute("Committing the copy", command, live=False)
+
+    def _keep_changes(self) -> str:
+        """Save what the command changed as a patch, and say how to apply it."""
+        patch = self.shell.log.folder / f"{self.action.name}.patch"
+        self.shell.attempt(self._git("diff", "--binary", f"--output={patch}", "HEAD"), live=False)
+        if patch.exists() and patch.stat().st_size:
+            return (
+                f"It changed files in its own copy. To take the changes: git apply {shlex.quote(str(patch))}"
+            )
+        patch.unlink(missing_ok=True)
+        return ""
