@@ -28,7 +28,8 @@ def _run(arguments: list[str]) -> None:
     from dsci.host.variables import anchor_paths
 
     if not arguments or arguments[0].startswith("-"):
-        listing = "".join(f"\n  {job.name:24}{job.summary}" for job in all_jobs())
+        with plain_errors():
+            listing = "".join(f"\n  {job.name:24}{job.summary}" for job in all_jobs())
         print(f"Usage: dsci run JOB [OPTIONS] [-- PYTEST ARGS]\n\nJobs:{listing}")
         sys.exit(0 if arguments[:1] in (["-h"], ["--help"]) else 2)
     name, *options = arguments

@@ -30,3 +30,11 @@ def test_the_wheel_runs_a_job_in_any_folder(rig, checkout, tmp_path):
     done = dsci("run", "mini_ops", *rig.options, "--ops", "beta")
     assert done.returncode == 0 and "beta: 105" in done.stdout and "dsci run mini_ops" in done.stdout
     assert not (checkout / ".nox").exists()
+    refused = subprocess.run(
+        [tmp_path / "user/bin/dsci", "lock", "--job", "no_torch"],
+        cwd=tmp_path,
+        env=rig.environment(DSCI_SESSIONS=None, DSCI_REQUIREMENTS=None),
+        capture_output=True,
+        text=True,
+    )
+    assert refused.returncode == 1 and "installed package cannot be changed" in refused.stderr

@@ -244,7 +244,9 @@ def test_drift_is_named_and_mended(run, adopted):
         ("leftover", "retired.yml"),
     ]
     assert (folder / "retired.yml").exists()
-    run("dsci", "workflows", cwd=adopted / "op_builder")
+    assert "Kept .github/workflows/retired.yml" in run("dsci", "workflows", cwd=adopted / "op_builder")
+    assert (folder / "retired.yml").exists() and (folder / "nv-a6000.yml").exists()
+    run("dsci", "workflows", "--prune", cwd=adopted)
     assert {file.name: file.read_text() for file in folder.iterdir()} == before
 
 

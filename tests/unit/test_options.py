@@ -37,7 +37,7 @@ def test_options_survive_being_written_out_and_read_again():
         "--source=a b", "--stack=Original", "--ops=a, b", "--arch=sm_80", "--accelerator=CPU", "--phase=mii",
         "--mii-branch=user/fix", "--latest=transformers", "--torch=host", "--offline", "--wheelhouse=/w h",
         "--shard=2/8", "--timeout=1234567.5", "--seed=0", "--jit-ops=none", "--debug-info", "--no-preload",
-        "--install-only",
+        "--install-only", "--with=Some_Name == 1.0", "--test-timeout=.5", "--accept-flaky", "--ref=mii=v1",
     ]  # fmt: skip
     for _ in range(200):
         options = parse_options(JOB, rng.sample(choices, rng.randint(0, len(choices))))
@@ -56,6 +56,12 @@ def test_options_survive_being_written_out_and_read_again():
         ("--phase=nightly", "inference_v2, inference_v2_ops, mii"),
         ("--latest=apex", "transformers, mii"),
         ("--stack=old", "current, original"),
+        ("--with=transformers", "NAME==VERSION"),
+        ("--with=transformers>=4", "NAME==VERSION"),
+        ("--with=deepspeed==0.19.5", "--source 0.19.5"),
+        ("--ranks=2", "--accelerator cpu"),
+        ("--ranks=0", "from 1 to 64"),
+        ("--test-timeout=0", "seconds"),
         ("-k", "after another --"),
     ],
 )

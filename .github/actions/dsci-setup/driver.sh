@@ -47,7 +47,8 @@ echo "$driver/commands" >>"$GITHUB_PATH"
   fi
   if [[ $CACHE_DOWNLOADS == true && ! -d $home/package-cache ]]; then
     # Entries never change, so with the week in the key one that a failed install left incomplete expires.
-    digest=$(cat "${pins[0]}"/stacks/* | sha256sum)
+    shopt -s nullglob
+    digest=$(cat "${pins[0]}"/stacks/* .dsci/requirements/stacks/* | sha256sum)
     echo "DSCI_DOWNLOADS_KEY=dsci-downloads-$JOB-${digest:0:16}-$(date -u +%G-%V)"
   fi
 } >>"$GITHUB_ENV"

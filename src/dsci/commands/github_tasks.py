@@ -9,8 +9,13 @@ from dsci.catalog import all_jobs, find_job
 from dsci.commands.errors import plain_errors, refuse_dry
 
 
-@task(help={"check": "Write nothing, and fail if a file differs from what the jobs say."})
-def workflows(context: Context, check: bool = False) -> None:
+@task(
+    help={
+        "check": "Write nothing, and fail if a file differs from what the jobs say.",
+        "prune": "Also delete the generated files that belong to no job.",
+    }
+)
+def workflows(context: Context, check: bool = False, prune: bool = False) -> None:
     """Write the GitHub workflows from the jobs."""
     from dsci.github.generated import find_drift, find_root, mend_drift, refuse_drift
 
@@ -21,10 +26,15 @@ def workflows(context: Context, check: bool = False) -> None:
         if check:
             refuse_drift(drift)
         else:
-            mend_drift(root, drift)
+            mend_drift(root, [item for item in drift if prune or item.kind != "leftover"])
+    leftovers = [item.path for item in drift if item.kind == "leftover"]
     for item in drift:
-        print(f"{'Removed' if item.kind == 'leftover' else 'Wrote'} {item.path}")
-    print("The workflows match the jobs.")
+        if item.path not in leftovers:
+            print(f"Wrote {item.path}")
+    for path in leftovers:
+        print(f"Removed {path}" if prune else f"Kept {path}, which belongs to no job. --prune deletes it.")
+    if prune or not leftovers:
+        print("The workflows match the jobs.")
 
 
 @task(help={"base": "The branch that the pull request would go into. Default: the default branch."})

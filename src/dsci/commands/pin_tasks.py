@@ -1,12 +1,16 @@
 """`invoke lock` and `invoke durations`."""
 
+import re
 from pathlib import Path
 
 from invoke.context import Context
 from invoke.tasks import task
+from packaging.utils import canonicalize_name
 
 from dsci.commands.errors import plain_errors, refuse_dry
 from dsci.model.errors import Failure
+from dsci.model.job import Job, Stack
+from dsci.model.names import parse_pin
 from dsci.project.project import Project
 
 
@@ -15,10 +19,12 @@ from dsci.project.project import Project
         "job": "Only this job's lock.",
         "stack": "The stack (default: current). One with a date has no lock, and is only resolved.",
         "keep": "Keep the locked versions that still fit, instead of taking the newest.",
+        "package": "Move only this package: NAME to its newest version, or NAME==VERSION. May repeat.",
         "git": "Move a companion's pin instead: NAME for its head, or NAME=REF.",
         "toolchains": "Lock the CUDA toolkits, ccache and libaio instead.",
         "driver": "Lock deepspeed-ci's own dependencies instead.",
     },
+    iterable=["package"],
     auto_shortflags=False,
 )
 def lock(
@@ -29,8 +35,9 @@ def lock(
     git: str = "",
     toolchains: bool = False,
     driver: bool = False,
+    package: list[str] | None = None,
 ) -> None:
-    """Refresh the pins in requirements/."""
+    """Refresh the pins, and print what moved. In a DeepSpeed checkout they go to .dsci/requirements."""
     from dsci.maintenance import locking
 
     refuse_dry(context)
@@ -47,10 +54,43 @@ def lock(
         if driver:
             locking.lock_driver(upgrade=not keep)
         if not (git or toolchains or driver):
-            for owner, item in stacks.values():
-                locking.lock_stack(project.pins, owner, item, upgrade=not keep)
-                print(f"{item.pins}: {'resolves' if item.as_of else 'locked'}")
-            locking.lock_releases(project.pins, (item.deepspeed for _, item in stacks.values()))
+            _lock_stacks(project, list(stacks.values()), not keep, package or [], only_its_stacks=not job)
+
+
+def _lock_stacks(
+    project: Project, stacks: list[tuple[Job, Stack]], upgrade: bool, typed: list[str], only_its_stacks: bool
+) -> None:
+    from dsci.maintenance import locking
+
+    pins = project.pins
+    packages = dict(
+        parse_pin(text) if re.search("[=<>~ ]", text.strip()) else (canonicalize_name(text.strip()), "")
+        for text in typed
+    )
+    # Only a stack that was named, and a version with it, can gain a package.
+    if packages and (only_its_stacks or not all(packages.values())):
+        stacks = [(job, stack) for job, stack in stacks if locking.stack_has_any(pins, stack, packages)]
+        if not stacks:
+            raise Failure(
+                f"No such stack has {', '.join(packages)}.", "To add it, give --job and NAME==VERSION."
+            )
+    for job, stack in stacks:
+        result = (
+            "resolves" if stack.as_of else f"locked in {locking.own_file(pins, f'stacks/{stack.pins}.txt')}"
+        )
+        own = {
+            name: version
+            for name, version in packages.items()
+            if not only_its_stacks or locking.stack_has_any(pins, stack, [name])
+        }
+        moves = locking.lock_stack(pins, job, stack, upgrade, own)
+        print(
+            f"{stack.pins}: {result}",
+            *(moves or ([] if stack.as_of else ["nothing moved"])),
+            sep="\n  ",
+            flush=True,
+        )
+    locking.lock_releases(pins, (stack.deepspeed for _, stack in stacks))
 
 
 @task(help={"run": "A run's id, a job's name, or a folder from CI. Default: the latest run."})

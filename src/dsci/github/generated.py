@@ -49,7 +49,8 @@ def find_drift(root: Path, jobs: Sequence[Job]) -> list[Drift]:
 def refuse_drift(drift: Sequence[Drift]) -> None:
     if drift:
         listing = "".join(f"\n  {item.kind}: {item.path}" for item in drift)
-        raise Failure(f"The workflows differ from the jobs:{listing}", "Run `invoke workflows`.")
+        prune = " --prune" if any(item.kind == "leftover" for item in drift) else ""
+        raise Failure(f"The workflows differ from the jobs:{listing}", f"Run `invoke workflows{prune}`.")
 
 
 def mend_drift(root: Path, drift: Sequence[Drift]) -> None:

@@ -1,13 +1,14 @@
-"""`invoke lock`: writing the pins in `requirements/` afresh."""
+"""`invoke lock`: writing the pins afresh."""
 
 import asyncio
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from packaging.requirements import Requirement
 
 from dsci.engine.core.log import Log
 from dsci.engine.core.shell import Arguments, Command, open_shell
@@ -15,12 +16,20 @@ from dsci.engine.prepare.packages.uv import Resolution, stack_options, uv
 from dsci.engine.prepare.toolchain.conda import channel
 from dsci.host.downloads import Downloader
 from dsci.host.files import write_atomically
-from dsci.host.package_data import DATA
+from dsci.host.package_data import DATA, PACKAGE
 from dsci.host.variables import clean_variables
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, PYTHONS, Job, Stack
 from dsci.model.names import checked_ref
 from dsci.project.pins import CondaPackage, Pins, read_toml
+from dsci.project.requirement_files import (
+    describe_moves,
+    locked_versions,
+    normalized,
+    pinned_text,
+    read_requirements,
+    with_versions,
+)
 
 
 @dataclass(frozen=True)
@@ -32,23 +41,65 @@ class ToolchainInput:
     without: tuple[str, ...] = ()
 
 
-def lock_stack(pins: Pins, job: Job, stack: Stack, upgrade: bool) -> None:
-    """A stack with a date has no lock to write, so it is only checked that it resolves."""
+def own_file(pins: Pins, name: str) -> Path:
+    """Where a changed pin goes: the checkout, a clone of deepspeed-ci, or the folder in DSCI_REQUIREMENTS."""
+    if pins.folders[0].is_relative_to(PACKAGE):
+        raise Failure(
+            "The pins of the installed package cannot be changed.",
+            "Run this in a DeepSpeed checkout, which keeps its own in .dsci/requirements.",
+        )
+    return pins.folders[0] / name
+
+
+def lock_stack(pins: Pins, job: Job, stack: Stack, upgrade: bool, packages: Mapping[str, str]) -> list[str]:
+    """Gives what moved. With `packages`, only those move: each to its version or, if empty, to the newest.
+
+    A stack with a date has no lock to write, so it is only checked that it resolves.
+    """
+    versions = {name: version for name, version in packages.items() if version}
+    wanted = with_versions(_read_input(pins, stack, packages.keys() - versions.keys()), versions)
+    before = locked_versions(pins.stack_lock(stack))
     with tempfile.TemporaryDirectory() as folder:
-        resolution = Resolution(pins, job, stack, Path(folder))
+        resolution = Resolution(pins, job, stack, wanted, Path(folder))
         resolution.write_inputs()
-        if not (upgrade or stack.as_of) and pins.stack_lock(stack).exists():
-            resolution.output.write_bytes(pins.stack_lock(stack).read_bytes())
         options = [*stack_options(stack), "--python-version", stack.pythons[0]]
+        options += [f"--upgrade-package={name}" for name in packages]
         if not stack.as_of:
             options.append("--universal")
+        if before and not stack.as_of and (packages or not upgrade):
+            resolution.output.write_text(pins.stack_lock(stack).read_text(encoding="utf-8-sig"))
         _output(f"Resolving {stack.pins}", resolution.command(*options).arguments, Path(folder))
-        if not stack.as_of:
-            write_atomically(pins.stack_lock(stack), resolution.lock())
+        if versions:
+            text = pinned_text(pins.stack_input(stack), versions)
+            write_atomically(own_file(pins, f"stacks/{stack.pins}.in"), text.encode())
+        if stack.as_of:
+            return []
+        write_atomically(own_file(pins, f"stacks/{stack.pins}.txt"), resolution.lock())
+    return describe_moves(before, locked_versions(pins.stack_lock(stack)))
+
+
+def stack_has_any(pins: Pins, stack: Stack, packages: Collection[str]) -> bool:
+    named = {normalized(item).name for item in _read_input(pins, stack, ())}
+    return not {*named, *locked_versions(pins.stack_lock(stack))}.isdisjoint(packages)
+
+
+def _read_input(pins: Pins, stack: Stack, to_upgrade: Collection[str]) -> list[Requirement]:
+    path = pins.stack_input(stack)
+    if not path.exists():
+        raise Failure(f"There is no {path}.", "List the stack's packages there, one on a line.")
+    wanted = [normalized(item) for item in read_requirements(path)]
+    for item in wanted:
+        if item.name in to_upgrade and any(part.operator == "==" for part in item.specifier):
+            raise Failure(
+                f"{path} holds {item}.", f"Name the version to move to: --package {item.name}==VERSION."
+            )
+    return wanted
 
 
 def lock_driver(upgrade: bool) -> None:
     """The tests use the very versions that CI's runners get."""
+    if DATA == PACKAGE:
+        raise Failure("--driver locks deepspeed-ci's own dependencies, which takes a clone of it.")
     folder = DATA / "requirements"
     resolve = uv(
         "pip", "compile", "--quiet", "--generate-hashes", "--no-header", "--no-annotate", "--universal"
@@ -64,14 +115,20 @@ def lock_driver(upgrade: bool) -> None:
 
 def lock_releases(pins: Pins, versions: Iterable[str]) -> None:
     """Add the hashes of these sdists. One that is pinned already never changes."""
-    hashes = pins.release_hashes
-    if missing := set(versions) - hashes.keys():
+    if missing := set(versions) - pins.release_hashes.keys():
         files = Downloader(clean_variables(os.environ)[0]).files_of(DEEPSPEED)
         offered = {file.version: file.digests["sha256"] for file in files if file.package_type == "sdist"}
         if unknown := missing - offered.keys():
             raise Failure(f"The package index has no sdist of DeepSpeed {', '.join(sorted(unknown))}.")
-        hashes |= {version: offered[version] for version in missing}
-        write_atomically(pins.path("releases.toml"), msgspec.toml.encode(hashes, order="sorted"))
+        _add_entries(
+            own_file(pins, "releases.toml"), {version: offered[version] for version in sorted(missing)}
+        )
+
+
+def _add_entries(path: Path, entries: Mapping[str, object]) -> None:
+    """The file keeps only its own entries, so that the others still follow the package's."""
+    present = read_toml(path, dict[str, object]) if path.exists() else {}
+    write_atomically(path, msgspec.toml.encode({**present, **entries}))
 
 
 def lock_toolchains(pins: Pins) -> None:
@@ -103,7 +160,7 @@ def lock_toolchains(pins: Pins) -> None:
                 for record in sorted(records, key=lambda record: record.file_name)
                 if record.name.normalized not in wanted.without
             ]
-            lock = pins.path(f"toolchains/{name}-{machine}.toml")
+            lock = own_file(pins, f"toolchains/{name}-{machine}.toml")
             write_atomically(lock, msgspec.toml.encode({"package": packages}))
 
 
@@ -119,7 +176,7 @@ def bump_git_pin(pins: Pins, typed: str, stack: str) -> tuple[str, str]:
         for command in (["git", "init", "--bare"], fetch, ["git", "rev-parse", "FETCH_HEAD^{commit}"]):
             commit = _output(f"Asking {pin.url} for {ref or 'its head'}", command, Path(folder))
     moved = msgspec.structs.replace(pin, commits={**pin.commits, stack: commit})
-    write_atomically(pins.path("git.toml"), msgspec.toml.encode({**pins.repositories, name: moved}))
+    _add_entries(own_file(pins, "git.toml"), {name: moved})
     return pin.commits.get(stack, "the locked release"), commit
 
 

@@ -39,6 +39,10 @@ def fill_wheelhouse(plan: Plan, folder: Path, with_torch: bool) -> None:
             f"The torch of the stack {plan.stack.name} is on PyTorch's own index, which this cannot read.",
             "Add --without-torch, and run the job with --torch host.",
         )
+    if plan.options.versions:
+        raise Failure(
+            "A wheelhouse holds locked versions only.", "Move the pin with `invoke lock --package`."
+        )
     folder.mkdir(parents=True, exist_ok=True)
     with (
         claimed_workspace(plan) as plan,

@@ -1,12 +1,15 @@
-"""Reading ops, architectures and git refs as people type them."""
+"""Reading ops, architectures, pins and git refs as people type them."""
 
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 
+from packaging.utils import canonicalize_name
+
 from dsci.model.errors import Failure
 
 _ARCHITECTURE = re.compile(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)(a?)(\+ptx)?")
+_PIN = re.compile(r"(?P<name>[A-Za-z0-9][\w.-]*)\s*==?\s*v?(?P<version>\d[\w.+!-]*)")
 _REF = re.compile(r"\w[\w./+-]*")
 
 
@@ -50,3 +53,11 @@ def checked_ref(text: str) -> str:
     if not _REF.fullmatch(ref) or ".." in ref:
         raise Failure(f"{text!r} is not a git ref.", "Give a branch, a tag or a commit.")
     return ref
+
+
+def parse_pin(text: str) -> tuple[str, str]:
+    """The normalised name and the version of `NAME==VERSION`."""
+    match = _PIN.fullmatch(text.strip().strip("'\""))
+    if not match:
+        raise Failure(f"{text!r} is not a pin.", "Write NAME==VERSION, as in transformers==4.56.2.")
+    return canonicalize_name(match["name"]), match["version"]

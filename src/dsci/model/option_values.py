@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dsci.model.errors import Failure
-from dsci.model.job import Job
-from dsci.model.names import checked_ref, parse_architectures, split_list
+from dsci.model.job import DEEPSPEED, Job
+from dsci.model.names import checked_ref, parse_architectures, parse_pin, split_list
 
 MOST_RANKS = 64
 
@@ -115,6 +115,17 @@ def mii_ref(ref: str) -> list[str]:
 
 def assignments(pairs: tuple[tuple[str, str], ...]) -> list[str]:
     return [f"{name}={value}" for name, value in pairs]
+
+
+def versions(typed: list[str], _job: Job) -> tuple[tuple[str, str], ...]:
+    chosen = dict(map(parse_pin, (pin for text in typed for pin in text.split(","))))
+    if DEEPSPEED in chosen:
+        raise Failure("--with cannot choose DeepSpeed.", f"Use --source {chosen[DEEPSPEED]}.")
+    return tuple(sorted(chosen.items()))
+
+
+def pins(pairs: tuple[tuple[str, str], ...]) -> list[str]:
+    return [f"{name}=={version}" for name, version in pairs]
 
 
 def _known(job: Job, kind: str, typed: str, names: list[str]) -> str:

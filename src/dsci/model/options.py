@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar
 
 from dsci.model import option_values as values
 from dsci.model.errors import Failure
-from dsci.model.job import Job
+from dsci.model.job import TORCH_FAMILY, Job
 
 T = TypeVar("T")
 
@@ -149,6 +149,16 @@ class Options:
         None, "--replay", "repeat that run's tests in their order", "RUN_FOLDER", read=values.path
     )
 
+    # Packages that leave their pin, each with the version to use.
+    versions: tuple[tuple[str, str], ...] = _option(
+        (),
+        "--with",
+        "a package at this version, for this run; may repeat",
+        "NAME==VERSION",
+        read=values.versions,
+        write=values.pins,
+    )
+
     def arguments(self) -> list[str]:
         """The command-line form, without the pytest arguments."""
         words: list[str] = []
@@ -196,6 +206,11 @@ def _refuse_contradictions(job: Job, options: Options) -> None:
     compiles = options.ops or options.architectures or options.jit_ops or options.debug_info
     if not job.installs_deepspeed and (compiles or options.host_torch or options.shard):
         raise Failure(f"{job.name} installs no DeepSpeed, so it takes no options for ops, torch or shards.")
+    unpinned = {name for name, _ in options.versions}
+    if (options.host_torch or job.stack(options.stack).image_torch) and unpinned & set(TORCH_FAMILY):
+        raise Failure("This run uses the host's torch, so --with cannot choose another.")
+    if both := unpinned & {name for name, _ in options.refs}:
+        raise Failure(f"{both.pop()} is to come both from git and, through --with, from a release.")
     if options.replay and options.shard:
         raise Failure("--replay runs the tests of the run that it names, so it takes no --shard.")
 

@@ -164,6 +164,8 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     revisions: dict[str, Revision] = field(default_factory=dict)
     packages: dict[str, str] = field(default_factory=dict)
+    # With `--with`: each package that left its pin, with the pinned version. Empty if it had none.
+    left_pins: dict[str, str] = field(default_factory=dict)
     toolchain: dict[str, str] = field(default_factory=dict)
     hardware: Hardware = field(default_factory=Hardware)
     compilations: list[Compilation] = field(default_factory=list)

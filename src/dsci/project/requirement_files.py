@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from dsci.model.errors import Failure
 
+_COMMENT = re.compile(r"(^|\s)#.*")
 _INPUT_COMMENT = "# locked from: "
 
 
@@ -75,7 +77,7 @@ def _text(path: Path) -> str:
 
 def _logical_lines(path: Path) -> list[str]:
     text = _text(path).replace("\\\n", " ")
-    return [line for raw in text.splitlines() if (line := re.sub(r"(^|\s)#.*", "", raw).strip())]
+    return [line for raw in text.splitlines() if (line := _COMMENT.sub("", raw).strip())]
 
 
 def _requirement(text: str, path: Path) -> Requirement:
@@ -90,3 +92,45 @@ def cuda_version(lock: Mapping[str, Locked]) -> str:
     return next(
         (locked.version for name, locked in lock.items() if name.startswith("nvidia-cuda-runtime")), ""
     )
+
+
+def with_versions(wanted: Iterable[Requirement], versions: Mapping[str, str]) -> list[Requirement]:
+    """The requirements with these packages pinned. One that was there keeps its extras and marker."""
+    result = [normalized(item) for item in wanted]
+    result += [Requirement(name) for name in versions if name not in {item.name for item in result}]
+    for item in result:
+        if item.name in versions:
+            item.specifier, item.url = SpecifierSet(f"=={versions[item.name]}"), None
+    return result
+
+
+def locked_versions(path: Path) -> dict[str, str]:
+    """Each package's version, or its several versions for several Pythons. Empty if there is no lock."""
+    found: dict[str, list[str]] = {}
+    for line in _logical_lines(path) if path.exists() else ():
+        requirement = _requirement(line.partition("--hash")[0], path)
+        found.setdefault(canonicalize_name(requirement.name), []).append(
+            str(requirement.specifier).removeprefix("==")
+        )
+    return {name: " or ".join(versions) for name, versions in found.items()}
+
+
+def describe_moves(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    return [
+        f"{name} {before.get(name, '(none)')} -> {after.get(name, '(none)')}"
+        for name in sorted({*before, *after})
+        if before.get(name) != after.get(name)
+    ]
+
+
+def pinned_text(path: Path, versions: Mapping[str, str]) -> str:
+    """A requirements file's text with these packages pinned. Its comments and other lines stay."""
+    lines, missing = [], dict(versions)
+    for line in _text(path).replace("\\\n", " ").splitlines():
+        text = _COMMENT.sub("", line).strip()
+        if text and (name := canonicalize_name(_requirement(text, path).name)) in versions:
+            (pinned,) = with_versions([Requirement(text)], {name: versions[name]})
+            line = line.replace(text, str(pinned), 1)
+            missing.pop(name, None)
+        lines.append(line)
+    return "".join(f"{line}\n" for line in (*lines, *with_versions([], missing)))

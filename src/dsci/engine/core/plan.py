@@ -58,7 +58,7 @@ class Plan:
             ranks=self.options.ranks,
             python=self.python,
             host_torch=self.uses_host_torch,
-            unpinned=tuple(sorted(name for name, _ in self.options.refs)),
+            unpinned=tuple(sorted(name for name, _ in (*self.options.refs, *self.options.versions))),
             source=source,
         )
 
@@ -140,7 +140,9 @@ class Plan:
     @property
     def workspace(self) -> Workspace:
         torch = "-host" if self.uses_host_torch else ""
-        name = f"{self.job.name}-{self.stack.name}-py{self.python}{torch}-{self.slot}"
+        # A trial of other versions leaves the pinned virtualenv as it is.
+        trial = "-with" if self.options.versions else ""
+        name = f"{self.job.name}-{self.stack.name}-py{self.python}{torch}{trial}-{self.slot}"
         return Workspace(self.home.workspaces / name)
 
     def companion_pin(self, companion: Companion) -> str:

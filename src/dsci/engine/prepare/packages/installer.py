@@ -86,7 +86,9 @@ class Installer:
 
     def _is_held(self, name: str, hold_all: bool) -> bool:
         own = self.virtualenv.inventory.packages[name].own
-        return name in ALWAYS_HELD or (hold_all and own and name in self.virtualenv.lock)
+        return name in (*ALWAYS_HELD, *dict(self.plan.options.versions)) or (
+            hold_all and own and name in self.virtualenv.lock
+        )
 
     def _unmet(self, wanted: list[Requirement]) -> list[Requirement]:
         plan, virtualenv = self.plan, self.virtualenv

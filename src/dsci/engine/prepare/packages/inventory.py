@@ -68,7 +68,7 @@ def take_inventory(plan: Plan, shell: Shell) -> Inventory:
 
 def foreseen_inventory(plan: Plan) -> Inventory:
     """What the lock would install. Without one to go by, the versions are placeholders."""
-    if plan.stack.as_of or plan.uses_host_torch:
+    if plan.stack.as_of or plan.uses_host_torch or plan.options.versions:
         return Inventory({}, {"torch": Installed("<version>", [], own=True)}, "<version>")
     lock = read_lock(plan.pins.stack_lock(plan.stack), python_markers(plan.python))
     packages = {name: Installed(locked.version, [], own=True) for name, locked in lock.items()}

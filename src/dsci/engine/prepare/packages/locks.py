@@ -1,6 +1,10 @@
 """The lock that a run installs from."""
 
+from collections.abc import Sequence
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell
@@ -8,28 +12,68 @@ from dsci.engine.prepare.packages.interpreter import Interpreter
 from dsci.engine.prepare.packages.stale_lock import carried_lock
 from dsci.engine.prepare.packages.uv import Resolution, index_options, run_uv
 from dsci.host.files import digest, write_atomically
+from dsci.model.errors import Failure
+from dsci.model.job import TORCH_FAMILY
+from dsci.project.requirement_files import describe_moves, read_lock, read_requirements, with_versions
 
 
 def lock_path(plan: Plan, shell: Shell, interpreter: Interpreter) -> Path:
-    """A stack with a date is resolved once, into a lock in the workspace."""
-    if not plan.stack.as_of:
-        return plan.pins.stack_lock(plan.stack)
-    if carried := carried_lock(plan):
-        return carried
-    resolution = _resolution(plan)
-    resolved = (
-        plan.workspace.root / f"lock-{digest(resolution.wanted(), plan.stack, interpreter.identity)}.txt"
+    """The stack's own lock or, with `--with`, one that differs from it as little as it can."""
+    pinned = _pinned_lock(plan, shell, interpreter)
+    if not plan.options.versions:
+        return pinned
+    moved = _resolved(plan, shell, interpreter, _wanted_with_versions(plan), pinned)
+    before, after = (
+        {name: item.version for name, item in read_lock(path, interpreter.markers).items()}
+        for path in (pinned, moved)
     )
-    if not resolved.exists():
-        resolution.write_inputs()
-        run_uv(shell, f"Resolving the stack {plan.stack.name}", resolve_command(plan, interpreter.executable))
-        write_atomically(resolved, resolution.lock())
-    return resolved
+    shell.log.findings.left_pins = {name: before.get(name, "") for name, _ in plan.options.versions}
+    shell.log.note(f"--with left the pins: {'; '.join(describe_moves(before, after)) or 'nothing moved'}.")
+    return moved
 
 
 def resolve_command(plan: Plan, python: str) -> Command:
-    return _resolution(plan).command("--python", python, *index_options(plan))
+    return _resolution(plan, ()).command("--python", python, *index_options(plan))
 
 
-def _resolution(plan: Plan) -> Resolution:
-    return Resolution(plan.pins, plan.job, plan.stack, plan.workspace.temporary)
+def _pinned_lock(plan: Plan, shell: Shell, interpreter: Interpreter) -> Path:
+    if not plan.stack.as_of:
+        return plan.pins.stack_lock(plan.stack)
+    wanted = read_requirements(plan.pins.stack_input(plan.stack))
+    return carried_lock(plan) or _resolved(plan, shell, interpreter, wanted, None)
+
+
+def _wanted_with_versions(plan: Plan) -> list[Requirement]:
+    versions = dict(plan.options.versions)
+    from_git = {plan.pins.repository(companion.name).package for companion in plan.companions}
+    if both := from_git & versions.keys():
+        raise Failure(
+            f"{both.pop()} comes from git in this run.", "Choose its commit with --ref, not --with."
+        )
+    wanted = with_versions(read_requirements(plan.pins.stack_input(plan.stack)), versions)
+    for item in wanted:
+        # Each torch has its own torchvision and the like.
+        if "torch" in versions and item.name in TORCH_FAMILY and item.name not in versions:
+            item.specifier = SpecifierSet()
+    return wanted
+
+
+def _resolved(
+    plan: Plan, shell: Shell, interpreter: Interpreter, wanted: list[Requirement], closest_to: Path | None
+) -> Path:
+    """Resolve once, into a lock in the workspace."""
+    preferred = closest_to.read_text(encoding="utf-8-sig") if closest_to else ""
+    lock = plan.workspace.root / f"lock-{digest(wanted, preferred, plan.stack, interpreter.identity)}.txt"
+    if not lock.exists():
+        resolution = _resolution(plan, wanted)
+        resolution.write_inputs()
+        resolution.output.write_text(preferred)
+        command = resolve_command(plan, interpreter.executable)
+        cure = "Choose a version that the other pins allow, or move those too." if closest_to else ""
+        run_uv(shell, f"Resolving the stack {plan.stack.name}", command, cure)
+        write_atomically(lock, resolution.lock())
+    return lock
+
+
+def _resolution(plan: Plan, wanted: Sequence[Requirement]) -> Resolution:
+    return Resolution(plan.pins, plan.job, plan.stack, wanted, plan.workspace.temporary)

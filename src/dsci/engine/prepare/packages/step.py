@@ -20,7 +20,7 @@ from dsci.engine.prepare.sources.tree import Tree
 from dsci.host.files import digest, remove
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, TORCH_FAMILY
-from dsci.project.requirement_files import Locked, read_lock, read_requirements
+from dsci.project.requirement_files import Locked, read_lock, read_requirements, with_versions
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,12 @@ class MakeVirtualenv:
 
     def describe(self) -> Description:
         plan, python = self.plan, self._foreseen_python()
-        wanted = read_requirements(plan.pins.stack_input(plan.stack))
+        wanted = with_versions(
+            read_requirements(plan.pins.stack_input(plan.stack)), dict(plan.options.versions)
+        )
         pins = ", ".join(str(pin) for pin in wanted if pin.specifier) or "only what its lock does"
         yield f"Reuses the virtualenv if nothing changed. The stack {plan.stack.name} pins {pins}."
-        if plan.stack.as_of:
+        if plan.stack.as_of or plan.options.versions:
             yield resolve_command(plan, python)
         yield self._venv_command(python)
         if plan.uses_host_torch:
@@ -130,7 +132,7 @@ class MakeVirtualenv:
                 "Use --stack current, or --torch host to test with this torch.",
             )
         # The rest of what DeepSpeed needs is known once its setup.py has run.
-        pins = read_requirements(plan.pins.stack_input(stack))
+        pins = with_versions(read_requirements(plan.pins.stack_input(stack)), dict(plan.options.versions))
         wanted = [pin for pin in pins if pin.name in virtualenv.lock and pin.name not in TORCH_FAMILY]
         wanted += base_requirements(self.trees[DEEPSPEED].root)
         installer.satisfy(filter(virtualenv.inventory.applies, wanted), "the job")

@@ -1,6 +1,6 @@
 """uv's command lines."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from dsci.engine.prepare.sources.files import OFFLINE_CURE
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, TORCH_FAMILY, Job, Stack
 from dsci.project.pins import Pins
-from dsci.project.requirement_files import input_comments, read_requirements
+from dsci.project.requirement_files import input_comments
 
 
 def uv(*arguments: str | Path) -> Arguments:
@@ -48,6 +48,7 @@ class Resolution:
     pins: Pins
     job: Job
     stack: Stack
+    wanted: Sequence[Requirement]
     folder: Path
 
     @property
@@ -55,11 +56,8 @@ class Resolution:
         """uv keeps the versions that this file has already."""
         return self.folder / "resolved.txt"
 
-    def wanted(self) -> list[Requirement]:
-        return read_requirements(self.pins.stack_input(self.stack))
-
     def write_inputs(self) -> None:
-        write_list(self.folder / "input.txt", self.wanted())
+        write_list(self.folder / "input.txt", self.wanted)
         write_list(self.folder / "overrides.txt", self.stack.overrides)
         write_list(self.folder / "excludes.txt", excluded_packages(self.job, self.stack))
 
@@ -85,7 +83,7 @@ class Resolution:
 
     def lock(self) -> bytes:
         """What uv wrote, headed by the input, so that a later edit of the input shows."""
-        return input_comments(self.wanted()).encode() + self.output.read_bytes()
+        return input_comments(self.wanted).encode() + self.output.read_bytes()
 
 
 def packages_from_source(pins: Pins, job: Job, stack: Stack) -> tuple[str, ...]:

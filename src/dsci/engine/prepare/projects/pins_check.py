@@ -18,7 +18,8 @@ class CheckPins(Check):
         # A setup.py can install packages of its own.
         unchanged = virtualenv.state.listing == distributions(virtualenv.site_packages)
         packages = (virtualenv.inventory if unchanged else take_inventory(self.plan, self.shell)).packages
-        asked = {name: locked.version for name, locked in virtualenv.lock.items() if name in ALWAYS_HELD}
+        held = (*ALWAYS_HELD, *dict(self.plan.options.versions))
+        asked = {name: locked.version for name, locked in virtualenv.lock.items() if name in held}
         if self.plan.uses_host_torch:
             asked = {
                 name: version for name, version in asked.items() if name in packages and packages[name].own

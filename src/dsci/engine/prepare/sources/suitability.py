@@ -118,14 +118,15 @@ def _objection(plan: Plan, stack: Stack, root: Path) -> str:
     # The host's torch takes the place of the one that limits the stack.
     if plan.options.host_torch:
         return ""
+    chosen_torch = dict(plan.options.versions).get("torch")
     version = version_of(root)
-    if not SpecifierSet(stack.serves).contains(version, prereleases=True):
+    if not chosen_torch and not SpecifierSet(stack.serves).contains(version, prereleases=True):
         return f"it serves DeepSpeed {stack.serves}, and this is {version}"
     pinned = {
         pin.name: str(pin.specifier).removeprefix("==")
         for pin in read_requirements(plan.pins.stack_input(stack))
     }
-    torch = pinned.get("torch") or stack.image_torch
+    torch = chosen_torch or pinned.get("torch") or stack.image_torch
     for requirement in base_requirements(root):
         if torch and requirement.name == "torch" and not requirement.specifier.contains(torch):
             return f"it has torch {torch}, and the source needs {requirement}"

@@ -1,0 +1,119 @@
+"""Jobs that run a command or build an sdist."""
+
+import shlex
+import subprocess
+import tarfile
+
+import pytest
+from support.own_jobs import add_job
+from support.repositories import commit, git, write
+from support.rig import Rig
+
+
+@pytest.fixture
+def own(rig):
+    """Takes its jobs from the checkout, and the miniature's pins."""
+    return Rig(rig.home, rig.cwd, {**rig.variables, "DSCI_SESSIONS": None}, rig.options)
+
+
+def script(name, more=""):
+    return f"RunCommand({name!r}, ('python', {f'{name}.py'!r}), {more})"
+
+
+def test_a_command_gets_only_what_it_needs(own, checkout):
+    bare = "import importlib.util, os\nassert not importlib.util.find_spec('deepspeed')\nassert os.environ['A'] == 'b'\n"
+    full = "from deepspeed.git_version_info import installed_ops\nassert 'alpha' in installed_ops\n"
+    write(checkout, {"bin/bare.py": bare, "full.py": full})
+    actions = script("bare", "folder='bin', variables=(('A', 'b'),)"), script("full", "needs_deepspeed=True")
+    add_job(checkout, "needy", f"actions=({', '.join(actions)})")
+    steps = [step["name"] for step in own.run("needy", "--phase", "bare", CXX="none").green().record["steps"]]
+    assert steps == ["check machine", "fetch sources", "environment", "run bare"]
+    assert own.run("needy", "--phase", "full").green().record["packages"]["deepspeed"]
+
+
+def test_each_failed_command_is_reported_at_its_line_and_the_others_run(own, checkout):
+    files = {
+        "crash.py": "import deep\ndeep.divide()\n",
+        "deep.py": "def divide():\n    return 1 / 0\n",
+        "lint.py": "print('checking'); print('deep.py:2:5: F821 undefined name'); exit(3)\n",
+        "hang.py": "import time\ntime.sleep(600)\n",
+        "fine.py": "",
+    }
+    write(checkout, files)
+    actions = [
+        script("crash"),
+        script("lint"),
+        script("hang", "timeout=1"),
+        "RunCommand('gone', ('nonesuch',))",
+    ]
+    add_job(checkout, "checks", f"actions=({', '.join(actions)}, {script('fine')})")
+    result = own.run("checks", GITHUB_ACTIONS="true").red()
+    assert [(cause["message"], cause["file"], cause["line"]) for cause in result.record["causes"]] == [
+        ("crash exited with status 1: ZeroDivisionError: division by zero", "deep.py", 2),
+        ("lint exited with status 3: F821 undefined name", "deep.py", 2),
+        ("hang ran past its deadline.", "", 0),
+        ("gone exited with status 127: Cannot start nonesuch: No such file or directory", "", 0),
+    ]
+    assert result.record["steps"][-1]["status"] == "passed"
+    assert "::error file=deep.py,line=2,title=checks%3A run lint::" in result.output
+
+
+def test_a_formatter_sees_every_file_and_changes_only_its_copy(own, checkout):
+    formatter = """
+        import pathlib, subprocess
+        listed = subprocess.check_output(["git", "ls-files", "*.note"], text=True).split()
+        untidy = [file for file in map(pathlib.Path, listed) if file.read_text().endswith(" \\n")]
+        for file in untidy:
+            file.write_text(file.read_text().rstrip() + "\\n")
+        exit(bool(untidy))
+    """
+    write(checkout, {"tidy.py": formatter, "edited.note": "clean\n", "ignored.note": "tracked \n"})
+    add_job(checkout, "tidy", f"actions=({script('tidy', 'needs_git=True')},)")
+    commit(checkout)
+    write(checkout, {".gitignore": "ignored.note\n", "edited.note": "edited \n", "new.note": "new \n"})
+    before = git(checkout, "status", "--porcelain", "--ignored"), git(checkout, "diff")
+    cure = own.run("tidy").red().cause["cure"]
+    assert (git(checkout, "status", "--porcelain", "--ignored"), git(checkout, "diff")) == before
+    subprocess.run(shlex.split(cure.partition("changes: ")[2]), cwd=checkout, check=True)
+    assert sorted(file.read_text() for file in checkout.glob("*.note")) == ["edited\n", "new\n", "tracked\n"]
+    own.run("tidy").green()
+
+
+def test_no_torch_builds_the_sdist_and_names_an_import_of_torch(rig, checkout):
+    packaged = Rig(rig.home, checkout, {**rig.variables, "DSCI_SESSIONS": None, "DSCI_REQUIREMENTS": None})
+    write(checkout, {"MANIFEST.in": "include *.txt\n"})
+    result = packaged.run("no_torch").green()
+    with tarfile.open(result.folder / result.record["sdist"]) as sdist:
+        assert any(name.endswith("/deepspeed/__init__.py") for name in sdist.getnames())
+    assert not {"torch", "deepspeed"} & result.record["packages"].keys()
+
+    write(checkout, {"op_builder/__init__.py": "\nimport torch\n"})
+    cause = packaged.run("no_torch").red().cause
+    assert (cause["file"], cause["line"]) == ("op_builder/__init__.py", 2)
+    assert cause["message"].endswith("No module named 'torch'")
+
+
+def test_an_sdist_is_not_built_beside_a_package_that_it_must_do_without(own, checkout):
+    add_job(checkout, "pure", "actions=(BuildSdist(without=('pytest',)),)")
+    assert "must be built without pytest" in own.run("pure").red().cause["message"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ("", "checks nothing"),
+        ("actions=(RunCommand('a', 'make check'),)", "tuple of words"),
+        ("actions=(BuildSdist(), BuildSdist())", "two actions named sdist"),
+        ("actions=(RunCommand('a', ('true',), project='mii'),)", "must be one of deepspeed"),
+    ],
+)
+def test_a_job_that_cannot_check_anything_is_refused_at_once(own, checkout, fields, message):
+    add_job(checkout, "empty", fields)
+    result = own.run("empty").red()
+    assert message in result.cause["message"] and len(result.record["steps"]) == 1
+    assert ".dsci/sessions/empty.py" in result.output and message in own.run("empty", "--dry-run").output
+
+
+def test_torch_is_never_installed_unpinned(rig, checkout):
+    write(checkout, {"requirements/requirements.txt": "torch\n"})
+    assert "needs torch, and the stack current pins none" in rig.run("mini_ops").red().cause["message"]

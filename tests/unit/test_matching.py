@@ -1,0 +1,63 @@
+"""Seeded property tests of what is matched in other programs' output."""
+
+import random
+
+from dsci.engine.actions.command_failure import command_failure
+from dsci.engine.actions.testing.excuses import is_known_message
+from dsci.engine.core.shell import Command, Finished
+from dsci.host.supervisor import Outcome
+from dsci.model.names import parse_pin
+from dsci.project.requirement_files import pinned_text, read_requirements
+
+NOISE = [
+    "", "yapf....................Passed", "check json.......(no files to check)Skipped", "12:30:01 started",
+    "gone.py:3: no such file here", "/etc/hostname:1: outside", "../up.py:1: above", "\x1b[31m\x1b[0m", "é" * 5000 + ":1:",
+    "a\0b:1: null",
+]  # fmt: skip
+
+
+def test_a_finding_is_found_among_any_noise(tmp_path):
+    (tmp_path / "a b.py").touch()
+    pick = random.Random(4)
+    for _ in range(200):
+        line = pick.randint(1, 999)
+        place = pick.choice(["a b.py", "./a b.py", f"{tmp_path}/a b.py", "\x1b[1ma b.py\x1b[0m"])
+        lines = pick.choices(NOISE, k=8)
+        lines.insert(pick.randint(0, 8), f"{place}:{line}{pick.choice([':', ':7:'])} it is wrong")
+        cause = command_failure("lint", Command([], tmp_path), Finished(Outcome(1), lines), tmp_path).cause
+        assert (cause.file, cause.line, cause.message) == (
+            "a b.py",
+            line,
+            "lint exited with status 1: it is wrong",
+        )
+        assert "it is wrong" in cause.detail and "Passed" not in cause.detail
+
+
+def test_a_known_message_must_be_the_exceptions_own_first_words():
+    pick = random.Random(5)
+    for _ in range(200):
+        tags, rest = pick.choice(["", "[FT Error] ", "[a][b c] "]), pick.choice(["", " for MoE", "\nmore"])
+        assert is_known_message(f"RuntimeError: {tags}No kernel{rest}", "No kernel")
+        before = pick.choice(
+            ["AssertionError: ", "Failed: ", "assert '", "KeyError: '", "OSError: got ", "E: x\n"]
+        )
+        assert not is_known_message(f"{before}{tags}No kernel{rest}", "No kernel")
+
+
+def test_pinning_changes_only_its_own_line(tmp_path):
+    pick = random.Random(6)
+    others = ["# a_b==1", "", "a-b-c>=1", "other ; python_version < '3.11'  # Why."]
+    for _ in range(100):
+        own = pick.choice(["a_b", "A.B==1.0", "a-b[x]>=1  # Kept.", None])
+        lines = pick.sample([*others, *filter(None, [own])], k=len(others) + bool(own))
+        (tmp_path / "in").write_bytes(
+            pick.choice(["\n", "\r\n"]).join(lines).encode(pick.choice(["utf-8", "utf-8-sig"]))
+        )
+        name, version = parse_pin(pick.choice(["a-b==2.0", " A_B == 2.0 ", "'a.b==2.0'", "a-b=v2.0"]))
+        (tmp_path / "out").write_text(text := pinned_text(tmp_path / "in", {name: version}))
+        assert [
+            str(item.specifier) for item in read_requirements(tmp_path / "out") if item.name == "a-b"
+        ] == ["==2.0"]
+        assert set(filter(None, others)) <= set(text.splitlines()) and ("Kept" in text) == (
+            "Kept" in (own or "")
+        )
