@@ -26,14 +26,14 @@ def test_a_command_gets_only_what_it_needs(own, checkout):
     write(checkout, {"bin/bare.py": bare, "full.py": full})
     actions = script("bare", "folder='bin', variables=(('A', 'b'),)"), script("full", "needs_deepspeed=True")
     add_job(checkout, "needy", f"actions=({', '.join(actions)})")
+    assert own.run("needy", "--phase", "full").green().record["packages"]["deepspeed"]
     steps = [step["name"] for step in own.run("needy", "--phase", "bare", CXX="none").green().record["steps"]]
     assert steps == ["check machine", "fetch sources", "environment", "run bare"]
-    assert own.run("needy", "--phase", "full").green().record["packages"]["deepspeed"]
 
 
 def test_each_failed_command_is_reported_at_its_line_and_the_others_run(own, checkout):
     files = {
-        "crash.py": "import deep\ndeep.divide()\n",
+        "crash.py": "import deep, os\nos.remove('fine.py')\ndeep.divide()\n",
         "deep.py": "def divide():\n    return 1 / 0\n",
         "lint.py": "print('checking'); print('deep.py:2:5: F821 undefined name'); exit(3)\n",
         "hang.py": "import time\ntime.sleep(600)\n",
@@ -102,6 +102,7 @@ def test_an_sdist_is_not_built_beside_a_package_that_it_must_do_without(own, che
     ("fields", "message"),
     [
         ("", "checks nothing"),
+        ("variables=(('A', '${HOME}'),), actions=(BuildSdist(),)", "braces that mean nothing"),
         ("actions=(RunCommand('a', 'make check'),)", "tuple of words"),
         ("actions=(BuildSdist(), BuildSdist())", "two actions named sdist"),
         ("actions=(RunCommand('a', ('true',), project='mii'),)", "must be one of deepspeed"),

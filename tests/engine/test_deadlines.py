@@ -152,4 +152,17 @@ def test_a_hang_outside_any_test_is_ended_too(tmp_path, monkeypatch, file):
     if file == "conftest.py":
         assert "outside any test" in session.stopped
     else:
-        assert "test_import.py:2 in <module>" in session.activities[0].stacks
+        assert "test_import.py:2 in <module>" in session.activities[0].stacks and watcher.stalled.is_set()
+
+
+def test_a_test_that_the_signal_wakes_fails_alone(rig, checkout):
+    tests = "import ctypes, time\ndef test_a():\n    ctypes.CDLL(None).sleep(600)\ndef test_b():\n    time.sleep(2)\n"
+    write(checkout, {"tests/unit/test_wakes.py": tests})
+    found = outcomes(rig.run(*PLAIN, "--test-timeout", "4", "--", "-p", "no:randomly").red(), "plain")
+    assert (found["test_a"], found["test_b"]) == ("failed", "passed")
+
+
+def test_an_import_that_ends_only_one_worker_is_red(rig, checkout):
+    test = "import os\nif os.environ['PYTEST_XDIST_WORKER'] == 'gw0':\n    os.abort()\ndef test_it():\n    assert os\n"
+    write(checkout, {"tests/unit/test_import.py": test})
+    assert "this file was being imported" in rig.run(*PLAIN, "--", "-n", "2").red().output

@@ -96,6 +96,16 @@ def test_with_leaves_a_pin_for_one_run(adopter, checkout, index):
     assert not git(checkout, "status", "--porcelain")
 
 
+def test_with_is_refused_where_the_job_would_overrule_it(adopter, checkout, index):
+    index("first", "2.0")
+    text = job_text("my_job", SHOWS_VERSIONS, "mine").replace(
+        "'0.20.3'", "'0.20.3', overrides=('first==1.0',)"
+    )
+    write(checkout, {".dsci/sessions/my_job.py": text})
+    lock(adopter, "--job", "my_job")
+    assert "cannot give first 2.0" in adopter.run("my_job", "--with", "first==2.0").red().cause["message"]
+
+
 def test_another_torch_brings_its_own_family(adopter, checkout, index):
     for version in ("2.0", "2.1"):
         index("torch", version)
@@ -156,6 +166,7 @@ def test_a_companions_pin_moves_in_the_checkout_and_the_others_stay_packaged(ado
         ("JOB = (\n", "broken.py: SyntaxError"),
         ("\nJOB = Jbo()\n", "broken.py:2: NameError"),
         ("job = 1\n", "broken.py does not define `JOB"),
+        (job_text("lone", "actions=(BuildSdist())"), "`actions` must be a tuple"),
         (job_text("no_torch", ""), "define the job no_torch"),
     ],
 )

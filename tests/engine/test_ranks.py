@@ -65,7 +65,7 @@ def test_a_test_that_needs_a_second_gpu_is_skipped_with_that_reason(rig, checkou
 
 def test_only_the_very_assumption_of_a_gpu_is_skipped(rig, checkout):
     tests = """
-        import pytest
+        import ctypes, pytest
         from ranks import Distributed, on_ranks
         from deepspeed.wrapping import wrap
         from unit.torch_like import DDP
@@ -76,10 +76,12 @@ def test_only_the_very_assumption_of_a_gpu_is_skipped(rig, checkout):
         def fault_on_one_rank(rank):
             assert rank == 0
             DDP(device_ids=[rank])
+        def crash_on_one_rank(rank):
+            ctypes.string_at(0) if rank else DDP(device_ids=[rank])
         def same_error_in_deepspeed(rank):
             wrap(DDP)
         class TestRanks(Distributed):
-            @pytest.mark.parametrize("function", [assumes, fault_before, fault_on_one_rank, same_error_in_deepspeed])
+            @pytest.mark.parametrize("function", [assumes, fault_before, fault_on_one_rank, crash_on_one_rank, same_error_in_deepspeed])
             def test(self, function):
                 on_ranks(function)
     """
@@ -95,7 +97,7 @@ def test_only_the_very_assumption_of_a_gpu_is_skipped(rig, checkout):
     }
     write(checkout, files)
     result = rig.run("mini_tests", "--phase", "parallel", *TWO_RANKS).red()
-    assert result.phases["parallel"]["tests"] == {"passed": 1, "failed": 3, "skipped": 1, "flaky": 0}
+    assert result.phases["parallel"]["tests"] == {"passed": 1, "failed": 4, "skipped": 1, "flaky": 0}
     assert outcomes(result, "parallel")["test[assumes]"] == "skipped"
     assert rig.report()["skips"][0]["reason"] == "needs a GPU: it gives DDP device_ids"
     assert "1 test stopped at code that needs a GPU" in result.output

@@ -33,13 +33,16 @@ def test_a_finding_is_found_among_any_noise(tmp_path):
         assert "it is wrong" in cause.detail and "Passed" not in cause.detail
 
 
-def test_a_known_message_must_be_the_exceptions_own_first_words():
+def test_a_known_message_must_be_the_exceptions_own_words():
     pick = random.Random(5)
     for _ in range(200):
-        tags, rest = pick.choice(["", "[FT Error] ", "[a][b c] "]), pick.choice(["", " for MoE", "\nmore"])
+        tags, rest = (
+            pick.choice(["", "[FT Error] ", "[a][b c] GEMM: "]),
+            pick.choice(["", " for MoE", "\nmore"]),
+        )
         assert is_known_message(f"RuntimeError: {tags}No kernel{rest}", "No kernel")
         before = pick.choice(
-            ["AssertionError: ", "Failed: ", "assert '", "KeyError: '", "OSError: got ", "E: x\n"]
+            ["AssertionError: ", "Failed: ", "assert '", "KeyError: '", "OSError: RuntimeError: ", "E: x\n"]
         )
         assert not is_known_message(f"{before}{tags}No kernel{rest}", "No kernel")
 

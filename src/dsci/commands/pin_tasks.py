@@ -48,7 +48,7 @@ def lock(
         if not stacks:
             jobs[0].stack(stack)
         if git:
-            print("{} -> {}".format(*locking.bump_git_pin(project.pins, git, stack)))
+            print("{} -> {}".format(*locking.bump_git_pin(project.pins, git, stack, stacks.keys())))
         if toolchains:
             locking.lock_toolchains(project.pins)
         if driver:

@@ -28,7 +28,8 @@ def take_steps(plan: Plan, shell: Shell, take: Take) -> None:
         return
     if plan.precompiles:
         take(VerifyOps(prepared))
-    if plan.installs_deepspeed:
+    # Tests that the user chose show soon enough whether DeepSpeed imports, and ds_report takes ten seconds.
+    if plan.installs_deepspeed and not plan.options.pytest_arguments:
         take(RunDsReport(prepared))
     if any(action.needs_deepspeed for action in plan.actions):
         prepared = take(PrepareJitOps(prepared))

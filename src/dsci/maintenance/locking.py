@@ -164,7 +164,7 @@ def lock_toolchains(pins: Pins) -> None:
             write_atomically(lock, msgspec.toml.encode({"package": packages}))
 
 
-def bump_git_pin(pins: Pins, typed: str, stack: str) -> tuple[str, str]:
+def bump_git_pin(pins: Pins, typed: str, stack: str, pins_names: Collection[str]) -> tuple[str, str]:
     """`NAME` or `NAME=REF`. Gives the old commit and the new."""
     name, _, ref = typed.partition("=")
     if name not in pins.repositories or name == DEEPSPEED:
@@ -175,9 +175,11 @@ def bump_git_pin(pins: Pins, typed: str, stack: str) -> tuple[str, str]:
         fetch = ["git", "fetch", "--depth=1", "--filter=tree:0", "--", pin.url, checked_ref(ref or "HEAD")]
         for command in (["git", "init", "--bare"], fetch, ["git", "rev-parse", "FETCH_HEAD^{commit}"]):
             commit = _output(f"Asking {pin.url} for {ref or 'its head'}", command, Path(folder))
-    moved = msgspec.structs.replace(pin, commits={**pin.commits, stack: commit})
+    # A commit under the name of a stack's pins wins over one under the stack's own name.
+    keys = [key for key in pins_names if key in pin.commits] or [stack]
+    moved = msgspec.structs.replace(pin, commits={**pin.commits, **dict.fromkeys(keys, commit)})
     _add_entries(own_file(pins, "git.toml"), {name: moved})
-    return pin.commits.get(stack, "the locked release"), commit
+    return pin.commits.get(keys[0], "the locked release"), commit
 
 
 def _output(what: str, arguments: Arguments, folder: Path) -> str:

@@ -56,6 +56,8 @@ class Case:
     # It failed more than once, as in its body and then in its clean-up.
     failed_again_later: bool = False
     overdue: bool = False
+    # One of its ranks crashed or was killed, and so left no exception.
+    rank_died: bool = False
     # A file that could not be collected, rather than a test.
     is_file: bool = False
 

@@ -74,7 +74,7 @@ class Build:
     architectures: tuple[str, ...] = ()
     # Ops that the tests compile on demand; they are compiled side by side beforehand.
     jit_ops: tuple[str, ...] = ()
-    # Without it the tests of async_io skip themselves, unless the machine has its own libaio-dev.
+    # Without it the tests of async_io skip themselves, even if the machine has its own libaio-dev.
     libaio: bool = True
 
 
@@ -111,7 +111,7 @@ class Ignore:
 
 @dataclass(frozen=True)
 class KnownFailure:
-    """Failures with this text in their message are expected on GPUs of this compute capability."""
+    """Exceptions with this text in their first line are expected on GPUs of this compute capability."""
 
     message: str
     capability: str

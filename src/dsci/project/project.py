@@ -81,4 +81,7 @@ def _load_job(file: Path) -> Job:
         raise Failure(f"Cannot load the job in {place}: {type(error).__name__}: {error}") from error
     if not isinstance(job, Job):
         raise Failure(f"{file} does not define `JOB = Job(...)`.", "If it is no job, start its name with _.")
+    for name in ("stacks", "companions", "phases", "actions"):
+        if not isinstance(getattr(job, name), tuple | list):
+            raise Failure(f"In {file}, `{name}` must be a tuple.", "A tuple of one needs a comma: (item,).")
     return job

@@ -28,8 +28,12 @@ class RunProgram(Check):
 
     def perform(self) -> None:
         action, command = self.action, self._command()
+        if self._has_own_copy:
+            remove(self._root)
+            self.prepared.trees[action.project].copy_to(self._root)
         if action.needs_git:
-            self._make_repository()
+            for git_command in self._commit_commands():
+                self.shell.execute("Committing the copy", git_command, live=False)
         if not (self._root / action.folder).is_dir():
             raise Failure(f"{action.project} has no folder {action.folder}, in which {action.name} runs.")
         finished = self.shell.attempt(command, timeout=action.timeout)
@@ -38,15 +42,21 @@ class RunProgram(Check):
             raise command_failure(action.name, command, finished, self._root, cure)
 
     def describe(self) -> Description:
-        if self.action.needs_git:
+        if self._has_own_copy:
             yield f"Copies {self.action.project} to {self._root}."
+        if self.action.needs_git:
             yield from self._commit_commands()
         yield self._command()
 
     @property
+    def _has_own_copy(self) -> bool:
+        """What the command changes then reaches no later action. Only the first copy has DeepSpeed's ops."""
+        return self.action.needs_git or not self.action.needs_deepspeed
+
+    @property
     def _root(self) -> Path:
         workspace = self.plan.workspace
-        return workspace.scratch_tree if self.action.needs_git else workspace.tree(self.action.project)
+        return workspace.scratch_tree if self._has_own_copy else workspace.tree(self.action.project)
 
     def _command(self) -> Command:
         return Command(self.action.arguments, self._root / self.action.folder, dict(self.action.variables))
@@ -56,19 +66,13 @@ class RunProgram(Check):
         return Command(words, self._root, _PLAIN_GIT)
 
     def _commit_commands(self) -> list[Command]:
+        """Tools such as pre-commit ask git for the files, and pass if it lists none."""
         return [
             self._git("init", "--quiet"),
             # --force: a checkout may track files that its own .gitignore names.
             self._git("add", "--all", "--force"),
             self._git(*_AUTHOR, "commit", "--quiet", "--message=The source under test"),
         ]
-
-    def _make_repository(self) -> None:
-        """Tools such as pre-commit ask git for the files, and pass if it lists none."""
-        remove(self._root)
-        self.prepared.trees[self.action.project].copy_to(self._root)
-        for command in self._commit_commands():
-            self.shell.execute("Committing the copy", command, live=False)
 
     def _keep_changes(self) -> str:
         """Save what the command changed as a patch, and say how to apply it."""

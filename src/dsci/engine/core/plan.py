@@ -139,11 +139,16 @@ class Plan:
 
     @property
     def workspace(self) -> Workspace:
-        torch = "-host" if self.uses_host_torch else ""
-        # A trial of other versions leaves the pinned virtualenv as it is.
-        trial = "-with" if self.options.versions else ""
-        name = f"{self.job.name}-{self.stack.name}-py{self.python}{torch}{trial}-{self.slot}"
-        return Workspace(self.home.workspaces / name)
+        parts = [self.job.name, self.stack.name, f"py{self.python}"]
+        if self.uses_host_torch:
+            parts.append("host")
+        if self.options.versions:
+            # A trial of other versions leaves the pinned virtualenv as it is.
+            parts.append("with")
+        if not self.installs_deepspeed:
+            # An earlier run's DeepSpeed must not answer for this source.
+            parts.append("bare")
+        return Workspace(self.home.workspaces / "-".join([*parts, str(self.slot)]))
 
     def companion_pin(self, companion: Companion) -> str:
         commits = self.pins.repository(companion.name).commits

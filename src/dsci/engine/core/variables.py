@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from dsci.accelerators.table import CPU, WITH_DEVICES
 from dsci.engine.core.plan import Plan
+from dsci.model.errors import Failure
 from dsci.model.record import Hardware
 
 
@@ -33,7 +34,15 @@ def job_variables(plan: Plan, hardware: Hardware, outer: Mapping[str, str]) -> d
         "data": plan.home.data,
     }
     defaults = [(name, value) for name, value in plan.job.default_variables if not outer.get(name)]
-    return variables | {name: value.format(**values) for name, value in (*defaults, *plan.job.variables)}
+    for name, value in (*defaults, *plan.job.variables):
+        try:
+            variables[name] = value.format(**values)
+        except (LookupError, ValueError) as error:
+            raise Failure(
+                f"In {plan.project.file_of(plan.job)}, the value of {name} has braces that mean nothing.",
+                "Only {architectures}, {devices} and {data} are filled in. Write any other brace twice.",
+            ) from error
+    return variables
 
 
 def build_variables(plan: Plan, hardware: Hardware) -> dict[str, str]:

@@ -30,6 +30,8 @@ def _check_actions(plan: Plan) -> None:
             f"{job.name} checks nothing: it has no action, and its pins name neither DeepSpeed nor torch.",
             f"Give it `actions` or `phases` in {file}.",
         )
+    if plan.options.pytest_arguments and not plan.phases:
+        raise Failure("--phase chooses no test phase, so this run takes no pytest arguments.")
     if twice := [name for name, count in Counter(item.name for item in job.all_actions).items() if count > 1]:
         raise Failure(f"{file} has two actions named {twice[0]}.")
     projects = (DEEPSPEED, *(companion.name for companion in job.companions if companion.install))

@@ -12,6 +12,7 @@ from dsci.engine.prepare.sources.targets import Selection
 from dsci.model.case import Case
 from dsci.model.errors import Failure
 from dsci.model.job import Phase
+from dsci.model.pytest_arguments import values_of
 from dsci.model.record import FAILS_AGAIN, PASSES_ALONE, Cause
 
 # Passed, some failed, none collected.
@@ -75,7 +76,8 @@ class Attempts:
     def replay(self, orders: list[Order]) -> None:
         """Run each worker's tests as an earlier run did."""
         for order in orders:
-            workers = len(order) if self._workers or len(order) > 1 else 0
+            used_xdist = self._workers or len(order) > 1 or values_of("-n", self._selection.arguments)
+            workers = len(order) if used_xdist else 0
             self._first_try(self._selection, workers, Choice(order=order))
         if missing := [
             name for order in orders for tests in order for name in tests if name not in self.cases

@@ -44,10 +44,7 @@ def pytest_command(
     words += [f"--dsci-request={request_file(plan)}", "--continue-on-collection-errors", *phase.arguments]
     if phase.marker:
         words += ["-m", phase.marker]
-    if workers and replays:
-        # Each worker runs its own list, which a replacement could not take over.
-        words += ["-n", str(workers), "--dist=each", "--max-worker-restart=0"]
-    elif workers:
+    if workers:
         # By default xdist hands out long lists of tests, which then wait behind a slow or hung one.
         words += ["-n", str(workers), "--dist=worksteal"]
     if phase.forked:
@@ -62,6 +59,9 @@ def pytest_command(
         f"--basetemp={scratch / 'tmp'}",
         *selection.arguments,
     ]
+    if workers and replays:
+        # After the user's own -n. Each worker runs its own list, which a replacement could not take over.
+        words += ["-n", str(workers), "--dist=each", "--max-worker-restart=0"]
     # The last -m is the only one that counts.
     if phase.marker and (typed := values_of("-m", selection.arguments)) and typed[-1].strip():
         words += ["-m", f"({phase.marker}) and ({typed[-1]})"]

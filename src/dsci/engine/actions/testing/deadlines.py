@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from dsci.engine.actions.testing.events import Activity, Session
-from dsci.engine.actions.testing.stacks import describe_processes, is_alive
+from dsci.engine.actions.testing.stacks import describe_processes, has_crashed, is_alive
 from dsci.host import watchdog
 
 # pytest's start and a file's import may take this long, however short the tests' deadline is.
@@ -34,7 +34,7 @@ class Deadlines:
         self._rank_failed: dict[int, float] = {}
         self._ended: dict[int, float] = {}
         self._last_busy = time.monotonic()
-        # Set when pytest itself hangs, outside any test or file.
+        # Set when all of pytest must end, because it hangs outside any test.
         self.stalled = threading.Event()
 
     @contextmanager
@@ -58,6 +58,12 @@ class Deadlines:
             done.set()
             watcher.join()
             self._session.read_new_events()
+            self._find_crashed_ranks()
+
+    def _find_crashed_ranks(self) -> None:
+        for activity in self._session.activities:
+            ranks = activity.children & self._session.ranks.keys()
+            activity.rank_died |= any(has_crashed(self._stacks / str(pid)) for pid in ranks)
 
     def _look(self) -> None:
         session = self._session
@@ -108,9 +114,16 @@ class Deadlines:
         names[activity.fork or activity.worker] = "The test's own process"
         activity.overdue = reason
         activity.stacks = describe_processes(processes, dead, names, self._stacks)
+        activity.rank_died = bool(dead)
         self._say(f"{activity.id}: {reason}. Ending it.\n{activity.stacks}")
-        watchdog.end(processes, grace=0)
         self._ended[id(activity)] = time.monotonic()
+        # Asking for the stacks may have woken the test, and its worker may be at the next one by now.
+        self._session.read_new_events()
+        if self._session.under_way.get(activity.worker) is activity:
+            if activity.is_file:
+                # xdist would replace the worker, only to hang on the same file.
+                self.stalled.set()
+            watchdog.end(processes, grace=0)
 
 
 def _with_descendants(pids: list[int]) -> list[psutil.Process]:

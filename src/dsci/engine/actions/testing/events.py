@@ -15,16 +15,22 @@ class Activity:
 
     id: str
     worker: int
-    is_file: bool = False
+    # Empty for a test.
+    imported_file: str = ""
     distributed: bool = False
     # The test's own process, if the worker forked one.
     fork: int = 0
     # The processes that it started, and that have not come to their end.
     children: set[int] = field(default_factory=set)
     errors: list[ChildError] = field(default_factory=list)
+    rank_died: bool = False
     # Why deepspeed-ci ended it, and where its processes stood.
     overdue: str = ""
     stacks: str = ""
+
+    @property
+    def is_file(self) -> bool:
+        return bool(self.imported_file)
 
 
 @dataclass
@@ -89,7 +95,7 @@ class Session:
                 self.interrupted[event.id] = _unfinished(event)
             case "importing":
                 self.interrupted[event.id] = _unfinished(event, is_file=True)
-                self._begin(Activity(event.id, event.worker, is_file=True))
+                self._begin(Activity(event.id, event.worker, imported_file=event.file))
             case "imported":
                 self.interrupted.pop(event.id, None)
                 self.under_way.pop(event.worker, None)

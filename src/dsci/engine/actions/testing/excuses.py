@@ -9,8 +9,8 @@ from dsci.model.case import Case
 from dsci.model.job import KnownFailure
 from dsci.model.record import KNOWN_FAILURE, NEEDS_A_GPU
 
-# An exception's type, and the tags that native code puts before its words, as in "[FT Error][MoE] ".
-_EXCEPTION = re.compile(r"(?P<type>[\w.]+): (?P<tagged>(?:\[[^\]]*\] ?)*(?P<words>.*))")
+_EXCEPTION = re.compile(r"(?P<type>[\w.]+): (?P<words>.*)")
+_QUOTES_SOMETHING = re.compile(r"""['"]|\w(Error|Exception)[:(]""")
 _LOST_PEER = re.compile(r"RuntimeError: \[.*gloo.*\] .*Connection (closed|reset) by peer")
 _ASSERTIONS = ("AssertionError", "Failed")
 
@@ -23,7 +23,7 @@ def excuse_known_failure(
         if (
             known.capability in capabilities
             and case.outcome == "failed"
-            and not (case.failed_again_later or case.overdue)
+            and not (case.failed_again_later or case.overdue or case.rank_died)
             and all(is_known_message(message, known.message) for message in messages)
         ):
             case.outcome, case.message = "skipped", KNOWN_FAILURE + known.reason
@@ -36,13 +36,21 @@ def excuse_gpu_assumption(case: Case, root: Path) -> None:
         *(error for error in case.rank_errors[1:] if not _LOST_PEER.match(error.message)),
     ]
     reasons = [assumed_gpu(error, root) for error in errors]
-    if case.outcome == "failed" and not case.failed_again_later and reasons and all(reasons):
+    if (
+        case.outcome == "failed"
+        and not (case.failed_again_later or case.rank_died)
+        and reasons
+        and all(reasons)
+    ):
         case.outcome, case.message = "skipped", NEEDS_A_GPU + reasons[0]
 
 
 def is_known_message(message: str, known: str) -> bool:
-    """The exception's own words must start so. An assertion may quote anything, so it must be named."""
-    beginnings = [message]
-    if (exception := _EXCEPTION.match(message)) and exception["type"] not in _ASSERTIONS:
-        beginnings += [exception["tagged"], exception["words"]]
-    return any(text.startswith(known) for text in beginnings)
+    """Whether the exception says so itself, in its first line. An assertion or a quotation does not count."""
+    if message.startswith(known):
+        return True
+    exception = _EXCEPTION.match(message)
+    if not exception or exception["type"] in _ASSERTIONS:
+        return False
+    before, found, _ = exception["words"].partition(known)
+    return bool(found) and not _QUOTES_SOMETHING.search(before)

@@ -15,6 +15,7 @@ def conclude(session: Session, ending: str, last_output: list[str], root: Path) 
     """Fail what pytest left unfinished. `ending` says how pytest ended, and `root` is the project's."""
     latest = {activity.id: activity for activity in session.activities if not activity.is_file}
     latest |= {activity.id: activity for activity in session.activities if activity.overdue}
+    _find_unfinished_imports(session)
     for name, case in session.interrupted.items():
         was_ended = name in latest and latest[name].overdue
         if was_ended or not session.reached_maxfail:
@@ -24,6 +25,16 @@ def conclude(session: Session, ending: str, last_output: list[str], root: Path) 
     for name, activity in latest.items():
         if name in session.finished:
             _explain(session.finished[name], activity, root)
+
+
+def _find_unfinished_imports(session: Session) -> None:
+    """Each worker imports every file, so another worker's success must not hide a hang or a crash."""
+    hung = [activity for activity in session.activities if activity.is_file and activity.overdue]
+    if hung:
+        # pytest was ended for these. What else was under way is not to blame, and runs after the restart.
+        session.interrupted.clear()
+    for activity in hung or [activity for activity in session.under_way.values() if activity.is_file]:
+        session.interrupted[activity.id] = Case(activity.id, file=activity.imported_file, is_file=True)
 
 
 def frames_in_project(error: ChildError, root: Path) -> list[Frame]:
@@ -39,6 +50,7 @@ def _explain(case: Case, activity: Activity, root: Path) -> None:
         case.traceback = f"{earlier}{activity.overdue}.\n{stacks}"
     if case.outcome != "failed":
         return
+    case.rank_died = activity.rank_died
     # Any other exception is one that the test expected and caught.
     case.rank_errors = tuple(
         error

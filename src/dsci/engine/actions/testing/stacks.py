@@ -16,6 +16,7 @@ _ANSWER_SECONDS = 3
 _FRAMES_SHOWN = 8
 _FRAME = re.compile(r'^  File "(.+)", line (\d+) in (.+)$', re.MULTILINE)
 _PLUMBING = re.compile(r"/(_pytest|pluggy|pytest_forked|xdist|execnet|multiprocessing)/|/dsci_\w+\.py$|^<")
+_FATAL = re.compile(r"Fatal Python error: (.+)")
 _HELPER = re.compile(r"multiprocessing\.(forkserver|resource_tracker)")
 
 
@@ -24,6 +25,10 @@ def is_alive(pid: int) -> bool:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
+
+
+def has_crashed(stack_file: Path) -> bool:
+    return stack_file.exists() and bool(_FATAL.search(stack_file.read_text(errors="replace")))
 
 
 def describe_processes(
@@ -37,7 +42,7 @@ def describe_processes(
         dump = (folder / str(pid)).read_text(errors="replace")
         name = names.get(pid, f"Process {pid}")
         if pid in dead:
-            fatal = re.search(r"Fatal Python error: (.+)", dump)
+            fatal = _FATAL.search(dump)
             parts.append(f"{name} died ({fatal[1] if fatal else 'killed, or it exited'}){_calls(dump)}")
         else:
             parts.append(f"{name} stood at{_calls(dump) or ' no Python call that it could show'}")

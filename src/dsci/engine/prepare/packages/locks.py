@@ -27,6 +27,12 @@ def lock_path(plan: Plan, shell: Shell, interpreter: Interpreter) -> Path:
         {name: item.version for name, item in read_lock(path, interpreter.markers).items()}
         for path in (pinned, moved)
     )
+    for name, version in plan.options.versions:
+        if name not in after or not SpecifierSet(f"=={version}").contains(after[name], prereleases=True):
+            raise Failure(
+                f"--with cannot give {name} {version}: the job overrides that package or leaves it out.",
+                f"Change that in {plan.project.file_of(plan.job)}.",
+            )
     shell.log.findings.left_pins = {name: before.get(name, "") for name, _ in plan.options.versions}
     shell.log.note(f"--with left the pins: {'; '.join(describe_moves(before, after)) or 'nothing moved'}.")
     return moved
