@@ -74,7 +74,8 @@ def test_a_formatter_sees_every_file_and_changes_only_its_copy(own, checkout):
     before = git(checkout, "status", "--porcelain", "--ignored"), git(checkout, "diff")
     cure = own.run("tidy").red().cause["cure"]
     assert (git(checkout, "status", "--porcelain", "--ignored"), git(checkout, "diff")) == before
-    subprocess.run(shlex.split(cure.partition("changes: ")[2]), cwd=checkout, check=True)
+    assert "changed edited.note, ignored.note, new.note." in cure
+    subprocess.run(shlex.split(cure.partition("changes: ")[2]), cwd=checkout / "csrc", check=True)
     assert sorted(file.read_text() for file in checkout.glob("*.note")) == ["edited\n", "new\n", "tracked\n"]
     own.run("tidy").green()
 

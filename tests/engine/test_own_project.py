@@ -67,7 +67,7 @@ def test_a_job_is_added_locked_and_run_and_one_pin_moves_alone(adopter, checkout
 
     commit(checkout)
     assert "No solution" in " ".join(lock(adopter, "--package", "first==9"))
-    assert "No such stack has thrid" in lock(adopter, "--package", "thrid")[0]
+    assert "There is no thrid in the locks" in lock(adopter, "--package", "thrid")[0]
     assert not git(checkout, "status", "--porcelain")
     adopter.cwd = checkout / "op_builder"
     done = adopter.dsci("run", "my_job")

@@ -64,3 +64,23 @@ def test_pinning_changes_only_its_own_line(tmp_path):
         assert set(filter(None, others)) <= set(text.splitlines()) and ("Kept" in text) == (
             "Kept" in (own or "")
         )
+
+
+def test_every_failed_hook_is_named_and_a_fallback_is_not_blamed(tmp_path):
+    def cause(text):
+        return command_failure(
+            "it", Command([], tmp_path), Finished(Outcome(1), text.splitlines()), tmp_path
+        ).cause
+
+    for name in ("a.py", "b.py"):
+        (tmp_path / name).touch()
+    hooks = cause(
+        "yapf.....Failed\n- hook id: yapf\njson.....Passed\nflake8.....Failed\na.py:3:1: F821 undefined"
+    )
+    assert hooks.message.endswith("failed: yapf, flake8") and (hooks.file, hooks.line) == ("a.py", 3)
+    frames = [
+        f'Traceback:\n  File "{name}", line 2, in x\n  File "/lib/c.py", line 9\n'
+        for name in ("a.py", "b.py")
+    ]
+    assert cause(f"{frames[0]}ImportError: torch\n{frames[1]}ImportError: torch").file == "a.py"
+    assert cause(f"{frames[0]}ImportError: optional\n{frames[1]}KeyError: 1").file == "b.py"

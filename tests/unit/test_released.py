@@ -9,6 +9,7 @@ from support.rig import FIXTURES, PROJECT, Rig
 
 from dsci.catalog import find_job
 from dsci.model.options import parse_options
+from dsci.released import MOVED
 
 RELEASED = FIXTURES / "released"
 JOBS = sorted(file.stem for file in (RELEASED / "sessions").glob("*.py"))

@@ -72,7 +72,8 @@ def _lock_stacks(
         stacks = [(job, stack) for job, stack in stacks if locking.stack_has_any(pins, stack, packages)]
         if not stacks:
             raise Failure(
-                f"No such stack has {', '.join(packages)}.", "To add it, give --job and NAME==VERSION."
+                f"There is no {', '.join(packages)} in the locks.",
+                "To add a new package, give --job and NAME==VERSION.",
             )
     for job, stack in stacks:
         result = (

@@ -74,7 +74,9 @@ def lock_stack(pins: Pins, job: Job, stack: Stack, upgrade: bool, packages: Mapp
             write_atomically(own_file(pins, f"stacks/{stack.pins}.in"), text.encode())
         if stack.as_of:
             return []
-        write_atomically(own_file(pins, f"stacks/{stack.pins}.txt"), resolution.lock())
+        # An equal copy would only keep the checkout from following the packaged lock.
+        if not (packages and before and pins.stack_lock(stack).read_bytes() == resolution.lock()):
+            write_atomically(own_file(pins, f"stacks/{stack.pins}.txt"), resolution.lock())
     return describe_moves(before, locked_versions(pins.stack_lock(stack)))
 
 

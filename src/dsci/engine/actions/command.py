@@ -9,12 +9,16 @@ from dsci.engine.actions.command_failure import command_failure
 from dsci.engine.core.shell import Arguments, Command
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import Check
+from dsci.host.actions import in_actions
 from dsci.host.files import remove
 from dsci.model.errors import Failure
 from dsci.model.job import RunCommand
+from dsci.model.source import Checkout
 
 # The user's own settings could convert line endings, run hooks or ask for a signature.
 _PLAIN_GIT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+_NAMED_FILES = 5
+_SHOWN_LINES = 200
 _AUTHOR = ("-c", "user.name=deepspeed-ci", "-c", "user.email=deepspeed-ci@example.invalid")
 
 
@@ -76,11 +80,15 @@ class RunProgram(Check):
 
     def _keep_changes(self) -> str:
         """Save what the command changed as a patch, and say how to apply it."""
+        changed = self.shell.attempt(self._git("diff", "--name-only", "HEAD"), live=False).lines
+        if not changed:
+            return ""
         patch = self.shell.log.folder / f"{self.action.name}.patch"
-        self.shell.attempt(self._git("diff", "--binary", f"--output={patch}", "HEAD"), live=False)
-        if patch.exists() and patch.stat().st_size:
-            return (
-                f"It changed files in its own copy. To take the changes: git apply {shlex.quote(str(patch))}"
-            )
-        patch.unlink(missing_ok=True)
-        return ""
+        self.shell.execute("git diff", self._git("diff", "--binary", f"--output={patch}", "HEAD"), live=False)
+        self.shell.log.say("\n".join(patch.read_text(errors="replace").splitlines()[:_SHOWN_LINES]))
+        more = f" and {len(changed) - _NAMED_FILES} more" if len(changed) > _NAMED_FILES else ""
+        named = f"In its own copy it changed {', '.join(changed[:_NAMED_FILES])}{more}."
+        source = self.plan.source
+        if in_actions() or not isinstance(source, Checkout):
+            return f"{named}\n{patch.name} in the run's folder, or its artifact, has the changes for `git apply`."
+        return f"{named}\nTo take the changes: {shlex.join(['git', '-C', str(source.path), 'apply', str(patch)])}"

@@ -2,10 +2,12 @@
 
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from dsci.engine.core.shell import Command, Finished
 from dsci.model.errors import Failure
+from dsci.model.record import Cause
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _PYTHON_FRAME = re.compile(r'\s*File "(?P<file>.+)", line (?P<line>\d+)')
@@ -13,37 +15,70 @@ _EXCEPTION = re.compile(r"[\w.]*(Error|Exception|Exit)\b")
 # As compilers and linters write it.
 _FINDING = re.compile(r"(?P<file>[^\s:][^:]*):(?P<line>\d{1,9})\b[:\d]*\s*(?P<words>.*)")
 _COMPLAINT = re.compile(r"\b(error|failed|fatal)\b|^Cannot start ", re.IGNORECASE)
-# pre-commit's line for a hook that found nothing.
-_HOOK_PASSED = re.compile(r"\.{3}.*(Passed|Skipped)$")
+# pre-commit's lines.
+_HOOK_FAILED = re.compile(r"(?P<hook>.*?)\.{3,}Failed$")
+_HOOK_NOISE = re.compile(r"\.{3}.*(Passed|Skipped)$|^- (hook id|exit code): ")
 _SHOWN_LINES = 30
+_SHOWN_OF_A_TRACEBACK = 12
 
 
 def command_failure(name: str, command: Command, finished: Finished, root: Path, cure: str = "") -> Failure:
     """The failure leads with an exception, a finding at a file and line, or else the first complaint."""
     lines = [_COLOUR.sub("", line).rstrip() for line in finished.lines]
-    lines = [line for line in lines if line and not _HOOK_PASSED.search(line)]
-    folder = command.cwd or root
+    output = _Output(
+        [line for line in lines if line and not _HOOK_NOISE.search(line)], command.cwd or root, root
+    )
+    found = None if finished.outcome.timed_out else output.exception() or output.complaint()
+    cause = found or Cause("", detail="\n".join(output.lines[-_SHOWN_LINES:]))
+    message = (
+        f"{name} {finished.outcome}: {cause.message}" if cause.message else f"{name} {finished.outcome}."
+    )
+    return Failure(message, cure, detail=cause.detail, file=cause.file, line=cause.line)
 
-    def in_project(match: re.Match[str] | None) -> str:
-        path = Path(os.path.normpath(folder / match["file"])) if match else root
-        return str(path.relative_to(root)) if path.is_relative_to(root) and os.path.isfile(path) else ""
 
-    def failure(words: str, shown: list[str], place: re.Match[str] | None = None) -> Failure:
-        message = f"{name} {finished.outcome}: {words}" if words else f"{name} {finished.outcome}."
-        line = int(place["line"]) if place else 0
-        return Failure(message, cure, detail="\n".join(shown), file=in_project(place), line=line)
+@dataclass(frozen=True)
+class _Output:
+    lines: list[str]
+    # Where the command ran, and the root of its project.
+    folder: Path
+    root: Path
 
-    if finished.outcome.timed_out:
-        return failure("", lines[-_SHOWN_LINES:])
-    frames = [(index, match) for index, line in enumerate(lines) if (match := _PYTHON_FRAME.match(line))]
-    if frames and (exception := next(filter(_EXCEPTION.match, lines[frames[-1][0] :]), "")):
-        own = [match for _, match in frames if in_project(match)]
-        return failure(exception, lines[-_SHOWN_LINES:], own[-1] if own else None)
-    first = next((index for index, line in enumerate(lines) if _COMPLAINT.search(line)), None)
-    for index, line in enumerate(lines):
-        if (finding := _FINDING.match(line)) and in_project(finding):
-            start = index if first is None or index - first > _SHOWN_LINES // 2 else min(first, index)
-            return failure(finding["words"], lines[start:][:_SHOWN_LINES], finding)
-    if first is None:
-        return failure("", lines[-_SHOWN_LINES:])
-    return failure(re.sub(r"\.{3,}", ": ", lines[first]), lines[first:][:_SHOWN_LINES])
+    def exception(self) -> Cause | None:
+        """The last Python exception, at the place where it was first raised."""
+        causes, start, frames = [], 0, []
+        for index, line in enumerate(self.lines):
+            if frame := _PYTHON_FRAME.match(line):
+                frames.append(frame)
+            elif frames and _EXCEPTION.match(line):
+                shown = self.lines[start : index + 1][-_SHOWN_OF_A_TRACEBACK:]
+                causes.append(self._cause(line, shown, frames[::-1]))
+                start, frames = index + 1, []
+        # A fallback that fails in the same way would otherwise take the blame.
+        return next((cause for cause in causes if cause.message == causes[-1].message), None)
+
+    def complaint(self) -> Cause | None:
+        findings = [match for match in map(_FINDING.match, self.lines) if match and self._file(match)]
+        hooks = [match["hook"] for match in map(_HOOK_FAILED.match, self.lines) if match]
+        telling = [line for line in self.lines if _COMPLAINT.search(line)][:1]
+        telling += [finding.string for finding in findings[:1]]
+        if not telling:
+            return None
+        shown = self.lines[min(map(self.lines.index, telling)) :][:_SHOWN_LINES]
+        shown += [line for line in telling if line not in shown]
+        if hooks:
+            return self._cause(f"these hooks failed: {', '.join(hooks)}", shown, findings)
+        return self._cause(findings[0]["words"] if findings else telling[0], shown, findings)
+
+    def _cause(self, message: str, shown: list[str], places: list[re.Match[str]]) -> Cause:
+        """A cause at the first of the places that is in the project."""
+        place = next(filter(self._file, places), None)
+        file, line = (self._file(place), int(place["line"])) if place else ("", 0)
+        return Cause(message, detail="\n".join(shown), file=file, line=line)
+
+    def _file(self, place: re.Match[str]) -> str:
+        path = Path(os.path.normpath(self.folder / place["file"]))
+        return (
+            str(path.relative_to(self.root))
+            if path.is_relative_to(self.root) and os.path.isfile(path)
+            else ""
+        )

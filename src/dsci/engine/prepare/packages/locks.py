@@ -75,7 +75,11 @@ def _resolved(
         resolution.write_inputs()
         resolution.output.write_text(preferred)
         command = resolve_command(plan, interpreter.executable)
-        cure = "Choose a version that the other pins allow, or move those too." if closest_to else ""
+        cure = (
+            "Check the name and the version given to --with, or move the other pins too."
+            if closest_to
+            else ""
+        )
         run_uv(shell, f"Resolving the stack {plan.stack.name}", command, cure)
         write_atomically(lock, resolution.lock())
     return lock

@@ -63,8 +63,8 @@ class MakeVirtualenv:
         wanted = with_versions(
             read_requirements(plan.pins.stack_input(plan.stack)), dict(plan.options.versions)
         )
-        pins = ", ".join(str(pin) for pin in wanted if pin.specifier) or "only what its lock does"
-        yield f"Reuses the virtualenv if nothing changed. The stack {plan.stack.name} pins {pins}."
+        pins = ", ".join(str(pin) for pin in wanted)
+        yield f"Reuses the virtualenv if nothing changed. The stack {plan.stack.name} locks {pins}."
         if plan.stack.as_of or plan.options.versions:
             yield resolve_command(plan, python)
         yield self._venv_command(python)
