@@ -90,5 +90,6 @@ class RunProgram(Check):
         named = f"In its own copy it changed {', '.join(changed[:_NAMED_FILES])}{more}."
         source = self.plan.source
         if in_actions() or not isinstance(source, Checkout):
-            return f"{named}\n{patch.name} in the run's folder, or its artifact, has the changes for `git apply`."
-        return f"{named}\nTo take the changes: {shlex.join(['git', '-C', str(source.path), 'apply', str(patch)])}"
+            return f"{named}\nThe run's folder or artifact has the changes for `git apply`: {patch.name}"
+        apply = shlex.join(["git", "-C", str(source.path), "apply", str(patch)])
+        return f"{named}\nTo take the changes: {apply}"

@@ -41,7 +41,10 @@ ASSUMPTIONS = (
         Assumption("it takes the rank for a device's number", _DEVICE_NUMBER, file, code)
         for file, code in (
             ("common.py", "tensor_flag = torch.tensor("),
+            ("test_autotp_custom_patterns.py", "nn.Linear("),
+            ("test_autotp_custom_patterns.py", ".current_device()"),
             ("test_autotp_training.py", "torch.randn("),
+            ("test_autotp_training.py", ".current_device()"),
         )
     ),
     Assumption(
@@ -54,12 +57,16 @@ ASSUMPTIONS = (
             "test_moe_checkpoint.py",
             "test_moe_tp.py",
             "test_multiple_models.py",
+            "test_no_sync_ctxt.py",
+            "test_pipeline.py",
             "test_universal_checkpoint.py",
             "test_zero_coalesce_grad_reduction.py",
+            "test_zero_offloadpp.py",
             "test_zeropp.py",
         ),
     ),
     Assumption("it pins memory", _NO_DRIVER, "stage_1_and_2.py", ".pin_memory()", tests=(_OFFLOAD,)),
+    Assumption("it names a CUDA device", _NO_DRIVER, "test_ulysses_sp_hf.py", 'device=f"cuda:'),
     Assumption(
         "it measures the device's memory", "AssertionError: FAIL: Allocated memory", _OFFLOAD, "assert alloc_"
     ),
@@ -80,7 +87,26 @@ ASSUMPTIONS = (
         "TypeError: 'NoneType' object is not callable",
         "checkpointing.py",
         "get_accelerator().Stream(",
-        tests=("test_pipe.py",),
+        tests=("test_pipe.py", "test_pipe_module.py"),
+    ),
+    Assumption(
+        "it wants bf16 through NCCL",
+        "ValueError: DeepSpeed BFloat16 tests need torch",
+        "test_zero_autocast.py",
+        "raise ValueError(",
+    ),
+    Assumption(
+        "it uses the quantizer op",
+        "ValueError: This op had not been implemented on CPU backend",
+        "no_impl.py",
+        "raise ValueError(",
+        tests=("test_intX_quantization.py",),
+    ),
+    Assumption(
+        "it expects CPU Adam to refuse a tensor on the device",
+        "Failed: DID NOT RAISE",
+        "test_cpu_adam.py",
+        "with pytest.raises(AssertionError)",
     ),
 )
 
