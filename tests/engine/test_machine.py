@@ -50,7 +50,7 @@ def test_the_npu_toolkits_variables_come_from_the_shells_profile(bare, tmp_path)
 )
 def test_a_dry_run_needs_nothing_and_leaves_nothing(bare, job, stack):
     result = bare.run(job, "--dry-run", "--stack", stack, PATH=PROGRAMS)
-    assert result.status == 0 and "==> build deepspeed" in result.output and not bare.home.exists()
+    assert result.status == 0 and "==> environment" in result.output and not bare.home.exists()
 
 
 def test_architectures_may_be_spelt_in_several_ways(bare):

@@ -68,6 +68,13 @@ ASSUMPTIONS = (
     Assumption("it pins memory", _NO_DRIVER, "stage_1_and_2.py", ".pin_memory()", tests=(_OFFLOAD,)),
     Assumption("it names a CUDA device", _NO_DRIVER, "test_ulysses_sp_hf.py", 'device=f"cuda:'),
     Assumption(
+        "it trains with flex attention, which torch cannot compile for a CPU",
+        "InductorError: IndexError: tuple index out of range",
+        "engine.py",
+        "self.module(",
+        tests=("test_ulysses_sp_hf.py",),
+    ),
+    Assumption(
         "it measures the device's memory", "AssertionError: FAIL: Allocated memory", _OFFLOAD, "assert alloc_"
     ),
     Assumption(
