@@ -118,7 +118,10 @@ def test_a_rank_that_fails_or_dies_while_the_other_waits_is_the_cause(rig, check
     assert found["test[raises]"].get("message") == "AssertionError: assert rank == 0"
     assert "Rank 0 stood at" in found["test[raises]"].text
     assert found["test[fails]"].get("message") == "Failed: no good"
-    assert found["test[crashes]"].get("message").startswith("Rank 1 died")
+    assert found["test[crashes]"].get("message") == "Rank 1 died (Segmentation fault)"
+    assert ("tests/unit/test_ranks.py", 10) in [
+        (one["file"], one["line"]) for one in rig.report()["failures"]
+    ]
     assert "Segmentation fault" in found["test[crashes]"].text and "in crashes" in found["test[crashes]"].text
 
 

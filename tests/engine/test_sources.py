@@ -126,3 +126,10 @@ def test_lock_writes_hashes_and_no_address(online, shared):
     assert (
         done.returncode == 0 and "packaging==19.0" in lock and lock.count("--hash=") == 2 and "/" not in lock
     )
+
+
+def test_a_tracked_version_file_gives_way_to_the_builds_also_when_the_wheel_is_reused(rig, checkout):
+    write(checkout, {"deepspeed/git_version_info_installed.py": "installed_ops = {}\n"})
+    git(checkout, "add", "-f", "deepspeed/git_version_info_installed.py")
+    results = [rig.run("mini_tests", "--phase", "plain").green() for _ in range(2)]
+    assert "so its wheel is too" in results[1].output

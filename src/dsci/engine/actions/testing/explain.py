@@ -9,6 +9,8 @@ from dsci.engine.actions.testing.events import Activity, Session
 from dsci.model.case import Case, ChildError, Frame
 
 _ERRORS_SHOWN = 4
+# Its stack's first call with a relative path is the innermost one in the project.
+_DEAD_RANK = re.compile(r"(?P<how>Rank \d+ died \(.*\))(:\n(  /.*\n)*  (?P<place>[^/].*:\d+) in )?")
 
 
 def conclude(session: Session, ending: str, last_output: list[str], root: Path) -> None:
@@ -48,6 +50,8 @@ def _explain(case: Case, activity: Activity, root: Path) -> None:
         case.outcome, case.overdue, case.message = "failed", True, activity.overdue
         stacks = activity.stacks.replace(f"{root}/", "")
         case.traceback = f"{earlier}{activity.overdue}.\n{stacks}"
+        if died := _DEAD_RANK.search(stacks):
+            case.message, case.raised_at = died["how"], died["place"] or ""
     if case.outcome != "failed":
         return
     case.rank_died = activity.rank_died

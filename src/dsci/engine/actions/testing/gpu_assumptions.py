@@ -97,12 +97,6 @@ ASSUMPTIONS = (
         tests=("test_pipe.py", "test_pipe_module.py"),
     ),
     Assumption(
-        "it wants bf16 through NCCL",
-        "ValueError: DeepSpeed BFloat16 tests need torch",
-        "test_zero_autocast.py",
-        "raise ValueError(",
-    ),
-    Assumption(
         "it uses the quantizer op",
         "ValueError: This op had not been implemented on CPU backend",
         "no_impl.py",

@@ -8,6 +8,8 @@ from pathlib import Path
 from packaging.metadata import Metadata
 from wheel.wheelfile import WheelFile
 
+from dsci.store.mirror import is_litter
+
 
 def read_metadata(path: Path) -> Metadata:
     with WheelFile(path) as wheel:
@@ -32,5 +34,7 @@ def unpack_generated(wheel: Path, tree: Path) -> None:
     with zipfile.ZipFile(wheel) as archive:
         for name in archive.namelist():
             package, nested, _ = name.partition("/")
-            if (not nested or (tree / package).is_dir()) and not (tree / name).exists():
+            # A checkout that was made from an sdist tracks the version file of the release's own build.
+            is_generated = is_litter(name) or not (tree / name).exists()
+            if is_generated and (not nested or (tree / package).is_dir()):
                 archive.extract(name, tree)
