@@ -15,6 +15,8 @@ def register_project_sessions() -> None:
 def tests(session: nox.Session) -> None:
     """Test deepspeed-ci itself. `-- -m torch` runs the slow tests, on the real torch and DeepSpeed."""
     _install(session)
+    # The tests start nox hundreds of times, and many images forbid Python to keep bytecode itself.
+    session.run("python", "-m", "compileall", "-q", "src")
     session.run("pytest", *(session.posargs or ["-n", "auto"]))
 
 
