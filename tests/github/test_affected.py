@@ -20,7 +20,7 @@ def test_the_jobs_that_a_change_starts(run, checkout, file, jobs):
     checkout.commit(file)
     printed = run("dsci", "affected", cwd=checkout.path / "op_builder")
     assert started(printed) == jobs
-    assert printed.count(f"'{file}' changed") == len(jobs)
+    assert printed.count(f"'{file}' changed") == len(jobs - {"formatting"})
 
 
 def test_only_commits_since_the_base_count(run, checkout):
@@ -28,7 +28,7 @@ def test_only_commits_since_the_base_count(run, checkout):
     checkout.commit("docs/index.md")
     (checkout.path / "setup.py").write_text("edited")
     printed = run("dsci", "affected", "--base", "HEAD~1", cwd=checkout.path)
-    assert started(printed) == set()
+    assert started(printed) == {"formatting"}
     assert "Uncommitted changes are not counted" in printed
 
 

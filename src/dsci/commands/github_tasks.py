@@ -17,12 +17,14 @@ from dsci.commands.errors import plain_errors, refuse_dry
 )
 def workflows(context: Context, check: bool = False, prune: bool = False) -> None:
     """Write the GitHub workflows from the jobs."""
-    from dsci.github.generated import find_drift, find_root, mend_drift, refuse_drift
+    from dsci.github.generated import find_drift, find_root, listed_labels, mend_drift, refuse_drift
 
     refuse_dry(context)
     with plain_errors():
         root = find_root(Path.cwd())
         drift = find_drift(root, all_jobs())
+        if not (check or prune) and any(item.kind == "leftover" for item in drift):
+            drift = find_drift(root, all_jobs(), listed_labels(root))
         if check:
             refuse_drift(drift)
         else:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from dsci.github.render import HEADER, PACKAGE_FILE, render_files
+import yaml
+
+from dsci.github.render import HEADER, LABELS_FILE, PACKAGE_FILE, render_files
 from dsci.host.files import write_atomically
 from dsci.model.errors import Failure
 from dsci.model.job import Job
@@ -26,8 +28,8 @@ def find_root(folder: Path) -> Path:
     raise Failure(f"{folder} is in no repository that uses deepspeed-ci.", "Run `dsci init` there first.")
 
 
-def find_drift(root: Path, jobs: Sequence[Job]) -> list[Drift]:
-    wanted = render_files(jobs)
+def find_drift(root: Path, jobs: Sequence[Job], more_labels: Sequence[str] = ()) -> list[Drift]:
+    wanted = render_files(jobs, more_labels)
     if _is_own_clone(root):
         wanted[PACKAGE_FILE] = f"{HEADER}.\n"
     drift = []
@@ -44,6 +46,13 @@ def find_drift(root: Path, jobs: Sequence[Job]) -> list[Drift]:
         if name not in wanted and _is_generated(path):
             drift.append(Drift(name, "leftover"))
     return drift
+
+
+def listed_labels(root: Path) -> list[str]:
+    """The runners' labels that actionlint is told of now. Workflows that are kept still need theirs."""
+    if not _is_generated(root / LABELS_FILE):
+        return []
+    return list(yaml.safe_load((root / LABELS_FILE).read_bytes())["self-hosted-runner"]["labels"])
 
 
 def refuse_drift(drift: Sequence[Drift]) -> None:
