@@ -38,6 +38,11 @@ def lock_path(plan: Plan, shell: Shell, interpreter: Interpreter) -> Path:
     return moved
 
 
+def requested_pins(plan: Plan) -> list[Requirement]:
+    """The stack's input, with the versions that `--with` names."""
+    return with_versions(read_requirements(plan.pins.stack_input(plan.stack)), dict(plan.options.versions))
+
+
 def resolve_command(plan: Plan, python: str) -> Command:
     return _resolution(plan, ()).command("--python", python, *index_options(plan))
 
@@ -56,7 +61,7 @@ def _wanted_with_versions(plan: Plan) -> list[Requirement]:
         raise Failure(
             f"{both.pop()} comes from git in this run.", "Choose its commit with --ref, not --with."
         )
-    wanted = with_versions(read_requirements(plan.pins.stack_input(plan.stack)), versions)
+    wanted = requested_pins(plan)
     for item in wanted:
         # Each torch has its own torchvision and the like.
         if "torch" in versions and item.name in TORCH_FAMILY and item.name not in versions:

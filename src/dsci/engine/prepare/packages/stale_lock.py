@@ -25,9 +25,9 @@ def check_lock(plan: Plan) -> None:
         # It is resolved afresh whenever its input changes, unless a wheelhouse brings the result.
         lock, cure = carried_lock(plan), "Fill the wheelhouse again with `invoke wheelhouse`."
     else:
-        lock, cure = plan.pins.stack_lock(stack), f"`invoke lock --job {plan.job.name} --keep` cures it."
-        if stack.name != "current":
-            cure = f"`invoke lock --job {plan.job.name} --stack {stack.name} --keep` cures it."
+        stack_option = "" if stack.name == "current" else f" --stack {stack.name}"
+        lock = plan.pins.stack_lock(stack)
+        cure = f"`invoke lock --job {plan.job.name}{stack_option} --keep` cures it."
     if lock is None:
         return
     wanted = read_requirements(plan.pins.stack_input(stack))
@@ -41,10 +41,10 @@ def check_lock(plan: Plan) -> None:
 
 def carried_lock(plan: Plan) -> Path | None:
     """The wheelhouse's lock of a stack with a date."""
-    folder = plan.options.wheelhouse
-    return (
-        folder / carried_lock_name(plan) if folder and (folder / carried_lock_name(plan)).exists() else None
-    )
+    if not plan.options.wheelhouse:
+        return None
+    lock = plan.options.wheelhouse / carried_lock_name(plan)
+    return lock if lock.exists() else None
 
 
 def carried_lock_name(plan: Plan) -> str:

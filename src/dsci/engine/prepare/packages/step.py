@@ -12,7 +12,7 @@ from dsci.engine.core.step import Description
 from dsci.engine.prepare.packages.installer import Installer, locked_command
 from dsci.engine.prepare.packages.interpreter import Interpreter, find_interpreter
 from dsci.engine.prepare.packages.inventory import Inventory, foreseen_inventory
-from dsci.engine.prepare.packages.locks import lock_path, resolve_command
+from dsci.engine.prepare.packages.locks import lock_path, requested_pins, resolve_command
 from dsci.engine.prepare.packages.uv import uv
 from dsci.engine.prepare.packages.virtualenv import State, Virtualenv, distributions, reusable_state
 from dsci.engine.prepare.sources.suitability import base_requirements
@@ -20,7 +20,7 @@ from dsci.engine.prepare.sources.tree import Tree
 from dsci.host.files import digest, remove
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, TORCH_FAMILY
-from dsci.project.requirement_files import Locked, read_lock, read_requirements, with_versions
+from dsci.project.requirement_files import Locked, read_lock
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,7 @@ class MakeVirtualenv:
 
     def describe(self) -> Description:
         plan, python = self.plan, self._foreseen_python()
-        wanted = with_versions(
-            read_requirements(plan.pins.stack_input(plan.stack)), dict(plan.options.versions)
-        )
-        pins = ", ".join(str(pin) for pin in wanted)
+        pins = ", ".join(str(pin) for pin in requested_pins(plan))
         yield f"Reuses the virtualenv if nothing changed. The stack {plan.stack.name} locks {pins}."
         if plan.stack.as_of or plan.options.versions:
             yield resolve_command(plan, python)
@@ -132,7 +129,7 @@ class MakeVirtualenv:
                 "Use --stack current, or --torch host to test with this torch.",
             )
         # The rest of what DeepSpeed needs is known once its setup.py has run.
-        pins = with_versions(read_requirements(plan.pins.stack_input(stack)), dict(plan.options.versions))
+        pins = requested_pins(plan)
         wanted = [pin for pin in pins if pin.name in virtualenv.lock and pin.name not in TORCH_FAMILY]
         wanted += base_requirements(self.trees[DEEPSPEED].root)
         installer.satisfy(filter(virtualenv.inventory.applies, wanted), "the job")
