@@ -11,6 +11,7 @@ import psutil
 from dsci.engine.actions.testing.events import Activity, Session
 from dsci.engine.actions.testing.stacks import describe_processes, has_crashed, is_alive
 from dsci.host import watchdog
+from dsci.host.background import in_background
 
 # pytest's start and a file's import may take this long, however short the tests' deadline is.
 LEAST_SECONDS_TO_START = 120.0
@@ -39,9 +40,7 @@ class Deadlines:
 
     @contextmanager
     def enforced(self) -> Iterator[None]:
-        done = threading.Event()
-
-        def watch() -> None:
+        def watch(done: threading.Event) -> None:
             try:
                 while not done.wait(_POLL_SECONDS):
                     self._look()
@@ -50,13 +49,10 @@ class Deadlines:
                 self.stalled.set()
                 raise
 
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
         try:
-            yield
+            with in_background(watch):
+                yield
         finally:
-            done.set()
-            watcher.join()
             self._session.read_new_events()
             self._find_crashed_ranks()
 

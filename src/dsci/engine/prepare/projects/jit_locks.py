@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 
 from dsci.engine.prepare.prepared import Prepared
+from dsci.host.background import in_background
 from dsci.host.files import remove
 
 _SWEEP_SECONDS = 3
@@ -40,9 +41,8 @@ def no_abandoned_locks(prepared: Prepared) -> Iterator[None]:
     folder = Path(prepared.shell.variables["TORCH_EXTENSIONS_DIR"])
     # An earlier process may have died while it compiled an op.
     clear_interrupted_builds(folder)
-    done = threading.Event()
 
-    def sweep() -> None:
+    def sweep(done: threading.Event) -> None:
         before: set[tuple[Path, int]] = set()
         while not done.wait(_SWEEP_SECONDS):
             with suppress(FileNotFoundError):
@@ -56,13 +56,8 @@ def no_abandoned_locks(prepared: Prepared) -> Iterator[None]:
                     )
                 before = now
 
-    sweeper = threading.Thread(target=sweep, daemon=True)
-    sweeper.start()
-    try:
+    with in_background(sweep):
         yield
-    finally:
-        done.set()
-        sweeper.join()
 
 
 def _abandoned(folder: Path) -> list[Path]:
