@@ -6,31 +6,13 @@ from pathlib import Path
 
 import msgspec
 
-from dsci.github.api import Repository
 from dsci.github.filters import Verdict, in_merge_queue, on_pull_request
 from dsci.github.git import ask_git, changed_files, commit_of, default_base
 from dsci.host import actions
+from dsci.host.github_api import Repository
+from dsci.host.github_event import read_event
 from dsci.model.errors import Failure
 from dsci.model.workflow import Workflow
-
-
-class _Commit(msgspec.Struct):
-    sha: str
-
-
-class _PullRequest(msgspec.Struct):
-    base: _Commit
-    head: _Commit
-
-
-class _MergeGroup(msgspec.Struct):
-    base_sha: str
-    head_sha: str
-
-
-class _Event(msgspec.Struct):
-    pull_request: _PullRequest | None = None
-    merge_group: _MergeGroup | None = None
 
 
 class _Settings(msgspec.Struct):
@@ -54,7 +36,7 @@ def judge_paths(workflow: Workflow, folder: Path, base: str) -> Verdict:
         return on_pull_request(workflow, changed_files(folder, base or default_base(folder)))
     if event_name not in ("pull_request", "merge_group"):
         return Verdict(True, f"paths do not apply to the event {event_name!r}")
-    event = _read_event()
+    event = read_event()
     if event_name == "pull_request" and (request := event.pull_request):
         return on_pull_request(workflow, changed_files(folder, request.base.sha, request.head.sha))
     if event_name == "merge_group" and (group := event.merge_group):
@@ -85,13 +67,6 @@ def judge_changes(workflow: Workflow, folder: Path, seconds: float) -> Verdict:
     if not re.fullmatch(r"[0-9a-f]+", last):
         raise Failure("GitHub's API names no commit for the last green run.")
     return Verdict(True, f"the last green run tested {last[:12]}, and this is {commit[:12]}")
-
-
-def _read_event() -> _Event:
-    try:
-        return msgspec.json.decode(Path(os.environ.get("GITHUB_EVENT_PATH", "")).read_bytes(), type=_Event)
-    except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Failure(f"Cannot read the event in GITHUB_EVENT_PATH: {error}.") from error
 
 
 def _origin_repository(folder: Path) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from dsci.github.api import Repository
+from dsci.host.github_api import Repository
 from dsci.model.errors import Failure
 from dsci.model.job import Job
 from dsci.report.markdown import render_markdown

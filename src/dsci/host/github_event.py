@@ -1,0 +1,37 @@
+"""The event that started a workflow."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from dsci.model.errors import Failure
+
+
+class Commit(msgspec.Struct):
+    sha: str
+    # The branch that it is the head of.
+    ref: str = ""
+
+
+class PullRequest(msgspec.Struct):
+    base: Commit
+    head: Commit
+
+
+class MergeGroup(msgspec.Struct):
+    base_sha: str
+    head_sha: str
+    head_ref: str = ""
+
+
+class Event(msgspec.Struct):
+    pull_request: PullRequest | None = None
+    merge_group: MergeGroup | None = None
+
+
+def read_event() -> Event:
+    try:
+        return msgspec.json.decode(Path(os.environ.get("GITHUB_EVENT_PATH", "")).read_bytes(), type=Event)
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Failure(f"Cannot read the event in GITHUB_EVENT_PATH: {error}.") from error
