@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from dsci.model.job import Job
-from dsci.project.project import Project
+from dsci.project.project import Project, packaged_job
+
+__all__ = ["all_jobs", "find_job", "packaged_job"]
 
 
 def all_jobs() -> list[Job]:

@@ -39,7 +39,7 @@ def _gate(ignore: tuple[str, ...], files: Sequence[str]) -> Verdict:
 
 def _filter(rule: PathFilter, files: Sequence[str]) -> Verdict:
     if rule.paths:
-        relevant = [file for file in files if matches(rule.paths, file)]
+        relevant = [file for file in files if matches(rule.all_paths, file)]
         otherwise = f"nothing changed in {', '.join(rule.paths)}"
     elif rule.paths_ignore:
         relevant = [file for file in files if not matches(rule.paths_ignore, file)]

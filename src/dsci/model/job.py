@@ -1,12 +1,12 @@
 """What a job is. The run, `--dry-run`, the workflows, `doctor` and `affected` all read this."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 from dsci.model.errors import Failure
-from dsci.model.workflow import Workflow
+from dsci.model.workflow import Container, Workflow
 
-# The name of a row in `dsci.accelerators.table`: cpu, cuda or npu.
+# The name of a row in `dsci.accelerators.table`, such as cpu or cuda.
 Accelerator = str
 Variables = tuple[tuple[str, str], ...]
 
@@ -34,6 +34,12 @@ class Stack:
     image_torch: str = ""
     # Pins that win over what DeepSpeed's requirements say about the same package.
     overrides: tuple[str, ...] = ()
+    # Its image, where that is not the workflow's.
+    image: str = ""
+    # The locked pins that a rehearsal installs, because this stack's torch is a vendor's or an image's.
+    rehearsal_pins: str = ""
+    # Packages that a rehearsal does without, because importing them takes a device.
+    rehearsal_without: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -127,6 +133,14 @@ class MultiDeviceTest:
 
 
 @dataclass(frozen=True)
+class Pick:
+    """The test files of this name, wherever they are. `tests` narrows them, as an expression for `-k`."""
+
+    file: str
+    tests: str = ""
+
+
+@dataclass(frozen=True)
 class Phase:
     """An action: one pytest run. Targets and ignores are relative to `folder`."""
 
@@ -149,6 +163,8 @@ class Phase:
     added_tests: str = ""
     # Up to this many failed tests get one more try; more than that is breakage, not flakiness.
     retry_limit: int = 10
+    # Of the targets' tests, run only these. The user's own `-k` narrows them further.
+    picks: tuple[Pick, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -165,6 +181,12 @@ class RunCommand:
     # It runs in a git repository of its own, with every file committed. What it changes becomes a patch.
     needs_git: bool = False
     timeout: float = 3600
+    # A rehearsal leaves it out, and says so.
+    needs_device: bool = False
+    # Its limit of open files is raised to this, as far as the machine allows.
+    open_files: int = 0
+    # It must print a Markdown table, with this word before each row. The report shows the table.
+    table_tag: str = ""
 
 
 @dataclass(frozen=True)
@@ -178,9 +200,32 @@ class BuildSdist:
     variables: Variables = ()
     # Packages that the virtualenv must not have, because the build is to do without them.
     without: tuple[str, ...] = ()
+    # The sdist's version must be exactly that of version.txt.
+    is_release: bool = False
 
 
-Action = Phase | RunCommand | BuildSdist
+@dataclass(frozen=True)
+class CheckReleaseTag:
+    """An action: the source is the commit of a tag `vX`, and version.txt says X."""
+
+    needs_deepspeed: ClassVar[bool] = False
+    project: ClassVar[str] = DEEPSPEED
+
+    name: str = "tag"
+
+
+@dataclass(frozen=True)
+class CheckSignOffs:
+    """An action: every commit that the checkout adds to `base` is signed off by its author or committer."""
+
+    needs_deepspeed: ClassVar[bool] = False
+    project: ClassVar[str] = DEEPSPEED
+
+    name: str = "sign_offs"
+    base: str = "master"
+
+
+Action = Phase | RunCommand | BuildSdist | CheckReleaseTag | CheckSignOffs
 
 
 @dataclass(frozen=True)
@@ -227,3 +272,21 @@ class Job:
                 return stack
         names = ", ".join(stack.name for stack in self.stacks)
         raise Failure(f"{self.name} has no stack {name!r}.", f"Its stacks are: {names}.")
+
+    def container_for(self, stack: Stack, python: str) -> Container | None:
+        """The workflow's container, with the image for this stack and this Python."""
+        container = self.workflow.container
+        if container is None:
+            return None
+        return replace(container, image=(stack.image or container.image).replace("{python}", python))
+
+    def rehearsed(self, stack_name: str) -> "Job":
+        """This job as a machine without its devices can install it."""
+        stack = own = self.stack(stack_name)
+        if own.rehearsal_pins:
+            stack = Stack(own.name, own.rehearsal_pins, own.deepspeed, serves=own.serves, image=own.image)
+        return replace(
+            self,
+            stacks=tuple(stack if item is own else item for item in self.stacks),
+            build=replace(self.build, without=(*self.build.without, *own.rehearsal_without)),
+        )

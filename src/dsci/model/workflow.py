@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+# A change to these can change any job, so they join every list of `paths`.
+OWN_PATHS = (".dsci/**", ".github/deepspeed-ci.txt")
+
 
 @dataclass(frozen=True)
 class PathFilter:
@@ -10,15 +13,30 @@ class PathFilter:
 
     paths: tuple[str, ...] = ()
     paths_ignore: tuple[str, ...] = ()
+    # The branches that a pull request must go into. Empty means any.
+    branches: tuple[str, ...] = ()
+
+    @property
+    def all_paths(self) -> tuple[str, ...]:
+        missing = (path for path in OWN_PATHS if path not in self.paths)
+        return (*self.paths, *missing) if self.paths else ()
 
 
 @dataclass(frozen=True)
 class Input:
-    """A text field of the manual trigger, passed to the job as `option`. Empty means not given."""
+    """A field of the manual trigger, passed to the job as `option`. Empty means not given."""
 
     name: str
+    # Empty for a field that only decides which others count.
     option: str
     description: str
+    default: str = ""
+    # For a list to choose from: each label, with the option's value.
+    choices: tuple[tuple[str, str], ...] = ()
+    # Goes before the typed text, as in "transformers==".
+    prefix: str = ""
+    # The field only counts if the field of this name has this label.
+    only_if: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +46,10 @@ class Triggers:
     pull_request: PathFilter | None = None
     merge_queue: tuple[str, ...] = ()
     schedule: str = ""
+    # A push to one of these branches starts it.
+    push: tuple[str, ...] = ()
+    # Job options for scheduled runs alone, such as ("--latest", "transformers").
+    scheduled_options: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,6 +76,7 @@ class ChangesGate:
 
 @dataclass(frozen=True)
 class Container:
+    # It may use {python}. `Job.container_for` gives the image of a run.
     image: str
     ports: tuple[int, ...] = ()
     volumes: tuple[str, ...] = ()
@@ -77,6 +100,16 @@ class Workflow:
     cache_downloads: bool = False
     # More than one gives a matrix whose legs pass `--shard I/N`.
     shards: int = 1
+    # The check's name, which branch protection refers to. Default: the job's. It may use {python}.
+    check: str = ""
+    # What GitHub shows for the workflow. Default: `name`.
+    title: str = ""
+    # Each Python of the job's `python_matrix` gets a runner and a check of its own.
+    split_pythons: bool = False
+    # Check out every commit, not only the last.
+    checkout_history: bool = False
+    # Why upstream's own file stays. Such a workflow is only described here, and never written.
+    kept_because: str = ""
 
     @property
     def file(self) -> str:

@@ -55,15 +55,26 @@ class Project:
 
     @property
     def jobs(self) -> list[Job]:
-        return list(self.job_files.values())
+        """Those for the CPU first, and the others by their accelerator."""
+        return sorted(
+            self.job_files.values(), key=lambda job: (job.needs.accelerator != "cpu", job.needs.accelerator)
+        )
 
     def job(self, name: str) -> Job:
         """A job by its own name or its workflow's."""
-        for job in self.jobs:
-            if _plain(name) in (_plain(job.name), _plain(job.workflow.name)):
-                return job
+        found = [job for job in self.jobs if _plain(name) == _plain(job.name)]
+        found = found or [job for job in self.jobs if _plain(name) == _plain(job.workflow.name)]
+        if len(found) > 1:
+            raise Failure(f"{name} is several jobs.", f"Name one of {', '.join(job.name for job in found)}.")
+        if found:
+            return found[0]
         names = ", ".join(job.name for job in self.jobs)
         raise Failure(f"There is no job {name!r}.", f"The jobs are: {names}.")
+
+
+def packaged_job(name: str) -> Job:
+    """A job as deepspeed-ci ships it, for a job file that differs from it in a few fields."""
+    return _load_job(DATA / "sessions" / f"{name}.py")
 
 
 def _plain(name: str) -> str:

@@ -8,6 +8,7 @@ from dsci.engine.actions.command_failure import command_failure
 from dsci.engine.core.shell import NETWORK_TIMEOUT, Command
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import Check
+from dsci.engine.prepare.sources.suitability import version_of
 from dsci.host.files import empty_folder, remove
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, BuildSdist
@@ -42,6 +43,8 @@ class MakeSdist(Check):
             files = {member.name.partition("/")[2] for member in archive if not member.isdir()}
         if missing := [file for file in _ESSENTIAL_FILES if file not in files]:
             raise Failure(f"{sdist.name} lacks {', '.join(missing)}.")
+        if self.action.is_release and sdist.name != (due := f"{DEEPSPEED}-{version_of(root)}.tar.gz"):
+            raise Failure(f"The sdist is {sdist.name}, and by version.txt the release is {due}.")
         log.findings.sdist = str(sdist.relative_to(log.folder))
         log.say(f"{sdist.name} has {len(files):,} files.")
 

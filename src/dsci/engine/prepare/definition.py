@@ -7,7 +7,8 @@ from packaging.utils import canonicalize_name
 from dsci.engine.core.plan import Plan
 from dsci.engine.prepare.packages.stale_lock import check_lock
 from dsci.model.errors import Failure
-from dsci.model.job import DEEPSPEED, RunCommand
+from dsci.model.job import DEEPSPEED, CheckSignOffs, RunCommand
+from dsci.model.source import Checkout
 from dsci.project.requirement_files import python_markers, read_lock, read_requirements
 
 
@@ -32,6 +33,9 @@ def _check_actions(plan: Plan) -> None:
         )
     if plan.options.pytest_arguments and not plan.phases:
         raise Failure("--phase chooses no test phase, so this run takes no pytest arguments.")
+    reads_commits = any(isinstance(action, CheckSignOffs) for action in plan.actions)
+    if reads_commits and not (isinstance(plan.source, Checkout) or plan.options.dry_run):
+        raise Failure(f"{job.name} reads a branch's commits.", "Run it in a checkout, or give --source one.")
     if twice := [name for name, count in Counter(item.name for item in job.all_actions).items() if count > 1]:
         raise Failure(f"{file} has two actions named {twice[0]}.")
     projects = (DEEPSPEED, *(companion.name for companion in job.companions if companion.install))
