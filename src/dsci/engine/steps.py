@@ -2,7 +2,9 @@
 
 from dsci.engine.actions.command import RunProgram
 from dsci.engine.actions.ds_report import RunDsReport
+from dsci.engine.actions.release_tag import VerifyReleaseTag
 from dsci.engine.actions.sdist import MakeSdist
+from dsci.engine.actions.sign_offs import VerifySignOffs
 from dsci.engine.actions.testing.phase import RunTests
 from dsci.engine.actions.verify import VerifyOps
 from dsci.engine.core.plan import Plan
@@ -17,7 +19,7 @@ from dsci.engine.prepare.projects.jit import PrepareJitOps
 from dsci.engine.prepare.projects.pins_check import CheckPins
 from dsci.engine.prepare.sources.step import FetchSources
 from dsci.engine.prepare.toolchain.step import ProvideToolchain
-from dsci.model.job import Action, BuildSdist, Phase, RunCommand
+from dsci.model.job import Action, BuildSdist, CheckReleaseTag, CheckSignOffs, Phase, RunCommand
 
 
 def take_steps(plan: Plan, shell: Shell, take: Take) -> None:
@@ -68,3 +70,7 @@ def _step_for(prepared: Prepared, action: Action) -> Step[None]:
             return RunProgram(prepared, action)
         case BuildSdist():
             return MakeSdist(prepared, action)
+        case CheckReleaseTag():
+            return VerifyReleaseTag(prepared, action)
+        case CheckSignOffs():
+            return VerifySignOffs(prepared, action)

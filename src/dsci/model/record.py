@@ -134,6 +134,9 @@ class Hardware:
     gpus: list[Device] = field(default_factory=list)
     npus: list[Device] = field(default_factory=list)
     driver: str = ""
+    amd_gpus: list[Device] = field(default_factory=list)
+    hpus: list[Device] = field(default_factory=list)
+    xpus: list[Device] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -176,6 +179,8 @@ class Findings:
     # Relative to the run's folder.
     wheel: str = ""
     sdist: str = ""
+    # What commands printed for the report, by action. The first row is the header.
+    tables: dict[str, list[list[str]]] = field(default_factory=dict)
 
 
 @dataclass

@@ -55,6 +55,7 @@ def sections(summary: Summary, rows: int) -> list[Section]:
         Section("Failures by cause", _failures(summary, rows)),
         notes(summary, rows * 3),
         Section("Ops", _ops(summary.record.ops, rows * 5)),
+        *(Section(name, [Table(top, body, rows)]) for name, (top, *body) in summary.record.tables.items()),
         Section("Test phases", _phases(summary.record, rows * 5)),
         Section("Skipped tests", _skips(summary, rows)),
         Section("Flaky tests", _flaky(summary, rows)),

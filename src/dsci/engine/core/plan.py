@@ -9,7 +9,7 @@ from dsci.accelerators.table import CPU, Accelerator, accelerator_named
 from dsci.engine.core.workspace import Workspace
 from dsci.host.actions import repository_name
 from dsci.model.errors import Failure
-from dsci.model.job import DEEPSPEED, Action, BuildSdist, Companion, Job, Phase, Stack
+from dsci.model.job import DEEPSPEED, Action, Companion, Job, Phase, RunCommand, Stack
 from dsci.model.options import Options
 from dsci.model.record import Hardware, Identity
 from dsci.model.source import Checkout, GitRef, Release, Source, parse_source
@@ -178,6 +178,8 @@ def workers_for(plan: Plan, phase: Phase, devices: int, cores: int) -> int:
 
 def make_plan(job: Job, options: Options, typed_in: Path, project: Project | None = None) -> Plan:
     project = project or Project.find(typed_in)
+    if options.accelerator == CPU.name:
+        job = job.rehearsed(options.stack)
     stack = job.stack(options.stack)
     if options.wheelhouse:
         options = replace(options, wheelhouse=typed_in / options.wheelhouse)
@@ -187,7 +189,7 @@ def make_plan(job: Job, options: Options, typed_in: Path, project: Project | Non
         source = parse_source(options.source, typed_in)
     elif project.checkout:
         source = Checkout(project.checkout.resolve())
-    elif any(item.project == DEEPSPEED and not isinstance(item, BuildSdist) for item in job.all_actions):
+    elif any(item.project == DEEPSPEED and isinstance(item, Phase | RunCommand) for item in job.all_actions):
         # An sdist has neither the tests nor the settings of tools.
         source = GitRef(project.pins.repository(DEEPSPEED).url, f"v{stack.deepspeed}")
     else:

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from dsci.engine.actions.testing.picks import keyword_arguments
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command
 from dsci.engine.prepare.prepared import Prepared
@@ -65,6 +66,7 @@ def pytest_command(
     # The last -m is the only one that counts.
     if phase.marker and (typed := values_of("-m", selection.arguments)) and typed[-1].strip():
         words += ["-m", f"({phase.marker}) and ({typed[-1]})"]
+    words += keyword_arguments(phase, selection.arguments)
     folder = plan.workspace.tree(phase.project) / phase.folder
     return Command([*words, *selection.targets], folder, _variables(prepared, workers))
 

@@ -10,6 +10,7 @@ from dsci.engine.actions.testing.command import confine_settings, pytest_command
 from dsci.engine.actions.testing.excuses import excuse_gpu_assumption, excuse_known_failure
 from dsci.engine.actions.testing.junit import write_junit
 from dsci.engine.actions.testing.order import read_orders, write_orders
+from dsci.engine.actions.testing.picks import idle_picks
 from dsci.engine.core.plan import Plan, workers_for
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import Check
@@ -50,6 +51,10 @@ class RunTests(Check):
         try:
             self._run_tests(attempts)
             _check_meaningful(self.plan, phase, selection, attempts)
+            if not (selection.is_narrowed or self.plan.options.replay):
+                files = {case.file for case in attempts.cases.values()} | attempts.files_of_all_shards
+                for note in idle_picks(phase, files):
+                    log.note(note)
         except BaseException as error:
             result.status = "cancelled" if isinstance(error, Cancelled) else "failed"
             raise

@@ -39,10 +39,11 @@ def _python_of_image(plan: Plan, shell: Shell) -> str:
         has_torch = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
         if shell.ask([python, "-c", has_torch]) is not None:
             return python
-    container = plan.job.workflow.container
+    container = plan.job.container_for(plan.stack, plan.python)
+    instead = "--torch host" if plan.stack.name == "current" else "--stack current"
     raise Failure(
         f"The stack {plan.stack.name} uses its image's torch, and no python3 on PATH has one.",
-        f"Run it in {container.image if container else 'that image'}, or use --stack current.",
+        f"Run it in {container.image if container else 'that image'}, or use {instead}.",
     )
 
 

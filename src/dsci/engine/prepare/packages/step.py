@@ -35,6 +35,7 @@ class MakeVirtualenv:
         self.shell.hold(plan.home.uv_cache)
         interpreter = find_interpreter(plan, self.shell)
         lock = read_lock(lock_path(plan, self.shell, interpreter), interpreter.markers)
+        lock = {name: locked for name, locked in lock.items() if name not in plan.job.build.without}
         fingerprint = self._fingerprint(interpreter, lock)
         requirements = digest(
             [tree.digest("requirements", "setup.", "pyproject.") for tree in self.trees.values()]
