@@ -1,0 +1,89 @@
+"""The files of a repository at a commit, or as they are in its working tree."""
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+from dsci.engine.prepare.sources.working_tree import WorkingTree
+from dsci.host.git import git_bytes
+from dsci.store.home import Home
+
+
+class Version(Protocol):
+    def differs_from(self, commit: str) -> set[str]:
+        """The paths that may be otherwise at that commit."""
+
+    def read(self, paths: Collection[str]) -> dict[str, bytes]:
+        """The content of those that exist."""
+
+
+@dataclass(frozen=True)
+class Commit:
+    repository: Path
+    id: str
+
+    def differs_from(self, commit: str) -> set[str]:
+        # Unlike `git diff`, this reads none of the user's diff settings and looks for no renames.
+        return _names(git_bytes(self.repository, "diff-tree", "-r", "-z", "--name-only", commit, self.id))
+
+    def read(self, paths: Collection[str]) -> dict[str, bytes]:
+        present = [path for path in paths if path in self.blobs]
+        asked = "".join(f"{self.blobs[path]}\n" for path in present).encode()
+        answer = git_bytes(self.repository, "cat-file", "--batch", given=asked)
+        contents, position = {}, 0
+        for path in present:
+            start = answer.index(b"\n", position) + 1
+            size = answer[position:start].split()[-1]
+            # A partial clone may lack the file, which then counts as new.
+            position = start + int(size) + 1 if size.isdigit() else start
+            if size.isdigit():
+                contents[path] = answer[start : position - 1]
+        return contents
+
+    def ending_in(self, suffixes: tuple[str, ...]) -> dict[str, bytes]:
+        return self.read([path for path in self.blobs if path.endswith(suffixes)])
+
+    @cached_property
+    def blobs(self) -> dict[str, str]:
+        listing = _names(git_bytes(self.repository, "ls-tree", "-r", "-z", "--full-tree", self.id))
+        rows = (row.partition("\t") for row in sorted(listing))
+        return {path: facts.split()[2] for facts, _, path in rows if facts.split()[1] == "blob"}
+
+
+@dataclass(frozen=True)
+class WorkingFiles:
+    """The files that a job would copy, uncommitted and untracked ones included."""
+
+    root: Path
+    home: Home
+
+    @cached_property
+    def uncommitted(self) -> set[str]:
+        tree = WorkingTree(self.root, os.environ)
+        state = [folder for folder in self.home.own_folders if self.root in folder.parents]
+        status = git_bytes(self.root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
+        return {
+            *(row[3:] for row in _names(status)),
+            *tree.untracked_files(state),
+            *(hidden.path for hidden in tree.hidden() if hidden.is_edited),
+        }
+
+    def differs_from(self, commit: str) -> set[str]:
+        return Commit(self.root, "HEAD").differs_from(commit) | self.uncommitted
+
+    def read(self, paths: Iterable[str]) -> dict[str, bytes]:
+        contents = {}
+        for path in paths:
+            file = self.root / path
+            if file.is_symlink():
+                contents[path] = os.fsencode(os.readlink(file))
+            elif file.is_file():
+                contents[path] = file.read_bytes()
+        return contents
+
+
+def _names(listing: bytes) -> set[str]:
+    return {os.fsdecode(name) for name in listing.split(b"\0") if name}

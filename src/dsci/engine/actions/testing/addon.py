@@ -1,0 +1,23 @@
+"""What an option adds to each test phase. This one adds nothing."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from dsci.engine.prepare.prepared import Prepared
+from dsci.model.case import Case
+from dsci.model.job import Phase
+from dsci.model.record import PhaseResult
+
+
+class Addon:
+    # No test needs to run, so nothing needs to be prepared for one.
+    is_idle = False
+
+    def attach(self, prepared: Prepared, phase: Phase) -> tuple[Prepared, Phase]:
+        """The same, with this addon's variables and pytest arguments."""
+        return prepared, phase
+
+    @contextmanager
+    def around(self, prepared: Prepared, result: PhaseResult, cases: Mapping[str, Case]) -> Iterator[None]:
+        """Holds while pytest runs and fills `cases`."""
+        yield
