@@ -6,7 +6,7 @@ import signal
 import tarfile
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
@@ -28,8 +28,13 @@ T = TypeVar("T")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
 
 
-def run_job(plan: Plan, launcher: Sequence[str], on_start: Callable[[Path], None]) -> tuple[Path, Record]:
-    """`launcher` is the start of the command that repeats the run, up to its options."""
+def run_job(
+    plan: Plan, launcher: Sequence[str], on_start: Callable[[Path], None], last_step: str = ""
+) -> tuple[Path, Record]:
+    """`launcher` is the start of the command that repeats the run, up to its options.
+
+    With a `last_step`, no step starts after the one of that name.
+    """
     started = datetime.now(timezone.utc)
     options = plan.options
     record = Record(
@@ -55,17 +60,24 @@ def run_job(plan: Plan, launcher: Sequence[str], on_start: Callable[[Path], None
     with in_use(folder), claimed_workspace(plan) as plan, open_shell(log, options.offline) as shell:
         log.save()
         on_start(folder)
-        with _ending_recorded(plan, log), _interruptible(options.timeout):
-            take_steps(plan, shell, _Performer(log))
+        with _ending_recorded(plan, log), _interruptible(options.timeout), suppress(_FarEnough):
+            take_steps(plan, shell, _Performer(log, last_step))
             _check_that_something_ran(plan, log)
     return folder, record
+
+
+class _FarEnough(Exception):
+    """The last step that was asked for is over."""
 
 
 @dataclass(frozen=True)
 class _Performer:
     log: RunLog
+    last_step: str = ""
 
     def __call__(self, step: Step[T], independent: bool = False) -> T:
+        if any(done.name == self.last_step for done in self.log.record.steps):
+            raise _FarEnough
         with self.log.step(step.name):
             try:
                 return step.perform()

@@ -92,7 +92,8 @@ def prune(
 
 
 def _folders_of_entries(home: Home) -> tuple[Path, ...]:
-    return (home.downloads, home.git, home.sources, home.toolchains, home.wheels, home.workspaces, home.runs)
+    caches = (home.downloads, home.git, home.sources, home.toolchains, home.wheels)
+    return (*caches, home.workspaces, home.runs, home.bisections)
 
 
 def _measure(path: Path, kind: str) -> Entry | None:

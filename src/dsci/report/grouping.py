@@ -102,11 +102,11 @@ def _signature(case: Case) -> str:
         # "assert False" says nothing, so the place tells one cause from another.
         frames = _FRAME.findall(plain(case.traceback[-_LAST_FRAME_CHARACTERS:]))
         return f"assert at {frames[-1] if frames else case.id.partition('[')[0]}"
-    return _mask(case.message)
+    return mask_varying(case.message)
 
 
 @lru_cache(maxsize=1024)
-def _mask(message: str) -> str:
+def mask_varying(message: str) -> str:
     for pattern, replacement in _VARYING:
         message = pattern.sub(replacement, message)
     return message

@@ -20,9 +20,9 @@ _MENTION = re.compile(r"(?:@[A-Za-z0-9-]+)+")
 
 
 def render_markdown(summary: Summary) -> str:
-    parts = [f"## {_escape(headline(summary))}", *map(_block, lead(summary))]
+    parts = [f"## {_escape(headline(summary))}", *map(markdown_block, lead(summary))]
     for section in sections(summary, _ROWS):
-        parts += [f"### {section.title}", *map(_block, section.blocks)]
+        parts += [f"### {section.title}", *map(markdown_block, section.blocks)]
     kept, room = [], MOST_BYTES - len(_CUT) - 2
     for part in map(without_commands, parts):
         if (size := len(part.encode()) + 2) <= room:
@@ -31,7 +31,7 @@ def render_markdown(summary: Summary) -> str:
     return "\n\n".join(kept if len(kept) == len(parts) else [*kept, _CUT]) + "\n"
 
 
-def _block(block: Block) -> str:
+def markdown_block(block: Block) -> str:
     match block:
         case Paragraph():
             return f"**{_escape(block.text)}**" if block.strong and block.text else _escape(block.text)

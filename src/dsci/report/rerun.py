@@ -73,7 +73,7 @@ def _command_naming(record: Record, failed: list[Case]) -> str:
     files = list(dict.fromkeys(test.partition("::")[0] for test in tests))
     for targets, most in ((tests, MOST_TESTS), (files, MOST_FILES)):
         if len(targets) <= most and all(map(_can_be_pasted, targets)):
-            return _join(command, phases, [*_without_targets(record.pytest_arguments), *targets])
+            return _join(command, phases, [*without_targets(record.pytest_arguments), *targets])
     return _join(command, phases, record.pytest_arguments)
 
 
@@ -81,7 +81,7 @@ def _can_be_pasted(target: str) -> bool:
     return 0 < len(target) <= _LONGEST_ARGUMENT and target.isprintable() and not target.startswith(("-", "@"))
 
 
-def _without_targets(arguments: list[str]) -> list[str]:
+def without_targets(arguments: list[str]) -> list[str]:
     """Options stay: `-m nightly` may be why the tests were selected at all."""
     return [
         word

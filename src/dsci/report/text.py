@@ -26,11 +26,11 @@ def print_verdict(summary: Summary) -> None:
 
 
 def _print(summary: Summary, body: list[Section]) -> None:
-    lines = [(headline(summary), f"bold {_COLOURS[summary.record.status]}"), *_lines(lead(summary))]
+    lines = [(headline(summary), f"bold {_COLOURS[summary.record.status]}"), *text_lines(lead(summary))]
     for section in body:
         if section.blocks:
             lines += [("", ""), (section.title, "bold underline")]
-            lines += [(f"  {text}".rstrip(), style) for text, style in _lines(section.blocks)]
+            lines += [(f"  {text}".rstrip(), style) for text, style in text_lines(section.blocks)]
     lines += [("", ""), (f"Run folder: {one_line(str(summary.folder), 4096)}", "")]
     # Nothing is wrapped: commands and test names must survive copying.
     console = Console(soft_wrap=True)
@@ -41,7 +41,7 @@ def _print(summary: Summary, body: list[Section]) -> None:
     console.print(text)
 
 
-def _lines(blocks: list[Block]) -> Iterator[Line]:
+def text_lines(blocks: list[Block]) -> Iterator[Line]:
     for position, block in enumerate(blocks):
         match block:
             case Paragraph():

@@ -55,6 +55,11 @@ class Home:
         return self.root / "wheels"
 
     @property
+    def bisections(self) -> Path:
+        """Each bisection's repositories and trials."""
+        return self.root / "bisections"
+
+    @property
     def ccache(self) -> Path:
         return self.root / "compiler-cache"
 
@@ -77,7 +82,7 @@ class Home:
         """All that jobs write to. The rest of `root` may be the user's, even a checkout."""
         entries = (self.runs, self.workspaces, self.toolchains, self.downloads, self.sources, self.git)
         caches = (self.wheels, self.ccache, self.uv_cache, self.history, self.data)
-        return (*entries, *caches, self.root / "python", self.root / ".locks")
+        return (*entries, *caches, self.bisections, self.root / "python", self.root / ".locks")
 
 
 def lock_file(entry: Path, purpose: str = "use") -> Path:

@@ -15,6 +15,8 @@ from dsci.model.record import FORMAT, Cause, Record
 from dsci.store.home import Home, unused
 
 RECORD = "record.json"
+# In a red run that has been bisected.
+BISECTION = "bisection.md"
 RUN_ID = re.compile(r"\d{8}-\d{6}-\d{6}-.+-[0-9a-f]{4}")
 # What a run writes after its record. CI's artifacts do not keep the name of the folder.
 _TRACES = ("past.json.gz", "logs/01-check-machine.log")
