@@ -1,5 +1,6 @@
 from dsci.model.job import Build, Companion, Job, Needs, Phase, Stack
-from dsci.model.workflow import Container, PathFilter, Triggers, Workflow
+from dsci.model.presets import nightly
+from dsci.model.workflow import Container, Workflow
 
 DEVICES = ("/dev/davinci4", "/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
 MOUNTS = (
@@ -39,11 +40,7 @@ JOB = Job(
     summary="Run the unit tests that Huawei Ascend NPUs support.",
     workflow=Workflow(
         name="huawei-ascend-npu",
-        triggers=Triggers(
-            manual=True,
-            pull_request=PathFilter(paths=(".github/workflows/huawei-ascend-npu.yml", "requirements/**")),
-            schedule="0 0 * * *",
-        ),
+        triggers=nightly("huawei-ascend-npu", "requirements/**"),
         permissions=(("contents", "read"), ("issues", "write")),
         runner=("self-hosted", "ascend", "npu"),
         container=Container(

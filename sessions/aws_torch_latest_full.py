@@ -1,6 +1,10 @@
-from dsci.model.job import Build, Companion, Ignore, Job, Needs, Phase, Stack
-from dsci.model.workflow import ChangesGate, Container, Triggers, Workflow
+from dataclasses import replace
 
+from dsci.model.job import Build, Companion, Ignore, Job, Needs, Phase, Stack
+from dsci.model.presets import AWS_CONTAINER, LATEST_TRANSFORMERS, version_inputs
+from dsci.model.workflow import ChangesGate, Triggers, Workflow
+
+INPUTS = version_inputs(("2.7.1", "2.8.0", "2.9.1", "2.10.0", "2.11.0"), default="2.10.0", build="cu126")
 ARGUMENTS = ("--instafail",)
 ZENFLOW = "known stage 3 bugs, and CUDA under fork"
 IGNORES = (
@@ -17,15 +21,14 @@ JOB = Job(
     summary="Run the whole unit suite on several NVIDIA GPUs.",
     workflow=Workflow(
         name="aws-torch-latest-full",
-        triggers=Triggers(manual=True, schedule="0 8 * * *"),
+        check="Unit Tests (Full)",
+        triggers=Triggers(
+            manual=True, inputs=INPUTS, schedule="0 8 * * *", scheduled_options=LATEST_TRANSFORMERS
+        ),
         gate=ChangesGate(),
         runner=("self-hosted", "gpu-ci", "gpu-l40s", "l40s-4gpu", "aws"),
         timeout_minutes=180,
-        container=Container(
-            "nvidia/cuda:12.6.3-devel-ubuntu22.04",
-            volumes=("/mnt/aio:/mnt/aio",),
-            options=("--gpus all", "--shm-size 32G"),
-        ),
+        container=replace(AWS_CONTAINER, volumes=("/mnt/aio:/mnt/aio",)),
         system_packages=("git-lfs", "pdsh"),
         checkout_lfs=True,
         # O_DIRECT fails on the container's overlayfs.
@@ -39,6 +42,7 @@ JOB = Job(
             deepspeed="0.18.9",
             as_of="2026-03-30",
             torch_index="cu126",
+            rehearsal_without=("triton",),
         ),
     ),
     needs=Needs(

@@ -1,18 +1,19 @@
+from dataclasses import replace
+
 from dsci.model.job import Build, Companion, Job, Needs, Phase, Stack
-from dsci.model.workflow import PathFilter, PathsGate, Triggers, Workflow
+from dsci.model.presets import CODE_GATE, EVERY_CHANGE, LATEST_TRANSFORMERS, version_inputs
+from dsci.model.workflow import Workflow
+
+INPUTS = version_inputs(("2.7.1", "2.8.0", "2.9.1", "2.10.0"), default="2.10.0", build="cpu")
 
 JOB = Job(
     name="cpu_torch_latest",
     summary="Run the unit suite on the CPU.",
     workflow=Workflow(
         name="cpu-torch-latest",
-        triggers=Triggers(
-            manual=True, pull_request=PathFilter(), merge_queue=("master",), schedule="0 0 * * *"
-        ),
-        gate=PathsGate(
-            ignore=("docs/**", "blogs/**"),
-            ignore_on_pull_requests=("deepspeed/inference/v2/**", "tests/unit/inference/v2/**"),
-        ),
+        check="cpu-torch-latest / unit tests",
+        triggers=replace(EVERY_CHANGE, inputs=INPUTS, scheduled_options=LATEST_TRANSFORMERS),
+        gate=CODE_GATE,
         runner=("ubuntu-24.04",),
         system_packages=("numactl", "pdsh"),
     ),

@@ -1,14 +1,15 @@
 from dsci.model.job import Job, RunCommand, Stack
-from dsci.model.workflow import PathFilter, Triggers, Workflow
+from dsci.model.presets import EVERY_CHANGE
+from dsci.model.workflow import Workflow
 
 JOB = Job(
     name="formatting",
     summary="Run DeepSpeed's pre-commit hooks on a copy of all its files.",
     workflow=Workflow(
         name="formatting",
-        triggers=Triggers(
-            manual=True, pull_request=PathFilter(), merge_queue=("master",), schedule="0 0 * * *"
-        ),
+        title="Formatting",
+        check="formatting / formatting checks",
+        triggers=EVERY_CHANGE,
         runner=("ubuntu-22.04",),
     ),
     stacks=(Stack("current", pins="formatting", deepspeed="0.20.3"),),

@@ -1,18 +1,14 @@
 from dsci.model.job import BuildSdist, Job, Stack
-from dsci.model.workflow import PathFilter, Triggers, Workflow
+from dsci.model.presets import nightly
+from dsci.model.workflow import Workflow
 
 JOB = Job(
     name="no_torch",
     summary="Build DeepSpeed's sdist where there is no torch.",
     workflow=Workflow(
         name="no-torch",
-        triggers=Triggers(
-            manual=True,
-            pull_request=PathFilter(
-                paths=("accelerator/**", ".github/workflows/no-torch.yml", "op_builder/**")
-            ),
-            schedule="0 0 * * *",
-        ),
+        check="no-torch / source distribution build",
+        triggers=nightly("no-torch", "accelerator/**", "op_builder/**"),
         runner=("ubuntu-24.04",),
     ),
     stacks=(Stack("current", pins="no_torch", deepspeed="0.20.3"),),

@@ -13,9 +13,14 @@ JOB = Job(
     summary="Test inference v2 and MII on an NVIDIA GPU.",
     workflow=Workflow(
         name="nv-a6000",
+        check="nv-a6000 / inference and MII tests",
         triggers=Triggers(
             manual=True,
-            inputs=(Input("mii_branch", "--mii-branch", "DeepSpeed-MII ref; empty means the pinned commit"),),
+            inputs=(
+                Input(
+                    "mii_branch", "--mii-branch", "DeepSpeed-MII ref; empty means the pinned commit", "main"
+                ),
+            ),
             pull_request=PathFilter(
                 paths=(
                     "accelerator/cuda_accelerator.py",
@@ -27,7 +32,7 @@ JOB = Job(
         ),
         runner=("self-hosted", "nvidia", "a6000"),
         container=Container(
-            "nvcr.io/nvidia/pytorch:23.03-py3", ports=(80,), options=("--gpus all", "--shm-size 8G")
+            "nvcr.io/nvidia/pytorch:25.01-py3", ports=(80,), options=("--gpus all", "--shm-size 8G")
         ),
     ),
     stacks=(
@@ -38,6 +43,7 @@ JOB = Job(
             deepspeed="0.15.3",
             serves="<0.18.9",
             as_of="2024-10-22",
+            image="nvcr.io/nvidia/pytorch:23.03-py3",
             image_torch="2.0",
             overrides=("docutils==0.18.1",),
         ),

@@ -1,4 +1,5 @@
 from dsci.model.job import Build, Companion, Ignore, Job, NativeBuild, Needs, Phase, Stack
+from dsci.model.presets import DAILY, DOCUMENTATION, INFERENCE_V2
 from dsci.model.workflow import PathFilter, Triggers, Workflow
 
 APEX = NativeBuild(
@@ -29,16 +30,9 @@ JOB = Job(
     workflow=Workflow(
         name="nv-megatron",
         triggers=Triggers(
-            pull_request=PathFilter(
-                paths_ignore=(
-                    "docs/**",
-                    "blogs/**",
-                    "deepspeed/inference/v2/**",
-                    "tests/unit/inference/v2/**",
-                )
-            ),
+            pull_request=PathFilter(paths_ignore=(*DOCUMENTATION, *INFERENCE_V2)),
             merge_queue=("master",),
-            schedule="0 0 * * *",
+            schedule=DAILY,
         ),
         runner=("self-hosted", "nvidia", "cu116", "v100"),
         cache_downloads=True,

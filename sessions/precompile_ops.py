@@ -1,18 +1,15 @@
 from dsci.model.job import Build, Job, Stack
-from dsci.model.workflow import Container, PathFilter, PathsGate, Triggers, Workflow
+from dsci.model.presets import CODE_GATE, EVERY_CHANGE
+from dsci.model.workflow import Container, Workflow
 
 JOB = Job(
     name="precompile_ops",
     summary="Build DeepSpeed's ops ahead of time and verify them. Needs no GPU.",
     workflow=Workflow(
         name="nv-pre-compile-ops",
-        triggers=Triggers(
-            manual=True, pull_request=PathFilter(), merge_queue=("master",), schedule="0 0 * * *"
-        ),
-        gate=PathsGate(
-            ignore=("docs/**", "blogs/**"),
-            ignore_on_pull_requests=("deepspeed/inference/v2/**", "tests/unit/inference/v2/**"),
-        ),
+        check="nv-pre-compile-ops / precompile ops",
+        triggers=EVERY_CHANGE,
+        gate=CODE_GATE,
         runner=("ubuntu-24.04",),
         container=Container("nvidia/cuda:12.6.3-devel-ubuntu22.04"),
     ),

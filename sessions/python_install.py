@@ -1,18 +1,18 @@
 from dsci.model.job import Job, Stack
-from dsci.model.workflow import PathFilter, Triggers, Workflow
+from dsci.model.presets import DOCUMENTATION, EVERY_CHANGE
+from dsci.model.workflow import Container, PathsGate, Workflow
 
 JOB = Job(
     name="python_install",
     summary="Install DeepSpeed with no ops and run ds_report, on each Python.",
     workflow=Workflow(
         name="python",
-        triggers=Triggers(
-            manual=True,
-            pull_request=PathFilter(paths_ignore=("docs/**", "blogs/**")),
-            merge_queue=("master",),
-            schedule="0 0 * * *",
-        ),
+        check="python / install smoke (Python {python})",
+        triggers=EVERY_CHANGE,
+        gate=PathsGate(ignore=DOCUMENTATION),
         runner=("ubuntu-24.04",),
+        container=Container("python:{python}-slim"),
+        split_pythons=True,
     ),
     stacks=(Stack("current", pins="build", deepspeed="0.20.3"),),
     python_matrix=("3.10", "3.11", "3.12"),

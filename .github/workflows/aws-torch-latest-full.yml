@@ -2,6 +2,25 @@
 name: aws-torch-latest-full
 on:
   workflow_dispatch:
+    inputs:
+      torch_preset:
+        description: The torch to test
+        type: choice
+        options: [2.7.1-cu126, 2.8.0-cu126, 2.9.1-cu126, 2.10.0-cu126, 2.11.0-cu126]
+        default: 2.10.0-cu126
+      transformers_source:
+        description: Where transformers comes from
+        type: choice
+        options: [pypi, git]
+        default: git
+      transformers_version:
+        description: 'With pypi: its release'
+        type: string
+        default: 4.51.3
+      transformers_ref:
+        description: 'With git: its branch or tag or commit'
+        type: string
+        default: main
   schedule: [{cron: "0 8 * * *"}]
 concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
@@ -9,6 +28,7 @@ concurrency:
 permissions: {contents: read}
 jobs:
   check_changes:
+    name: Check for new commits
     if: github.event_name == 'schedule'
     permissions: {actions: read, contents: read}
     runs-on: ubuntu-latest
@@ -22,6 +42,7 @@ jobs:
         env: {GITHUB_TOKEN: "${{ github.token }}"}
 
   aws_torch_latest_full:
+    name: Unit Tests (Full)
     needs: check_changes
     if: ${{ !cancelled() && (needs.check_changes.result != 'success' || needs.check_changes.outputs.has_changes != 'false') }}
     runs-on: [self-hosted, gpu-ci, gpu-l40s, l40s-4gpu, aws]
@@ -37,13 +58,19 @@ jobs:
         with: {job: aws_torch_latest_full, packages: git-lfs pdsh, lfs: true, remote-cache: "${{ github.event_name == 'schedule' && secrets.DSCI_REMOTE_CACHE || vars.DSCI_REMOTE_CACHE }}"}
         env: {DSCI_SCRATCH: /mnt/aio}
       - id: nox
-        run: exec nox -s aws_torch_latest_full
-        env: {DSCI_SCRATCH: /mnt/aio}
+        run: exec nox -s aws_torch_latest_full -- ${INPUT_TORCH_PRESET:+--with="$INPUT_TORCH_PRESET"} ${INPUT_TRANSFORMERS_VERSION:+--with="$INPUT_TRANSFORMERS_VERSION"} ${INPUT_TRANSFORMERS_REF:+--ref="$INPUT_TRANSFORMERS_REF"} ${SCHEDULED:+--latest transformers}
+        env:
+          DSCI_SCRATCH: /mnt/aio
+          INPUT_TORCH_PRESET: "${{ inputs.torch_preset && fromJSON('{\"2.7.1-cu126\": \"torch==2.7.1\", \"2.8.0-cu126\": \"torch==2.8.0\", \"2.9.1-cu126\": \"torch==2.9.1\", \"2.10.0-cu126\": \"torch==2.10.0\", \"2.11.0-cu126\": \"torch==2.11.0\"}')[inputs.torch_preset] || '' }}"
+          INPUT_TRANSFORMERS_VERSION: "${{ inputs.transformers_source == 'pypi' && format('transformers=={0}', (inputs.transformers_version || '4.51.3')) || '' }}"
+          INPUT_TRANSFORMERS_REF: "${{ inputs.transformers_source == 'git' && format('transformers={0}', (inputs.transformers_ref || 'main')) || '' }}"
+          SCHEDULED: "${{ github.event_name == 'schedule' || '' }}"
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
         with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
 
   issue:
+    name: issue for a failed scheduled run
     needs: aws_torch_latest_full
     if: ${{ !cancelled() && github.event_name == 'schedule' && needs.aws_torch_latest_full.result != 'skipped' }}
     permissions: {contents: read, issues: write}

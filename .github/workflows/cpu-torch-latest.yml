@@ -2,6 +2,25 @@
 name: cpu-torch-latest
 on:
   workflow_dispatch:
+    inputs:
+      torch_preset:
+        description: The torch to test
+        type: choice
+        options: [2.7.1-cpu, 2.8.0-cpu, 2.9.1-cpu, 2.10.0-cpu]
+        default: 2.10.0-cpu
+      transformers_source:
+        description: Where transformers comes from
+        type: choice
+        options: [pypi, git]
+        default: git
+      transformers_version:
+        description: 'With pypi: its release'
+        type: string
+        default: 4.51.3
+      transformers_ref:
+        description: 'With git: its branch or tag or commit'
+        type: string
+        default: main
   pull_request:
   merge_group: {branches: [master]}
   schedule: [{cron: "0 0 * * *"}]
@@ -11,6 +30,7 @@ concurrency:
 permissions: {contents: read}
 jobs:
   check_paths:
+    name: cpu-torch-latest / check paths
     runs-on: ubuntu-latest
     outputs: {should_run: "${{ steps.gate.outputs.should_run }}"}
     steps:
@@ -21,6 +41,7 @@ jobs:
         run: exec nox -s check_paths -- cpu_torch_latest
 
   cpu_torch_latest:
+    name: cpu-torch-latest / unit tests
     needs: check_paths
     if: ${{ !cancelled() && (needs.check_paths.result != 'success' || needs.check_paths.outputs.should_run != 'false') }}
     runs-on: ubuntu-24.04
@@ -33,12 +54,18 @@ jobs:
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
         with: {job: cpu_torch_latest, packages: numactl pdsh, remote-cache: "${{ github.event_name == 'schedule' && secrets.DSCI_REMOTE_CACHE || vars.DSCI_REMOTE_CACHE }}"}
       - id: nox
-        run: exec nox -s cpu_torch_latest
+        run: exec nox -s cpu_torch_latest -- ${INPUT_TORCH_PRESET:+--with="$INPUT_TORCH_PRESET"} ${INPUT_TRANSFORMERS_VERSION:+--with="$INPUT_TRANSFORMERS_VERSION"} ${INPUT_TRANSFORMERS_REF:+--ref="$INPUT_TRANSFORMERS_REF"} ${SCHEDULED:+--latest transformers}
+        env:
+          INPUT_TORCH_PRESET: "${{ inputs.torch_preset && fromJSON('{\"2.7.1-cpu\": \"torch==2.7.1\", \"2.8.0-cpu\": \"torch==2.8.0\", \"2.9.1-cpu\": \"torch==2.9.1\", \"2.10.0-cpu\": \"torch==2.10.0\"}')[inputs.torch_preset] || '' }}"
+          INPUT_TRANSFORMERS_VERSION: "${{ inputs.transformers_source == 'pypi' && format('transformers=={0}', (inputs.transformers_version || '4.51.3')) || '' }}"
+          INPUT_TRANSFORMERS_REF: "${{ inputs.transformers_source == 'git' && format('transformers={0}', (inputs.transformers_ref || 'main')) || '' }}"
+          SCHEDULED: "${{ github.event_name == 'schedule' || '' }}"
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
         with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
 
   issue:
+    name: issue for a failed scheduled run
     needs: cpu_torch_latest
     if: ${{ !cancelled() && github.event_name == 'schedule' && needs.cpu_torch_latest.result != 'skipped' }}
     permissions: {contents: read, issues: write}

@@ -6,6 +6,8 @@ on:
     paths:
       - .github/workflows/huawei-ascend-npu.yml
       - requirements/**
+      - .dsci/**
+      - .github/deepspeed-ci.txt
   schedule: [{cron: "0 0 * * *"}]
 concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
@@ -36,6 +38,7 @@ jobs:
         with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
 
   issue:
+    name: issue for a failed scheduled run
     needs: ascend_npu
     if: ${{ !cancelled() && github.event_name == 'schedule' && needs.ascend_npu.result != 'skipped' }}
     permissions: {contents: read, issues: write}

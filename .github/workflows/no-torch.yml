@@ -4,9 +4,11 @@ on:
   workflow_dispatch:
   pull_request:
     paths:
-      - accelerator/**
       - .github/workflows/no-torch.yml
+      - accelerator/**
       - op_builder/**
+      - .dsci/**
+      - .github/deepspeed-ci.txt
   schedule: [{cron: "0 0 * * *"}]
 concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
@@ -14,6 +16,7 @@ concurrency:
 permissions: {contents: read}
 jobs:
   no_torch:
+    name: no-torch / source distribution build
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -27,6 +30,7 @@ jobs:
         with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
 
   issue:
+    name: issue for a failed scheduled run
     needs: no_torch
     if: ${{ !cancelled() && github.event_name == 'schedule' && needs.no_torch.result != 'skipped' }}
     permissions: {contents: read, issues: write}

@@ -6,21 +6,25 @@ on:
       mii_branch:
         description: DeepSpeed-MII ref; empty means the pinned commit
         type: string
+        default: main
   pull_request:
     paths:
       - accelerator/cuda_accelerator.py
       - deepspeed/inference/v2/**
       - tests/unit/inference/v2/**
       - .github/workflows/nv-a6000.yml
+      - .dsci/**
+      - .github/deepspeed-ci.txt
 concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
   cancel-in-progress: true
 permissions: {contents: read}
 jobs:
   nv_a6000:
+    name: nv-a6000 / inference and MII tests
     runs-on: [self-hosted, nvidia, a6000]
     container:
-      image: nvcr.io/nvidia/pytorch:23.03-py3
+      image: nvcr.io/nvidia/pytorch:25.01-py3
       ports: [80]
       options: --gpus all --shm-size 8G
     steps:
@@ -29,7 +33,7 @@ jobs:
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
         with: {job: nv_a6000, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
       - id: nox
-        run: exec nox -s nv_a6000 -- --mii-branch="$INPUT_MII_BRANCH"
+        run: exec nox -s nv_a6000 -- ${INPUT_MII_BRANCH:+--mii-branch="$INPUT_MII_BRANCH"}
         env: {INPUT_MII_BRANCH: '${{ inputs.mii_branch }}'}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()

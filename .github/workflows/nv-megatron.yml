@@ -28,6 +28,7 @@ jobs:
         with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
 
   issue:
+    name: issue for a failed scheduled run
     needs: nv_megatron
     if: ${{ !cancelled() && github.event_name == 'schedule' && needs.nv_megatron.result != 'skipped' }}
     permissions: {contents: read, issues: write}

@@ -11,6 +11,7 @@ concurrency:
 permissions: {contents: read}
 jobs:
   check_paths:
+    name: nv-pre-compile-ops / check paths
     runs-on: ubuntu-latest
     outputs: {should_run: "${{ steps.gate.outputs.should_run }}"}
     steps:
@@ -21,6 +22,7 @@ jobs:
         run: exec nox -s check_paths -- precompile_ops
 
   precompile_ops:
+    name: nv-pre-compile-ops / precompile ops
     needs: check_paths
     if: ${{ !cancelled() && (needs.check_paths.result != 'success' || needs.check_paths.outputs.should_run != 'false') }}
     runs-on: ubuntu-24.04
@@ -41,6 +43,7 @@ jobs:
         with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
 
   issue:
+    name: issue for a failed scheduled run
     needs: precompile_ops
     if: ${{ !cancelled() && github.event_name == 'schedule' && needs.precompile_ops.result != 'skipped' }}
     permissions: {contents: read, issues: write}

@@ -3,9 +3,6 @@ name: python
 on:
   workflow_dispatch:
   pull_request:
-    paths-ignore:
-      - docs/**
-      - blogs/**
   merge_group: {branches: [master]}
   schedule: [{cron: "0 0 * * *"}]
 concurrency:
@@ -13,20 +10,45 @@ concurrency:
   cancel-in-progress: true
 permissions: {contents: read}
 jobs:
-  python_install:
-    runs-on: ubuntu-24.04
+  check_paths:
+    name: python / check paths
+    runs-on: ubuntu-latest
+    outputs: {should_run: "${{ steps.gate.outputs.should_run }}"}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false, fetch-depth: 0, filter: "blob:none"}
+      - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
+      - id: gate
+        run: exec nox -s check_paths -- python_install
+
+  python_install:
+    name: python / install smoke (Python ${{ matrix.python }})
+    needs: check_paths
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-24.04
+    strategy: {fail-fast: false, matrix: {python: ['3.10', '3.11', '3.12']}}
+    container:
+      image: python:${{ matrix.python }}-slim # zizmor: ignore[unpinned-images]
+    steps:
+      - name: Fail because the gate broke
+        if: needs.check_paths.result != 'success'
+        run: exit 1
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        if: needs.check_paths.outputs.should_run != 'false'
         with: {persist-credentials: false}
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
+        if: needs.check_paths.outputs.should_run != 'false'
         with: {job: python_install, remote-cache: "${{ github.event_name == 'schedule' && secrets.DSCI_REMOTE_CACHE || vars.DSCI_REMOTE_CACHE }}"}
       - id: nox
-        run: exec nox -s python_install
+        if: needs.check_paths.outputs.should_run != 'false'
+        run: exec nox -s python_install -- --python "$JOB_PYTHON"
+        env: {JOB_PYTHON: '${{ matrix.python }}'}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
-        if: always()
+        if: always() && needs.check_paths.outputs.should_run != 'false'
         with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
 
   issue:
+    name: issue for a failed scheduled run
     needs: python_install
     if: ${{ !cancelled() && github.event_name == 'schedule' && needs.python_install.result != 'skipped' }}
     permissions: {contents: read, issues: write}

@@ -1,5 +1,6 @@
 """Jobs that run a command or build an sdist."""
 
+import resource
 import shlex
 import subprocess
 import tarfile
@@ -92,6 +93,43 @@ def test_no_torch_builds_the_sdist_and_names_an_import_of_torch(rig, checkout):
     cause = packaged.run("no_torch").red().cause
     assert (cause["file"], cause["line"]) == ("op_builder/__init__.py", 2)
     assert cause["message"].endswith("No module named 'torch'")
+
+
+def test_a_release_has_exactly_the_version_of_version_txt(rig, checkout):
+    packaged = Rig(rig.home, checkout, {**rig.variables, "DSCI_SESSIONS": None, "DSCI_REQUIREMENTS": None})
+    version = (checkout / "version.txt").read_text().strip()
+    setup = "import setuptools\nsetuptools.setup(name='deepspeed', version={!r}, packages=['deepspeed'])\n"
+    write(checkout, {"setup.py": setup.format(version)})
+    assert packaged.run("release_build").green().record["sdist"] == f"sdist/deepspeed-{version}.tar.gz"
+    write(checkout, {"setup.py": setup.format(f"{version}+abc")})
+    assert "by version.txt the release is" in packaged.run("release_build").red().cause["message"]
+
+
+def test_a_rehearsal_with_tables_open_files_and_picks(own, checkout):
+    table = """
+        import resource
+        print("row | Limit | Soft |\\nrow | --- | --- |\\nnoise")
+        print(f"row | files | {resource.getrlimit(resource.RLIMIT_NOFILE)[0]} |")
+    """
+    tests = "def test_a(): pass\ndef test_b(): pass\ndef test_c(): assert False\n"
+    write(checkout, {"table.py": table, "silent.py": "", "tests/unit/test_picked.py": tests})
+    actions = (
+        script("table", "table_tag='row', open_files=2**40"),
+        script("silent", "table_tag='row'"),
+        "RunCommand('device', ('false',), needs_device=True)",
+        "Phase('unit', ('unit/',), picks=(Pick('test_picked.py', 'test_a or test_b'), Pick('test_gone.py')))",
+    )
+    add_job(checkout, "vendor", f"needs=Needs('xpu'), actions=({', '.join(actions)})")
+    result = own.run("vendor", "--accelerator", "cpu").red()
+    assert [cause["step"] for cause in result.record["causes"]] == ["run silent"]
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    assert f"| files | {most} |" in own.dsci("report", "--format", "markdown", "--run", result.folder).stdout
+    assert result.phases["unit"]["tests"] == {"passed": 2, "failed": 0, "skipped": 0, "flaky": 0}
+    assert all(
+        words in result.notes for words in ("test_gone.py, and found none", "device needs", "open files")
+    )
+    narrowed = own.run("vendor", "--accelerator", "cpu", "--phase", "unit", "--", "-k", "not test_a").green()
+    assert narrowed.phases["unit"]["tests"]["passed"] == 1
 
 
 def test_an_sdist_is_not_built_beside_a_package_that_it_must_do_without(own, checkout):

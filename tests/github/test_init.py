@@ -1,8 +1,17 @@
 import json
+import random
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+import yaml
+
+from dsci.catalog import all_jobs
+from dsci.github.adopt import adopt
+from dsci.github.comparison import differences
+from dsci.github.generated import find_drift
+from dsci.github.render import render_files
 
 PACKAGE = "https://example.invalid/team/deepspeed-ci@v1"
 WHEEL = "deepspeed_ci-0.1.0-py3-none-any.whl"
@@ -30,6 +39,101 @@ def test_existing_files_are_replaced_only_by_force(run, checkout):
     assert checkout.git("status", "--porcelain") == ""
     run("dsci", "init", "--package", PACKAGE, "--force", cwd=checkout.path)
     assert set(checkout.git("diff", "--name-only").split()) == set(taken)
+
+
+THEIRS = """
+name: python
+on:
+  workflow_dispatch:
+    inputs:
+      level: {type: choice, options: [low]}
+  push: {tags: ["v*"]}
+  pull_request: {branches: "**", paths: [setup.py]}
+jobs:
+  smoke:
+    name: python / install smoke (Python ${{ matrix.version }})
+    strategy: {matrix: {version: [3.9, 3.10]}}
+    runs-on: ubuntu-24.04
+    container: python:${{ matrix.version }}-slim
+  upload:
+    runs-on: [self-hosted, big]
+    steps: [{run: upload, env: {TOKEN: "${{ secrets.UPLOAD }}"}}]
+"""
+
+
+def workflows(checkout):
+    return {file.stem for file in checkout.path.glob(".github/workflows/*")}
+
+
+def test_it_shows_what_would_be_lost_and_takes_only_what_is_there_or_asked_for(run, checkout):
+    present = {"python", "no-torch", "release", "modal-accelerate", "nv-sd"}
+    checkout.commit(*(f".github/workflows/{name}.yml" for name in present))
+    (checkout.path / ".github/workflows/python.yml").write_text(THEIRS)
+    printed = run("dsci", "init", "--package", PACKAGE, cwd=checkout.path, status=1)
+    assert re.findall("loses (.*)", printed) == [
+        "trigger: push (tags v*)",
+        "input: level = low",
+        "input: level, a choice",
+        "runner: big, self-hosted",
+        "image: python:3.9-slim",
+        "check: python / install smoke (Python 3.9)",
+        "check: upload",
+        "secret: UPLOAD",
+    ]
+    assert "adds image: python:3.12-slim" in printed and "Of 2 to replace, 2 would lose" in printed
+    assert set(
+        re.findall(r"workflows/(\S+).yml", printed.partition("Left alone")[2].partition("exist")[0])
+    ) == {"release", "modal-accelerate", "nv-sd"}
+
+    run("dsci", "init", "--package", PACKAGE, "--job", "no-torch", "--force", cwd=checkout.path)
+    assert (checkout.path / ".github/workflows/python.yml").read_text() == THEIRS
+    assert workflows(checkout) == {*present, "dsci-issue"}
+    run("invoke", "workflows", "--check", cwd=checkout.path)
+    for name in ("noxfile.py", "tasks.py"):
+        lines = (checkout.path / name).read_text().splitlines()
+        assert {"# SPDX-License-Identifier: Apache-2.0", "# DeepSpeed Team"} <= set(lines)
+
+    run("dsci", "init", "--package", PACKAGE, cwd=checkout.path)
+    assert workflows(checkout) == {*present, "dsci-issue"}
+    run("dsci", "init", "--job", "xpu_compile,dco", "--relock", cwd=checkout.path)
+    assert workflows(checkout) == {*present, "dsci-issue", "xpu-compile", "dco", "dsci-relock"}
+    assert recorded(checkout) == f"deepspeed-ci @ git+{PACKAGE}"
+    assert "stays DeepSpeed's own" in run(
+        "dsci", "init", "--job", "release_build", cwd=checkout.path, status=1
+    )
+
+    (checkout.path / ".dsci/workflows.txt").write_bytes("\ufeffno-torch.yml \r\ndco  # ours\r\n".encode())
+    run("invoke", "workflows", "--prune", cwd=checkout.path)
+    assert workflows(checkout) == {*present, "dsci-issue", "dco"}
+    (checkout.path / ".dsci/workflows.txt").write_text("no-troch\n")
+    assert "names no-troch" in run("invoke", "workflows", "--prune", cwd=checkout.path, status=1)
+
+
+def test_a_checkout_from_before_the_list_gains_no_workflow_by_an_upgrade(checkout):
+    adopt(all_jobs(), checkout.path, PACKAGE, force=False)
+    (checkout.path / ".dsci/workflows.txt").unlink()
+    (checkout.path / ".github/workflows/xpu-compile.yml").unlink()
+    (checkout.path / ".github/workflows/dco.yml").write_text("name: theirs\n")
+    assert [item.path for item in find_drift(checkout.path, all_jobs())] == [
+        ".github/workflows/dsci-relock.yml"
+    ]
+
+
+def test_a_fact_that_a_workflow_drops_is_named_and_its_layout_does_not_count():
+    chance = random.Random(3)
+    for name, text in render_files(all_jobs()).items():
+        if "/workflows/" in name:
+            data = yaml.load(text, yaml.BaseLoader)
+            assert differences(yaml.dump(data, default_flow_style=chance.random() < 0.5), text) == []
+            event, job = (chance.choice(list(data[key])) for key in ("on", "jobs"))
+            del data["on"][event]
+            check = data["jobs"].pop(job).get("name", job).partition("$")[0]
+            lines = "\n".join(differences(text, yaml.dump(data)))
+            assert (
+                f"loses trigger: {event}" in lines
+                and f"loses check: {check}" in lines
+                and "adds" not in lines
+            )
 
 
 def test_it_needs_a_deepspeed_checkout(run, tmp_path):

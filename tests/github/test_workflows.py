@@ -1,4 +1,5 @@
 import itertools
+import json
 import re
 import shutil
 from dataclasses import replace
@@ -8,12 +9,14 @@ import pytest
 import yaml
 
 from dsci.catalog import all_jobs
+from dsci.github.filters import on_pull_request
 from dsci.github.render import render_files
+from dsci.model.options import parse_options
 from dsci.model.record import Record
-from dsci.model.workflow import Container
+from dsci.model.workflow import OWN_PATHS, Container
 from dsci.store.runs import save_record
 
-JOBS = {job.name: job for job in all_jobs()}
+JOBS = {job.name: job for job in all_jobs() if not job.workflow.kept_because}
 DAILY = [{"cron": "0 0 * * *"}]
 QUEUE = {"branches": ["master"]}
 V2 = ["deepspeed/inference/v2/**", "tests/unit/inference/v2/**"]
@@ -45,6 +48,10 @@ def load(file):
 @pytest.fixture
 def workflow(project):
     return lambda name: load(project / JOBS[name].workflow.file)
+
+
+def nox_step(job):
+    return next(step for step in job["steps"] if step.get("id") == "nox")
 
 
 def holds(condition, cancelled=False, event="schedule", **needs):
@@ -102,7 +109,10 @@ def test_every_action_is_pinned_to_a_commit(project):
     ],
 )
 def test_triggers_and_runners_are_upstreams(workflow, name, triggers, settings):
-    assert workflow(name)["on"] == triggers
+    written = workflow(name)["on"]
+    assert {
+        event: None if event == "workflow_dispatch" else value for event, value in written.items()
+    } == triggers
     assert workflow(name)["jobs"][name].items() >= settings.items()
 
 
@@ -110,7 +120,7 @@ def test_path_lists_ports_and_mounts_reach_the_yaml(workflow):
     for name in ("nv_a6000", "ascend_npu"):
         data, written = JOBS[name].workflow, workflow(name)
         container = written["jobs"][name]["container"]
-        assert written["on"]["pull_request"] == {"paths": list(data.triggers.pull_request.paths)}
+        assert written["on"]["pull_request"] == {"paths": [*data.triggers.pull_request.paths, *OWN_PATHS]}
         assert (container["image"], container["ports"]) == (data.container.image, [80])
         assert container.get("volumes", []) == list(data.container.volumes)
         assert container["options"] == " ".join(data.container.options)
@@ -134,17 +144,17 @@ def test_a_containers_own_network_is_left_to_the_runner(options):
 
 @pytest.mark.parametrize("name", JOBS)
 def test_a_workflow_is_short_and_only_calls_nox(workflow, project, name):
-    written = workflow(name)
-    assert len((project / JOBS[name].workflow.file).read_text().splitlines()) <= 52
+    written, inputs = workflow(name), JOBS[name].workflow.triggers.inputs
+    assert len((project / JOBS[name].workflow.file).read_text().splitlines()) <= 60 + 7 * len(inputs)
     assert written["concurrency"] == {
         "group": "${{ github.workflow }}-${{ github.ref }}",
         "cancel-in-progress": True,
     }
-    *_, work, finish = written["jobs"][name]["steps"]
+    work, finish = nox_step(written["jobs"][name]), written["jobs"][name]["steps"][-1]
     assert work["run"].split()[:4] == ["exec", "nox", "-s", name]
     assert "${{" not in work["run"]
-    assert finish["if"] == "always()"
-    assert written["permissions"] == {"contents": "read"}
+    assert finish["if"].startswith("always()")
+    assert set(written["permissions"].values()) == {"read"}
     writers = [key for key, job in written["jobs"].items() if "write" in job.get("permissions", {}).values()]
     assert writers == (["issue"] if "schedule" in written["on"] else [])
 
@@ -190,13 +200,21 @@ def test_only_a_scheduled_run_on_a_runner_without_pull_requests_can_write_the_re
         expression = expression.replace(f"{context}.DSCI_REMOTE_CACHE", repr(context))
     for event in ("pull_request", "merge_group", "workflow_dispatch"):
         assert holds(expression, event=event) == "vars"
-    writes = name not in ("ascend_npu", "nv_a6000", "nv_megatron")
+    writes = name in (
+        "aws_torch_latest_full",
+        "cpu_torch_latest",
+        "formatting",
+        "no_torch",
+        "precompile_ops",
+        "python_install",
+    )
     assert holds(expression, event="schedule") == ("secrets" if writes else "vars")
 
 
 def test_a_workflows_variables_reach_the_set_up_too(workflow):
     job = workflow("aws_torch_latest_full")["jobs"]["aws_torch_latest_full"]
-    assert set_up_step(job)["env"] == job["steps"][-2]["env"] == {"DSCI_SCRATCH": "/mnt/aio"}
+    assert set_up_step(job)["env"] == {"DSCI_SCRATCH": "/mnt/aio"}
+    assert nox_step(job)["env"]["DSCI_SCRATCH"] == "/mnt/aio"
 
 
 def test_large_files_replace_the_pointers_of_the_first_checkout(project):
@@ -225,10 +243,70 @@ def test_an_input_reaches_nox_as_text_and_nox_replaces_the_shell(workflow, run, 
     assert """['--mii-branch=x"; touch y $(id)'] True""" in printed
 
 
+def value_of(expression, event, inputs):
+    """What GitHub puts into a variable. A missing input is null, and null is empty."""
+    python = expression[3:-2].replace("&&", " and ").replace("||", " or ").strip()
+    request = SimpleNamespace(base=SimpleNamespace(sha="abc" if event == "pull_request" else None))
+    contexts = {
+        "github": SimpleNamespace(event_name=event, event=SimpleNamespace(pull_request=request)),
+        "inputs": SimpleNamespace(
+            **{field.name: None for field in JOBS["cpu_torch_latest"].workflow.triggers.inputs} | inputs
+        ),
+        "format": str.format,
+        "fromJSON": json.loads,
+    }
+    value = eval(python, contexts)
+    return "" if value is None else json.dumps(value) if isinstance(value, bool) else value
+
+
+FORM = {field.name: field.default for field in JOBS["cpu_torch_latest"].workflow.triggers.inputs}
+
+
+@pytest.mark.parametrize(
+    ("event", "inputs", "versions", "refs"),
+    [
+        ("merge_group", {}, {}, {}),
+        ("schedule", {}, {}, {"transformers": "HEAD"}),
+        ("workflow_dispatch", FORM, {"torch": "2.10.0"}, {"transformers": "main"}),
+        ("workflow_dispatch", FORM | {"transformers_ref": ""}, {"torch": "2.10.0"}, {"transformers": "main"}),
+        (
+            "workflow_dispatch",
+            FORM
+            | {"torch_preset": "2.8.0-cpu", "transformers_source": "pypi", "transformers_version": " 5.0.0"},
+            {"torch": "2.8.0", "transformers": "5.0.0"},
+            {},
+        ),
+    ],
+)
+def test_the_event_and_its_inputs_choose_the_versions(workflow, run, tmp_path, event, inputs, versions, refs):
+    step = nox_step(workflow("cpu_torch_latest")["jobs"]["cpu_torch_latest"])
+    variables = {name: value_of(text, event, inputs) for name, text in step["env"].items()}
+    # In a container the step's shell is sh.
+    printed = run("sh", "-c", step["run"].replace("exec nox", "printf '%s\\n'"), cwd=tmp_path, **variables)
+    options = parse_options(JOBS["cpu_torch_latest"], printed.splitlines()[3:])
+    assert (dict(options.versions), dict(options.refs)) == (versions, refs)
+
+
+def test_each_pythons_check_is_reported_also_when_the_gate_skips(workflow):
+    job = workflow("python_install")["jobs"]["python_install"]
+    assert job["strategy"]["matrix"] == {"python": ["3.10", "3.11", "3.12"]}
+    for answer, steps in (("false", 0), ("true", 4)):
+        gate = {"check_paths": ("success", {"should_run": answer})}
+        assert holds(job["if"], **gate)
+        assert sum(holds(step["if"].replace("always()", "True"), **gate) for step in job["steps"]) == steps
+
+
+@pytest.mark.parametrize("changed", [".dsci/requirements/stacks/nv_a6000.txt", ".github/deepspeed-ci.txt"])
+def test_a_change_of_jobs_or_pins_alone_starts_every_workflow_of_pull_requests(changed):
+    workflows = [job.workflow for job in JOBS.values() if job.workflow.triggers.pull_request]
+    assert [item.name for item in workflows if not on_pull_request(item, [changed]).run] == []
+
+
 @pytest.fixture
 def adopted(checkout, project):
     shutil.copytree(project / ".github", checkout.path / ".github")
     (checkout.path / ".github/deepspeed-ci.txt").write_text("./deepspeed_ci-1-py3-none-any.whl\n")
+    (checkout.path / ".github/workflows/dsci-relock.yml").unlink()
     return checkout.path
 
 
@@ -269,7 +347,7 @@ def test_a_new_job_with_shards(run, lint, adopted, tmp_path):
     run("dsci", "workflows", cwd=adopted, DSCI_SESSIONS=tmp_path)
     lint(adopted)
     written = load(adopted / ".github/workflows/split.yml")
-    assert written["on"]["pull_request"] == {"paths": ["**", "!*.md"]}
+    assert written["on"]["pull_request"] == {"paths": ["**", "!*.md", *OWN_PATHS]}
     assert written["on"]["workflow_dispatch"]["inputs"]["the-ref"]["description"] == "a: 'b' #c\nd"
     legs, final = written["jobs"]["split-shard"], written["jobs"]["split"]
     assert legs["strategy"] == {"fail-fast": False, "matrix": {"shard": [1, 2, 3]}}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from dsci.accelerators import listings
 from dsci.accelerators.probes import NVIDIA_QUERY, parse_gpus, parse_npus
 from dsci.model.errors import Failure
 from dsci.model.job import Variables
@@ -28,6 +29,8 @@ class Accelerator:
     needs_cuda_toolkit: bool = False
     # Whether its runtime is known to work in a process forked after DeepSpeed's import.
     allows_preloading: bool = True
+    # What jobs call it, where torch and DeepSpeed give another kind the same name.
+    alias: str = ""
 
     def devices(self, hardware: Hardware) -> list[Device]:
         return getattr(hardware, self.recorded_as) if self.recorded_as else []
@@ -57,11 +60,41 @@ WITH_DEVICES = (
         hidden_by=(("TORCH_DEVICE_BACKEND_AUTOLOAD", "0"),),
         allows_preloading=False,
     ),
+    Accelerator(
+        "cuda",
+        "AMD GPU",
+        alias="rocm",
+        probe=("rocminfo",),
+        read_probe=lambda listing, _variables: listings.parse_amd_gpus(listing),
+        recorded_as="amd_gpus",
+        title="AMD GPUs",
+        allows_preloading=False,
+    ),
+    Accelerator(
+        "hpu",
+        "Intel Gaudi",
+        probe=listings.GAUDI_QUERY,
+        read_probe=lambda listing, _variables: listings.parse_gaudis(listing),
+        recorded_as="hpus",
+        title="HPUs",
+        torch_plugin="habana_frameworks.torch.hpu",
+        hidden_by=(("TORCH_DEVICE_BACKEND_AUTOLOAD", "0"),),
+        allows_preloading=False,
+    ),
+    Accelerator(
+        "xpu",
+        "Intel GPU",
+        probe=("clinfo", "--list"),
+        read_probe=lambda listing, _variables: listings.parse_intel_gpus(listing),
+        recorded_as="xpus",
+        title="XPUs",
+        allows_preloading=False,
+    ),
 )
 
 
 def accelerator_named(name: str) -> Accelerator:
-    rows = {row.name: row for row in (CPU, *WITH_DEVICES)}
+    rows = {row.alias or row.name: row for row in (CPU, *WITH_DEVICES)}
     if name not in rows:
         raise Failure(f"There is no accelerator {name!r}.", f"The accelerators are: {', '.join(rows)}.")
     return rows[name]

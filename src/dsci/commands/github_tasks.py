@@ -7,6 +7,8 @@ from invoke.tasks import task
 
 from dsci.catalog import all_jobs, find_job
 from dsci.commands.errors import plain_errors, refuse_dry
+from dsci.model.names import split_list
+from dsci.project.project import Project
 
 
 @task(
@@ -17,7 +19,7 @@ from dsci.commands.errors import plain_errors, refuse_dry
 )
 def workflows(context: Context, check: bool = False, prune: bool = False) -> None:
     """Write the GitHub workflows from the jobs."""
-    from dsci.github.generated import find_drift, find_root, listed_labels, mend_drift, refuse_drift
+    from dsci.github.generated import find_drift, find_root, listed_labels, lost_by, mend_drift, refuse_drift
 
     refuse_dry(context)
     with plain_errors():
@@ -28,11 +30,12 @@ def workflows(context: Context, check: bool = False, prune: bool = False) -> Non
         if check:
             refuse_drift(drift)
         else:
+            changes = {item.path: lost_by(root, item) for item in drift}
             mend_drift(root, [item for item in drift if prune or item.kind != "leftover"])
     leftovers = [item.path for item in drift if item.kind == "leftover"]
     for item in drift:
         if item.path not in leftovers:
-            print(f"Wrote {item.path}")
+            print(f"Wrote {item.path}", *changes[item.path], sep="\n  ")
     for path in leftovers:
         print(f"Removed {path}" if prune else f"Kept {path}, which belongs to no job. --prune deletes it.")
     if prune or not leftovers:
@@ -52,16 +55,31 @@ def affected(_context: Context, base: str = "") -> None:
     help={
         "package": "What runners install: a git URL@REF, a wheel or a clone. Default: this installation's.",
         "force": "Replace files that exist.",
-    }
+        "job": "Take this job's workflow, and no other new one. May repeat.",
+        "all": "Take every job's workflow and the weekly relock, also those that the checkout lacks.",
+        "relock": "Also take the weekly workflow that refreshes the pins.",
+    },
+    iterable=["job"],
 )
-def init(context: Context, package: str = "", force: bool = False) -> None:
+def init(
+    context: Context,
+    package: str = "",
+    force: bool = False,
+    job: list[str] | None = None,
+    all: bool = False,
+    relock: bool = False,
+) -> None:
     """Write the noxfile, tasks file and workflows into a DeepSpeed checkout."""
-    from dsci.github.adopt import adopt
+    from dsci.github.adopt import Request, plan_adoption
 
     refuse_dry(context)
     with plain_errors():
-        written = adopt(all_jobs(), Path.cwd(), package, force)
-    print("\n".join(f"Wrote {name}" for name in written) or "Everything is already in place.")
+        request = Request(tuple(map(find_job, split_list(",".join(job or ())))), all, relock)
+        adoption = plan_adoption(all_jobs(), Path.cwd(), package, request)
+        for line in adoption.describe():
+            print(line, flush=True)
+        adoption.write(force)
+    print("\n".join(f"Wrote {name}" for name in adoption.changes) or "Everything is already in place.")
 
 
 @task(
@@ -79,3 +97,21 @@ def update_issue(context: Context, job: str, result: str, run: str = "") -> None
     refuse_dry(context)
     with plain_errors():
         print(track_result(find_job(job), result, Path(run) if run else None))
+
+
+@task(
+    auto_shortflags=False,
+    help={
+        "locks": "The folder with the new locks.",
+        "result": "GitHub's word for how the CPU jobs ended with them.",
+    },
+)
+def propose_locks(context: Context, locks: str, result: str) -> None:
+    """Open or update the pull request that refreshes the pins. The weekly workflow calls this."""
+    from dsci.github import relock
+    from dsci.github.generated import find_root
+
+    refuse_dry(context)
+    with plain_errors():
+        root = find_root(Path.cwd())
+        print(relock.propose_locks(root, Project.find(Path.cwd()).pins, Path(locks), result))

@@ -10,13 +10,13 @@ from packaging.utils import canonicalize_name
 from dsci.commands.errors import plain_errors, refuse_dry
 from dsci.model.errors import Failure
 from dsci.model.job import Job, Stack
-from dsci.model.names import parse_pin
+from dsci.model.names import parse_pin, split_list
 from dsci.project.project import Project
 
 
 @task(
     help={
-        "job": "Only this job's lock.",
+        "job": "Only this job's lock, or those of several with commas between them.",
         "stack": "The stack (default: current). One with a date has no lock, and is only resolved.",
         "keep": "Keep the locked versions that still fit, instead of taking the newest.",
         "package": "Move only this package: NAME to its newest version, or NAME==VERSION. May repeat.",
@@ -43,8 +43,8 @@ def lock(
     refuse_dry(context)
     with plain_errors():
         project = Project.find(Path.cwd())
-        jobs = [project.job(job)] if job else project.jobs
-        stacks = {item.pins: (owner, item) for owner in jobs for item in owner.stacks if item.name == stack}
+        jobs = [project.job(name) for name in split_list(job)] or project.jobs
+        stacks = locking.stacks_to_lock(project, jobs, stack)
         if not stacks:
             jobs[0].stack(stack)
         if git:
@@ -54,7 +54,9 @@ def lock(
         if driver:
             locking.lock_driver(upgrade=not keep)
         if not (git or toolchains or driver):
-            _lock_stacks(project, list(stacks.values()), not keep, package or [], only_its_stacks=not job)
+            # A stack with a date has no lock to refresh, and may need an index that is out of reach.
+            chosen = [pair for pair in stacks.values() if job or stack != "current" or not pair[1].as_of]
+            _lock_stacks(project, chosen, not keep, package or [], only_its_stacks=len(jobs) > 1 or not job)
 
 
 def _lock_stacks(
@@ -76,15 +78,13 @@ def _lock_stacks(
                 "To add a new package, give --job and NAME==VERSION.",
             )
     for job, stack in stacks:
-        result = (
-            "resolves" if stack.as_of else f"locked in {locking.own_file(pins, f'stacks/{stack.pins}.txt')}"
-        )
         own = {
             name: version
             for name, version in packages.items()
             if not only_its_stacks or locking.stack_has_any(pins, stack, [name])
         }
         moves = locking.lock_stack(pins, job, stack, upgrade, own)
+        result = "resolves" if stack.as_of else f"locked in {pins.stack_lock(stack)}"
         print(
             f"{stack.pins}: {result}",
             *(moves or ([] if stack.as_of else ["nothing moved"])),

@@ -1,46 +1,147 @@
 """`dsci init`: giving a DeepSpeed checkout the sessions, the tasks and the workflows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from dsci.github.adopted import LIST_FILE, RELOCK, jobs_to_write, list_text
+from dsci.github.comparison import differences, losses
+from dsci.github.generated import is_generated, listed_names, workflow_files
 from dsci.github.package_source import package_source
-from dsci.github.render import PACKAGE_FILE, render_files
+from dsci.github.render import CHECKOUT_PINS, PACKAGE_FILE, render_files
 from dsci.host.files import write_atomically
 from dsci.model.errors import Failure
 from dsci.model.job import Job
 from dsci.project.checkout import enclosing_checkout, missing_landmarks
+from dsci.report.plain import plain
 
-_NOXFILE = "from dsci.commands.sessions import register_sessions\n\nregister_sessions()\n"
-_TASKS = 'from dsci.commands.tasks import namespace\n\n__all__ = ["namespace"]\n'
+# DeepSpeed's hooks want these two lines in every Python file.
+_LICENCE = "# SPDX-License-Identifier: Apache-2.0\n\n# DeepSpeed Team\n\n"
+_NOXFILE = f"{_LICENCE}from dsci.commands.sessions import register_sessions\n\nregister_sessions()\n"
+_TASKS = f'{_LICENCE}from dsci.commands.tasks import namespace\n\n__all__ = ["namespace"]\n'
 _PACKAGE_NOTE = "# The deepspeed-ci that the workflows install. After a change, run `invoke workflows`.\n"
 
 
-def adopt(jobs: Sequence[Job], folder: Path, package: str, force: bool) -> list[str]:
-    """Write all the files or none, and return the paths of those that changed."""
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for, beyond the workflows that the checkout has adopted already."""
+
+    jobs: tuple[Job, ...] = ()
+    everything: bool = False
+    relock: bool = False
+
+
+@dataclass(frozen=True)
+class Adoption:
+    root: Path
+    # The files to write, by their paths from the root.
+    changes: dict[str, bytes]
+    # The workflows that it does not touch, each with the reason.
+    left_alone: dict[str, str]
+
+    @property
+    def replaced(self) -> list[str]:
+        return [
+            name for name in self.changes if (self.root / name).exists() or (self.root / name).is_symlink()
+        ]
+
+    def describe(self) -> Iterator[str]:
+        compared = {
+            name: differences(path.read_text("utf-8-sig", "replace"), self.changes[name].decode())
+            for name in self.replaced
+            if name.startswith(".github/workflows/") and (path := self.root / name).is_file()
+        }
+        for name, lines in compared.items():
+            yield f"{name}:"
+            yield from (f"  {plain(line)}" for line in lines or ["no difference"])
+        if compared:
+            losing = sum(bool(losses(lines)) for lines in compared.values())
+            yield (
+                f"Of {len(compared)} to replace, {losing or 'none'} would lose a trigger, "
+                "an input, a runner, an image, a check or a secret."
+            )
+        for reason in dict.fromkeys(self.left_alone.values()):
+            yield f"Left alone, as {reason}:"
+            yield from (f"  {name}" for name, own in self.left_alone.items() if own == reason)
+
+    def write(self, force: bool) -> None:
+        """All the files or none."""
+        taken = [name for name in self.replaced if name != LIST_FILE and not is_generated(self.root / name)]
+        if taken and not force:
+            listing = "".join(f"\n  {name}" for name in taken)
+            raise Failure(
+                f"These files exist, so nothing was written:{listing}", "Add --force to replace them."
+            )
+        for name, content in self.changes.items():
+            write_atomically(self.root / name, content)
+
+
+def plan_adoption(jobs: Sequence[Job], folder: Path, package: str, request: Request) -> Adoption:
     root = enclosing_checkout(folder)
     if root is None:
         raise Failure(
             f"{folder} is not in a DeepSpeed checkout: it has no {', '.join(missing_landmarks(folder))}.",
             "Run `dsci init` inside one.",
         )
-    source = package_source(package)
+    names = _chosen_names(root, jobs, request)
+    written = jobs_to_write(jobs, names)
     texts = {
-        "noxfile.py": _NOXFILE,
-        "tasks.py": _TASKS,
-        PACKAGE_FILE: f"{_PACKAGE_NOTE}{source.requirement}\n",
-        **render_files(jobs),
+        LIST_FILE: list_text(names),
+        **render_files(written, (), CHECKOUT_PINS if RELOCK in names else ""),
     }
-    wanted = {name: text.encode() for name, text in texts.items()} | source.files
-    changed = [name for name, content in wanted.items() if not _holds(root / name, content)]
-    taken = [name for name in changed if (root / name).exists() or (root / name).is_symlink()]
-    if taken and not force:
-        listing = "".join(f"\n  {name}" for name in taken)
-        raise Failure(
-            f"These files exist, so nothing was written:{listing}", "Run `dsci init --force` to replace them."
-        )
-    for name in changed:
-        write_atomically(root / name, wanted[name])
-    return changed
+    files = {}
+    # Taking one more workflow is no upgrade.
+    if package or request == Request() or not (root / PACKAGE_FILE).exists():
+        source = package_source(package)
+        own = {
+            "noxfile.py": _NOXFILE,
+            "tasks.py": _TASKS,
+            PACKAGE_FILE: f"{_PACKAGE_NOTE}{source.requirement}\n",
+        }
+        texts, files = own | texts, source.files
+    for name in texts:
+        if name.endswith(".yml") and (twin := root / f"{name.removesuffix('.yml')}.yaml").exists():
+            raise Failure(f"{twin} would run beside {name}.", "Rename it to that, and run this again.")
+    wanted = {name: text.encode() for name, text in texts.items()} | files
+    left_alone = {
+        name: _why_left_alone(path, jobs)
+        for path in workflow_files(root)
+        if (name := path.relative_to(root).as_posix()) not in wanted
+    }
+    changes = {name: content for name, content in wanted.items() if not _holds(root / name, content)}
+    return Adoption(root, changes, left_alone)
+
+
+def adopt(jobs: Sequence[Job], folder: Path, package: str, force: bool) -> list[str]:
+    """Write all the files or none, and return the paths of those that changed."""
+    adoption = plan_adoption(jobs, folder, package, Request())
+    adoption.write(force)
+    return list(adoption.changes)
+
+
+def _chosen_names(root: Path, jobs: Sequence[Job], request: Request) -> set[str]:
+    for job in request.jobs:
+        if job.workflow.kept_because:
+            raise Failure(
+                f"{job.workflow.file} stays DeepSpeed's own: {job.workflow.kept_because}.",
+                f"`nox -s {job.name}` needs no workflow.",
+            )
+    possible = {job.workflow.name for job in jobs if not job.workflow.kept_because}
+    present = {path.stem for path in workflow_files(root)}
+    is_adopted = (root / PACKAGE_FILE).exists()
+    names = listed_names(root, jobs) & {*possible, RELOCK} if is_adopted else set()
+    names |= {job.workflow.name for job in request.jobs} | ({RELOCK} if request.relock else set())
+    if request.everything or not (present or request.jobs):
+        return names | possible | {RELOCK}
+    # Running it again, as for an upgrade, keeps the choice that was made.
+    return names if request.jobs or is_adopted else names | (present & possible)
+
+
+def _why_left_alone(path: Path, jobs: Sequence[Job]) -> str:
+    job = next((job for job in jobs if job.workflow.name == path.stem), None)
+    if job is None:
+        return "there is no job for them"
+    return job.workflow.kept_because or "they were not asked for; --job JOB takes one"
 
 
 def _holds(path: Path, content: bytes) -> bool:

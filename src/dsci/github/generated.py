@@ -1,5 +1,6 @@
 """Keeping a repository's generated files equal to what the jobs say."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,9 @@ from typing import Literal
 
 import yaml
 
-from dsci.github.render import HEADER, LABELS_FILE, PACKAGE_FILE, render_files
+from dsci.github.adopted import LIST_FILE, RELOCK, jobs_to_write, names_without_a_list, read_list
+from dsci.github.comparison import differences, losses
+from dsci.github.render import CHECKOUT_PINS, HEADER, LABELS_FILE, PACKAGE_FILE, render_files
 from dsci.host.files import write_atomically
 from dsci.model.errors import Failure
 from dsci.model.job import Job
@@ -29,30 +32,59 @@ def find_root(folder: Path) -> Path:
 
 
 def find_drift(root: Path, jobs: Sequence[Job], more_labels: Sequence[str] = ()) -> list[Drift]:
-    wanted = render_files(jobs, more_labels)
     if _is_own_clone(root):
-        wanted[PACKAGE_FILE] = f"{HEADER}.\n"
+        wanted = render_files(jobs, more_labels, "requirements") | {PACKAGE_FILE: f"{HEADER}.\n"}
+    else:
+        names = listed_names(root, jobs)
+        wanted = render_files(
+            jobs_to_write(jobs, names), more_labels, CHECKOUT_PINS if RELOCK in names else ""
+        )
     drift = []
     for name, text in wanted.items():
         path = root / name
         if not (path.exists() or path.is_symlink()):
             drift.append(Drift(name, "missing", text))
-        elif not _is_generated(path):
+        elif not is_generated(path):
             drift.append(Drift(name, "hand-written"))
         elif path.read_text("utf-8", "replace") != text:
             drift.append(Drift(name, "outdated", text))
     for path in sorted((root / ".github").rglob("*")):
         name = path.relative_to(root).as_posix()
-        if name not in wanted and _is_generated(path):
+        if name not in wanted and is_generated(path):
             drift.append(Drift(name, "leftover"))
     return drift
 
 
+def workflow_files(root: Path) -> list[Path]:
+    return sorted(path for path in root.glob(".github/workflows/*") if path.suffix in (".yml", ".yaml"))
+
+
+def listed_names(root: Path, jobs: Sequence[Job]) -> set[str]:
+    """The workflows that this repository has adopted."""
+    listed = read_list(root)
+    if listed is None:
+        return names_without_a_list([path.stem for path in workflow_files(root) if is_generated(path)])
+    known = sorted({RELOCK, *(job.workflow.name for job in jobs if not job.workflow.kept_because)})
+    # DSCI_SESSIONS hides the packaged jobs.
+    if (unknown := listed.difference(known)) and not os.environ.get("DSCI_SESSIONS"):
+        raise Failure(
+            f"{LIST_FILE} names {min(unknown)}, which no job writes.", f"There are: {', '.join(known)}."
+        )
+    return listed
+
+
 def listed_labels(root: Path) -> list[str]:
     """The runners' labels that actionlint is told of now. Workflows that are kept still need theirs."""
-    if not _is_generated(root / LABELS_FILE):
+    if not is_generated(root / LABELS_FILE):
         return []
     return list(yaml.safe_load((root / LABELS_FILE).read_bytes())["self-hosted-runner"]["labels"])
+
+
+def lost_by(root: Path, item: Drift) -> list[str]:
+    """What mending it takes away, such as the name of a check that may be required."""
+    if item.kind != "outdated" or not item.path.startswith(".github/workflows/"):
+        return []
+    return losses(differences((root / item.path).read_text("utf-8", "replace"), item.wanted))
 
 
 def refuse_drift(drift: Sequence[Drift]) -> None:
@@ -79,7 +111,7 @@ def _is_own_clone(folder: Path) -> bool:
     return (folder / "src" / "dsci").is_dir() and (folder / "sessions").is_dir()
 
 
-def _is_generated(path: Path) -> bool:
+def is_generated(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     with path.open(encoding="utf-8", errors="replace") as stream:

@@ -8,9 +8,11 @@ import msgspec
 from dsci.host.github_api import Repository
 from dsci.model.errors import Failure
 from dsci.model.job import Job
+from dsci.report.locate import runs_under
 from dsci.report.markdown import render_markdown
 from dsci.report.summary import summarize
 from dsci.store.home import Home
+from dsci.store.runs import load_record
 
 LABEL = "ci-failure"
 # GitHub also says "cancelled" of a job that ran out of time.
@@ -41,7 +43,7 @@ def track_result(job: Job, result: str, run: Path | None) -> str:
     if result not in _ENDINGS:
         raise Failure(f"{result!r} is not a job's result.", f"Use one of: {', '.join(_ENDINGS)}, skipped.")
     marker = f"<!-- deepspeed-ci: {job.name} -->"
-    news = f"The scheduled run of `{job.name}` {_ENDINGS[result]}.{_link_to_run()}"
+    news = f"The scheduled run of `{job.name}` {_ENDINGS[result]}.{link_to_run()}"
     report = "" if result == "success" else _report(run)
     repository = Repository(os.environ.get("GITHUB_REPOSITORY", ""), _API_SECONDS)
     numbers = _open_issues(repository, marker)
@@ -73,16 +75,22 @@ def _is_trusted(issue: _Issue) -> bool:
     return by_workflow or issue.author_association in _TRUSTED_ASSOCIATIONS
 
 
-def _link_to_run() -> str:
+def link_to_run() -> str:
     parts = [os.environ.get(f"GITHUB_{name}") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID")]
     return " [See its log.]({}/{}/actions/runs/{})".format(*parts) if all(parts) else ""
+
+
+def _failed_leg(folder: Path) -> Path:
+    """Shards are merged. Of whole runs, such as one for each Python, the newest may be one that passed."""
+    records = {run: load_record(run) for run in runs_under(folder)}
+    return next((run for run, one in records.items() if one.status != "passed" and not one.shard), folder)
 
 
 def _report(run: Path | None) -> str:
     if run is None or not run.is_dir():
         return "It left no run folder, so it probably failed before nox started."
     try:
-        return render_markdown(summarize(Home.locate(), run))
+        return render_markdown(summarize(Home.locate(), _failed_leg(run)))
     except Failure as error:
         print(error)
         return "Its run folder cannot be read."

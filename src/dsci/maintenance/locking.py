@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 
 from dsci.engine.core.log import Log
 from dsci.engine.core.shell import Arguments, Command, open_shell
-from dsci.engine.prepare.packages.uv import Resolution, stack_options, uv
+from dsci.engine.prepare.packages.uv import Resolution, excluded_packages, stack_options, uv
 from dsci.engine.prepare.toolchain.conda import channel
 from dsci.host.downloads import Downloader
 from dsci.host.files import write_atomically
@@ -22,6 +22,7 @@ from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, PYTHONS, Job, Stack
 from dsci.model.names import checked_ref
 from dsci.project.pins import CondaPackage, Pins, read_toml
+from dsci.project.project import Project
 from dsci.project.requirement_files import (
     describe_moves,
     locked_versions,
@@ -51,11 +52,22 @@ def own_file(pins: Pins, name: str) -> Path:
     return pins.folders[0] / name
 
 
+def stacks_to_lock(project: Project, jobs: Collection[Job], name: str) -> dict[str, tuple[Job, Stack]]:
+    """The jobs' stacks of this name, by their pins. Shared pins go to a job that leaves none out."""
+    everyone = [(job, stack) for job in project.jobs for stack in job.stacks if stack.name == name]
+    found = {}
+    for job, stack in (pair for pair in everyone if pair[0] in jobs):
+        sharing = [pair for pair in everyone if (pair[1].pins, pair[1].as_of) == (stack.pins, stack.as_of)]
+        found[stack.pins] = min((job, stack), *sharing, key=lambda pair: len(excluded_packages(*pair)))
+    return found
+
+
 def lock_stack(pins: Pins, job: Job, stack: Stack, upgrade: bool, packages: Mapping[str, str]) -> list[str]:
     """Gives what moved. With `packages`, only those move: each to its version or, if empty, to the newest.
 
     A stack with a date has no lock to write, so it is only checked that it resolves.
     """
+    lock = None if stack.as_of else own_file(pins, f"stacks/{stack.pins}.txt")
     versions = {name: version for name, version in packages.items() if version}
     wanted = with_versions(_read_input(pins, stack, packages.keys() - versions.keys()), versions)
     before = locked_versions(pins.stack_lock(stack))
@@ -72,11 +84,11 @@ def lock_stack(pins: Pins, job: Job, stack: Stack, upgrade: bool, packages: Mapp
         if versions:
             text = pinned_text(pins.stack_input(stack), versions)
             write_atomically(own_file(pins, f"stacks/{stack.pins}.in"), text.encode())
-        if stack.as_of:
+        if lock is None:
             return []
         # An equal copy would only keep the checkout from following the packaged lock.
-        if not (packages and before and pins.stack_lock(stack).read_bytes() == resolution.lock()):
-            write_atomically(own_file(pins, f"stacks/{stack.pins}.txt"), resolution.lock())
+        if not (pins.stack_lock(stack).exists() and pins.stack_lock(stack).read_bytes() == resolution.lock()):
+            write_atomically(lock, resolution.lock())
     return describe_moves(before, locked_versions(pins.stack_lock(stack)))
 
 

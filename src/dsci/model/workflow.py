@@ -110,6 +110,8 @@ class Workflow:
     checkout_history: bool = False
     # Why upstream's own file stays. Such a workflow is only described here, and never written.
     kept_because: str = ""
+    # Pull requests run with `--changed`, by a map that scheduled runs record. Other runs test everything.
+    selects_tests: bool = False
 
     @property
     def file(self) -> str:

@@ -1,11 +1,15 @@
 """The step that runs a job's command."""
 
 import os
+import resource
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from dsci.engine.actions.command_failure import command_failure
+from dsci.engine.actions.command_table import tagged_table
 from dsci.engine.core.shell import Arguments, Command
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import Check
@@ -32,6 +36,9 @@ class RunProgram(Check):
 
     def perform(self) -> None:
         action, command = self.action, self._command()
+        if self._is_left_out:
+            self.shell.log.note(f"{action.name} needs the job's device, so a rehearsal leaves it out.")
+            return
         if self._has_own_copy:
             remove(self._root)
             self.prepared.trees[action.project].copy_to(self._root)
@@ -40,17 +47,43 @@ class RunProgram(Check):
                 self.shell.execute("Committing the copy", git_command, live=False)
         if not (self._root / action.folder).is_dir():
             raise Failure(f"{action.project} has no folder {action.folder}, in which {action.name} runs.")
-        finished = self.shell.attempt(command, timeout=action.timeout)
+        with self._more_open_files():
+            finished = self.shell.attempt(command, timeout=action.timeout)
         if not finished.ok:
             cure = self._keep_changes() if action.needs_git else ""
             raise command_failure(action.name, command, finished, self._root, cure)
+        if action.table_tag:
+            if not (table := tagged_table(finished.lines, action.table_tag)):
+                raise Failure(f"{action.name} printed no table: no line starts with {action.table_tag}.")
+            self.shell.log.findings.tables[action.name] = table
 
     def describe(self) -> Description:
+        if self._is_left_out:
+            yield "A rehearsal leaves it out."
+            return
+        if self.action.open_files:
+            yield f"Raises the limit of open files to {self.action.open_files:,}."
         if self._has_own_copy:
             yield f"Copies {self.action.project} to {self._root}."
         if self.action.needs_git:
             yield from self._commit_commands()
         yield self._command()
+
+    @property
+    def _is_left_out(self) -> bool:
+        return self.action.needs_device and self.plan.is_rehearsal
+
+    @contextmanager
+    def _more_open_files(self) -> Iterator[None]:
+        """The command inherits this process's limit."""
+        wanted, (soft, hard) = self.action.open_files, resource.getrlimit(resource.RLIMIT_NOFILE)
+        if wanted > hard:
+            self.shell.log.note(f"{self.action.name} wants {wanted:,} open files, and may have {hard:,}.")
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(wanted, hard)), hard))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
     @property
     def _has_own_copy(self) -> bool:

@@ -1,0 +1,81 @@
+"""What the jobs for AMD's and Intel's devices add: their probes, picks, tables and rehearsals."""
+
+import random
+
+import pytest
+
+from dsci.accelerators.listings import parse_amd_gpus, parse_gaudis, parse_intel_gpus
+from dsci.catalog import all_jobs, find_job
+from dsci.engine.actions.command_table import tagged_table
+from dsci.engine.core.plan import make_plan
+from dsci.engine.prepare.definition import check_definition
+from dsci.maintenance.locking import stacks_to_lock
+from dsci.model.options import Options
+from dsci.project.project import Project
+
+
+def agent(number, name, marketing, kind):
+    fields = {
+        "Name": name,
+        "Marketing Name": marketing,
+        "Device Type": kind,
+        "ISA Info": "",
+        "    Name": "isa",
+    }
+    return f"*******\nAgent {number}   \n*******\n" + "".join(
+        f"  {key}:   {value}  \n" for key, value in fields.items()
+    )
+
+
+def test_only_the_vendors_own_devices_are_counted():
+    processor = "ROCk module version 6.3.6 is loaded\n" + agent(1, "EPYC", "EPYC", "CPU")
+    amd = processor + agent(2, "gfx90a", "AMD Instinct MI250X/MI250", "GPU") + agent(3, "gfx90a", "", "GPU")
+    others = (
+        "Platform #0: Intel(R) OpenCL\n `-- Device #0: Xeon\nPlatform #1: NVIDIA CUDA\n `-- Device #0: H100\n"
+    )
+    intel = "Platform #2: Intel(R) OpenCL Graphics\n +-- Device #0: Max 1100\n `-- Device #1: Max 1100\n"
+    found = [
+        parse_amd_gpus(amd),
+        parse_gaudis("0, HL-225, 1.21.0\n1, HL-225, 1.21.0"),
+        parse_intel_gpus(others + intel),
+    ]
+    assert [([device.name for device in devices], driver) for devices, driver in found] == [
+        (["AMD Instinct MI250X/MI250", "gfx90a"], "6.3.6"),
+        (["HL-225", "HL-225"], "1.21.0"),
+        (["Max 1100", "Max 1100"], ""),
+    ]
+    assert (
+        parse_amd_gpus(processor) == parse_gaudis("no AIPs available") == parse_intel_gpus(others) == ([], "")
+    )
+
+
+def test_a_table_is_found_among_other_output():
+    chance = random.Random(5)
+    for _ in range(100):
+        rows = [
+            ["Reason", "Count"],
+            *([chance.choice(["a|b", "c\n  d", "-x"]), str(n)] for n in range(chance.randrange(4))),
+        ]
+        lines = []
+        for reason, count in [rows[0], ["---", "--"], *rows[1:]]:
+            lines += chance.sample(["step=1", "a | b |", "no tag | c |"], 2)
+            lines += "tag | {} | {} |".format(reason.replace("|", r"\|"), count).splitlines()
+        assert tagged_table(lines, "tag") == [[" ".join(cell.split()) for cell in row] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "job", [job for job in all_jobs() if job.needs.accelerator != "cpu"], ids=lambda job: job.name
+)
+def test_every_job_for_a_device_can_be_rehearsed_from_a_lock(job, tmp_path):
+    plan = make_plan(job, Options(accelerator="cpu"), tmp_path)
+    check_definition(plan)
+    assert not (plan.uses_host_torch or plan.stack.torch_index or plan.stack.as_of)
+    # That triton asks for a GPU when DeepSpeed is imported.
+    assert ("triton" in plan.job.build.without) == (
+        "\ntriton==3.3" in plan.pins.stack_lock(plan.stack).read_text()
+    )
+
+
+def test_a_shared_lock_keeps_its_torch_when_it_is_locked_for_a_job_with_an_images(tmp_path):
+    ((job, stack),) = stacks_to_lock(Project.find(tmp_path), [find_job("hpu_gaudi2")], "current").values()
+    assert (job.name, stack.pins) == ("cpu_torch_latest", find_job("hpu_gaudi2").stacks[0].pins)
