@@ -1,0 +1,1 @@
+"""Finding the commit or the release that broke a job."""

@@ -1,0 +1,37 @@
+"""The sentence that ends a bisection."""
+
+import math
+
+from dsci.bisection.candidate import WORKING_TREE, short
+from dsci.bisection.finding import Culprit, Finding
+from dsci.report.plain import one_line
+
+
+def conclusion(finding: Finding) -> str:
+    names = " together with ".join(map(_describe, finding.culprits))
+    if finding.status == "unsure":
+        chance = percent(finding.confidence)
+        return f"No sure culprit: the failure is too rare. The likeliest, at {chance}, is {names}"
+    if finding.status == "range":
+        return f"Skipped trials hide the culprit. It is {names}"
+    return f"{'Culprits' if len(finding.culprits) > 1 else 'Culprit'}: {names}"
+
+
+def percent(chance: float) -> str:
+    """Rounded down, and never certain."""
+    return f"{min(math.floor(chance * 1000), 999) / 10:g}%"
+
+
+def _describe(culprit: Culprit) -> str:
+    name, first_bad = culprit.name, culprit.first_bad
+    if culprit.skipped:
+        stretch = f"from {short(culprit.skipped[0])} to {short(first_bad)}"
+        return f"one of {len(culprit.skipped) + 1} {culprit.kind}s of {name}, {stretch}"
+    if first_bad == WORKING_TREE:
+        return "the checkout's uncommitted changes"
+    if culprit.kind == "commit":
+        subject = f' "{one_line(culprit.subject, 120)}"' if culprit.subject else ""
+        return f"{name} commit {first_bad}{subject}"
+    if not first_bad:
+        return f"the removal of {name} {culprit.last_good}"
+    return f"{name} {first_bad}" if culprit.last_good else f"the addition of {name} {first_bad}"

@@ -1,0 +1,171 @@
+"""A bisection from its request to its finding."""
+
+import os
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import msgspec
+
+from dsci.bisection.candidate import Candidate
+from dsci.bisection.conclusion import conclusion
+from dsci.bisection.finding import Finding
+from dsci.bisection.judge import Judge, NoCulprit
+from dsci.bisection.narrowing import Boundary, Narrowing, describe_moves
+from dsci.bisection.progress import Progress
+from dsci.bisection.request import Request
+from dsci.bisection.space import Space
+from dsci.bisection.trials import Runner
+from dsci.engine.core.log import Log
+from dsci.engine.core.shell import open_shell
+from dsci.engine.core.variables import job_variables
+from dsci.host.files import digest, remove
+from dsci.model.errors import Failure
+from dsci.model.job import DEEPSPEED
+from dsci.model.record import Hardware
+from dsci.report.changes import describe_hardware
+from dsci.store.home import unused
+
+# Below this, a search that has used up its trials names no culprit.
+_SURE_ENOUGH = 0.95
+_OTHER_FAILURES_NAMED = 3
+
+
+def investigate(request: Request, fresh: bool = False) -> Finding:
+    started = time.monotonic()
+    with _open_space(request) as space:
+        progress = Progress(space.shell.log.redactor)
+        good, bad = space.ends(request.good, request.bad)
+        finding = Finding(request.plan.job.name, good_run=request.good.run, bad_run=request.bad.run)
+        finding.moved, finding.notes = describe_moves(space, good, bad), space.notes
+        progress.say(f"Moved: {'; '.join(finding.moved) or 'nothing'}.")
+        journal = space.folder / f"journal-{digest(good, bad, space.uncommitted, space.packages.locked)}.json"
+        if fresh:
+            remove(journal)
+        judge = Judge(Runner(space, journal, request.seed), progress)
+        try:
+            _search(request, space, judge, (good, bad), finding)
+        except NoCulprit as reason:
+            finding.conclusion = f"No culprit. {reason}"
+            finding.notes += _changes_of_the_machine(request)
+        if finding.status != "found":
+            # The machine may be mended, or a skipped commit may build, by the next time.
+            remove(journal)
+        finding.failure = judge.symptom if judge.symptom.message else None
+        finding.trials = judge.trials
+        finding.notes += _other_failures(judge)
+        if resumed := judge.runner.resumed:
+            finding.notes.append(f"{resumed} of the trials ran at an earlier start. --fresh forgets them.")
+        finding.seconds = round(time.monotonic() - started, 1)
+        redacted = space.shell.log.redactor.data(msgspec.to_builtins(finding))
+    return msgspec.convert(redacted, Finding)
+
+
+@contextmanager
+def _open_space(request: Request) -> Iterator[Space]:
+    """The same command gets the same folder again."""
+    plan = request.plan
+    key = digest(plan.job, plan.options, str(plan.source), request.good, request.bad, request.red_folder)
+    folder = plan.home.bisections / f"{plan.job.name}-{key}"
+    with unused(folder) as is_free:
+        if not is_free:
+            raise Failure("This bisection is already running.")
+        folder.mkdir(exist_ok=True)
+        os.utime(folder)
+        with open_shell(_SilentLog(folder), plan.options.offline) as shell:
+            variables = job_variables(plan, Hardware(), shell.variables)
+            # The user's checkout may be anywhere, even inside DSCI_HOME.
+            del variables["GIT_CEILING_DIRECTORIES"]
+            shell.hold(plan.home.uv_cache)
+            yield Space(plan, shell.with_variables(variables), folder)
+
+
+class _SilentLog(Log):
+    """A command that fails puts its output into its error."""
+
+    def say(self, text: str, *, live: bool = True) -> None:
+        pass
+
+
+def _search(
+    request: Request, space: Space, judge: Judge, ends: tuple[Candidate, Candidate], finding: Finding
+) -> None:
+    good, bad = ends
+    judge.confirm_bad(request, bad)
+    if good == bad:
+        raise NoCulprit(
+            "Both ends have the same commits and packages, so the machine or chance is the cause."
+        )
+    judge.confirm_good(good)
+    narrowing = Narrowing(space, judge)
+    boundaries = narrowing.boundaries(good, bad)
+    finding.culprits = [boundary.culprit for boundary in boundaries]
+    finding.confidence = round(narrowing.confidence, 4)
+    finding.failure_rate = judge.failure_rate()
+    finding.repeat = _repeat_command(space, judge, boundaries[0].first_bad)
+    finding.status = "range" if any(culprit.skipped for culprit in finding.culprits) else "found"
+    if narrowing.confidence < _SURE_ENOUGH:
+        finding.status = "unsure"
+    else:
+        _find_cure(narrowing, bad, boundaries, finding)
+    for boundary in boundaries:
+        if boundary.last_good in judge.absent and boundary.last_good:
+            finding.notes.append(f"Just before the culprit, {judge.absent[boundary.last_good]}.")
+    if judge.scope.replay:
+        finding.notes.append("The test passes alone. It fails after the tests that ran before it.")
+    finding.conclusion = conclusion(finding)
+
+
+def _find_cure(narrowing: Narrowing, bad: Candidate, boundaries: list[Boundary], finding: Finding) -> None:
+    """One pin cures a pair too."""
+    space, plan = narrowing.space, narrowing.space.plan
+    for boundary in boundaries:
+        name, value = boundary.culprit.name, boundary.culprit.last_good
+        if name == DEEPSPEED or not (value and boundary.last_good):
+            continue
+        is_package = boundary.culprit.kind == "release"
+        pin = f"{name}=={value}" if is_package else f"{name}={value}"
+        if not narrowing.cures(bad, name, value):
+            finding.notes.append(f"{pin} alone does not make the bad end pass. Something else breaks it too.")
+            continue
+        if is_package and space.packages.is_yanked(name, value):
+            finding.notes.append(
+                f"{name} {value} has been withdrawn from the index, so prefer an earlier one."
+            )
+        stack = [] if plan.stack.name == "current" else ["--stack", plan.stack.name]
+        what = ["--job", plan.job.name, "--package", pin] if is_package else ["--git", pin]
+        finding.pin, finding.pin_command = pin, shlex.join(["dsci", "lock", *what, *stack])
+        return
+
+
+def _repeat_command(space: Space, judge: Judge, failing: Candidate) -> str:
+    options = judge.scope.applied_to(space.options_for(failing, private=False))
+    options = replace(options, seed=judge.seeds.get(failing))
+    tests = ["--", *options.pytest_arguments] if options.pytest_arguments else []
+    return shlex.join(["dsci", "run", space.plan.job.name, *options.arguments(), *tests])
+
+
+def _changes_of_the_machine(request: Request) -> list[str]:
+    if not (request.green and request.red):
+        return []
+    before, after = (
+        {**run.toolchain, **describe_hardware(run.hardware)} for run in (request.green, request.red.record)
+    )
+    changes = [
+        f"{name} {before[name]} -> {after[name]}"
+        for name in before
+        if after.get(name, before[name]) != before[name]
+    ]
+    return [f"Between the two runs, the machine changed: {'; '.join(changes)}."] if changes else []
+
+
+def _other_failures(judge: Judge) -> list[str]:
+    notes = [
+        f"Not traced, and maybe of another cause: {symptom}"
+        for symptom in judge.others[:_OTHER_FAILURES_NAMED]
+    ]
+    if (more := len(judge.others) - _OTHER_FAILURES_NAMED) > 0:
+        notes.append(f"The run failed in {more} more ways.")
+    return notes

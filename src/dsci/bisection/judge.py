@@ -1,0 +1,230 @@
+"""Judging candidates by one failure: confirming the two ends, and searching a line between them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from dsci.bisection.candidate import Candidate
+from dsci.bisection.progress import Progress
+from dsci.bisection.request import Request
+from dsci.bisection.search import Answer, Search, Tally, Verdict
+from dsci.bisection.symptom import Findings, Outcome, Symptom
+from dsci.bisection.trials import Run, Runner, Scope, Trial
+from dsci.model.record import FAILS_AGAIN, PASSES_ALONE
+from dsci.report.outline import counted
+from dsci.report.rerun import without_targets
+from dsci.store.runs import order_file
+
+# A test that fails three times in ten passes so often in a row once in 200 bisections.
+TRIES_OF_A_TEST = 15
+TRIES_OF_MORE = 2
+# The chance, before any trial, that a failure shows every time.
+_STEADY_TEST = 0.5
+_STEADY_STEP = 0.99
+
+
+class NoCulprit(Exception):
+    """The ends do not hold, so there is nothing to search for."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """Candidates from a good one to one that has failed. Each is only made when it is needed."""
+
+    # For each, what sets it apart.
+    labels: Sequence[str]
+    # None for a set of packages that does not resolve.
+    candidate: Callable[[int], Candidate | None]
+    # How likely each is to be the first bad one. The weight of the start is that of its being bad too.
+    weights: Sequence[float] = ()
+    # False if nothing between these two can change the test's result.
+    can_differ: Callable[[int, int], bool] | None = None
+
+
+@dataclass
+class Judge:
+    runner: Runner
+    progress: Progress
+    symptom: Symptom = field(default_factory=lambda: Symptom("", ""))
+    scope: Scope = field(default_factory=Scope)
+    # The other ways in which the red run failed.
+    others: list[Symptom] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)
+    tallies: dict[Candidate, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    # Why each candidate that had no such test passed.
+    absent: dict[Candidate, str] = field(default_factory=dict)
+    # The seed with which each candidate failed.
+    seeds: dict[Candidate, int | None] = field(default_factory=dict)
+    # A second try in the red run says as much about the failure's rate as a trial.
+    _second_try: Tally = field(default_factory=Tally)
+    # Where the good end lacks the test, adding the test may be what broke the job.
+    _absent_means: Verdict = "passed"
+
+    def confirm_bad(self, request: Request, bad: Candidate) -> None:
+        """Settle which failure is traced, and the least that must run to show it."""
+        typed = Scope(pytest_arguments=request.plan.options.pytest_arguments)
+        red, folder = request.red, request.red_folder
+        if typed.pytest_arguments or not (red and folder):
+            run, red = self._first_failure(bad, typed)
+            folder, self.runner.seed = Path(run.folder), run.seed
+            self.symptom, *self.others = red.symptoms()
+            self.scope = typed
+            self._note(run, red, "the bad end")
+            if typed.pytest_arguments and self.symptom.test:
+                self.scope = replace(typed, phases=(self.symptom.phase,))
+                return
+        else:
+            self.symptom, *self.others = red.symptoms()
+        self.progress.say(str(self.symptom))
+        second_try = red.second_try_of(self.symptom)
+        for scope, tries in self._scopes(request, red, folder):
+            self.scope = scope
+            # Passes of a test alone say nothing about its rate among the others.
+            self.tallies.clear()
+            if self._fails(bad, tries):
+                if second_try in (FAILS_AGAIN, PASSES_ALONE) and not self.scope.replay:
+                    self._second_try = Tally().plus("failed" if second_try == FAILS_AGAIN else "passed")
+                return
+        raise self._bad_end_passes()
+
+    def confirm_good(self, good: Candidate) -> None:
+        verdict = self.verdict(good, "the good end")
+        if verdict == "failed":
+            raise NoCulprit("The good end now fails too, so the machine or chance is the cause.")
+        if verdict == "skipped":
+            raise NoCulprit(f"The good end no longer runs on this machine ({self.trials[-1].reason}).")
+        if good not in self.absent:
+            self._absent_means = "skipped"
+
+    def search(self, line: Line) -> Answer:
+        last = len(line.labels) - 1
+        # The start is bad too in one case of ten, which only a flaky failure can hide.
+        search = Search((Tally(),) * (last + 1), line.weights or [last / 10, *[1] * last], self._steady)
+        known = {index: line.candidate(index) for index in (0, last)}
+        asked: set[tuple[int, int]] = set()
+        while (index := (search := self._informed(search, known)).next_trial()) is not None:
+            if line.can_differ and (stretch := _stretch_to_pass_over(search, index, line.can_differ, asked)):
+                self.progress.say(f"The use map passes over {counted(stretch[1] - stretch[0], 'commit')}.")
+                search = search.passing_over(*stretch)
+                continue
+            is_new = index not in known
+            candidate = known[index] = line.candidate(index)
+            if candidate is None:
+                self._add(Trial(line.labels[index], "skipped", "no set of packages resolves"))
+            elif not (is_new and candidate in self.tallies):
+                self.verdict(candidate, line.labels[index], search.trials_left)
+        return search.answer
+
+    def verdict(self, candidate: Candidate, label: str, left: Callable[[], int] | None = None) -> Verdict:
+        return self._note(*self._run(candidate, self.scope, label, left), label)
+
+    def failure_rate(self) -> tuple[int, int]:
+        """How often the candidates that have failed did so, and how often they were judged."""
+        total = _total([tally for tally in self.tallies.values() if tally.failed])
+        return total.failed, total.judged
+
+    @property
+    def _steady(self) -> float:
+        return _STEADY_TEST if self.symptom.test else _STEADY_STEP
+
+    def _informed(self, search: Search, known: dict[int, Candidate | None]) -> Search:
+        """The search with every trial so far. Where neighbours are one candidate, the first stands for it."""
+        tallies, counted_once = [Tally()] * len(search.tallies), set()
+        for index, candidate in sorted(known.items()):
+            if candidate is None or candidate in counted_once:
+                tallies[index] = Tally(skipped=1)
+            else:
+                tallies[index] = self.tallies.get(candidate, Tally())
+                counted_once.add(candidate)
+        others = [tally for item, tally in self.tallies.items() if tally.failed and item not in counted_once]
+        return replace(search, tallies=tuple(tallies), elsewhere=_total([self._second_try, *others]))
+
+    def _run(
+        self, candidate: Candidate, scope: Scope, label: str, left: Callable[[], int] | None = None
+    ) -> tuple[Run, Findings]:
+        number = len(self.trials) + 1
+        return self.runner.run(
+            candidate, scope, lambda: self.progress.begin(number, label, left() if left else None)
+        )
+
+    def _note(self, run: Run, findings: Findings, label: str) -> Verdict:
+        outcome, reason = findings.judge(self.symptom)
+        if outcome == "absent":
+            self.absent[run.candidate] = reason
+        if outcome == "failed":
+            self.seeds[run.candidate] = run.seed
+        verdict = self._absent_means if outcome == "absent" else outcome
+        self.tallies[run.candidate] = self.tallies[run.candidate].plus(verdict)
+        self._add(_trial(run, findings, label, verdict, reason))
+        return verdict
+
+    def _add(self, trial: Trial) -> None:
+        self.trials.append(trial)
+        self.progress.end(len(self.trials), trial)
+
+    def _first_failure(self, bad: Candidate, scope: Scope) -> tuple[Run, Findings]:
+        for _ in range(TRIES_OF_A_TEST if scope.pytest_arguments else 1):
+            run, findings = self._run(bad, scope, "the bad end")
+            if findings.record.status == "failed":
+                return run, findings
+            self.tallies[bad] = self.tallies[bad].plus("passed")
+            self._add(_trial(run, findings, "the bad end", "passed", ""))
+        raise self._bad_end_passes()
+
+    def _scopes(self, request: Request, red: Findings, folder: Path) -> Iterator[tuple[Scope, int]]:
+        """What might show the failure, the cheapest first, each with the tries that it is worth."""
+        symptom, arguments = self.symptom, tuple(red.record.pytest_arguments)
+        if not symptom.test:
+            own = [item.name for item in request.plan.actions if symptom.step.partition(" ")[2] == item.name]
+            yield Scope(tuple(own), arguments, last_step=symptom.step), TRIES_OF_MORE
+            return
+        yield Scope((symptom.phase,), (*without_targets(list(arguments)), symptom.test)), TRIES_OF_A_TEST
+        if order_file(folder, symptom.phase).is_file():
+            self.progress.say("It passes alone. Trying it after the tests that ran before it.")
+            yield Scope((symptom.phase,), arguments, replay=str(folder)), TRIES_OF_MORE
+
+    def _fails(self, bad: Candidate, tries: int) -> bool:
+        for _ in range(tries):
+            run, findings = self._run(bad, self.scope, "the bad end")
+            if findings.judge(self.symptom)[0] == "skipped":
+                self.symptom = next(
+                    filter(None, map(self.symptom.loosened, findings.symptoms())), self.symptom
+                )
+            verdict = self._note(run, findings, "the bad end")
+            if verdict == "skipped" or bad in self.absent:
+                raise NoCulprit(f"The bad end no longer shows that failure here ({self.trials[-1].reason}).")
+            if verdict == "failed":
+                return True
+        return False
+
+    def _bad_end_passes(self) -> NoCulprit:
+        trials = counted(len(self.trials), "trial")
+        return NoCulprit(f"The bad end now passes ({trials}), so the machine or chance is the cause.")
+
+
+def _trial(run: Run, findings: Findings, label: str, outcome: Outcome, reason: str) -> Trial:
+    names = {f"test {phase.name}" for phase in findings.record.phases}
+    in_tests = sum(step.seconds for step in findings.record.steps if step.name in names)
+    return Trial(label, outcome, reason, run.seconds, round(in_tests, 2), run.folder)
+
+
+def _total(tallies: list[Tally]) -> Tally:
+    return Tally(sum(tally.passed for tally in tallies), sum(tally.failed for tally in tallies))
+
+
+def _stretch_to_pass_over(
+    search: Search, index: int, can_differ: Callable[[int, int], bool], asked: set[tuple[int, int]]
+) -> tuple[int, int] | None:
+    """The commits between the next one to try and a judged neighbour, if they cannot matter."""
+    judged = [other for other, tally in enumerate(search.tallies) if tally.judged]
+    if index in judged:
+        return None
+    below = [(other, index) for other in judged if other < index][-1:]
+    above = [(index, other) for other in judged if other > index][:1]
+    for stretch in (*below, *above):
+        if stretch not in asked:
+            asked.add(stretch)
+            if not can_differ(*stretch):
+                return stretch
+    return None

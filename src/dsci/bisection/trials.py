@@ -1,0 +1,139 @@
+"""Trials: ordinary runs of the job, kept apart from its history and noted so that a bisection can resume."""
+
+import secrets
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+
+from dsci.bisection.candidate import Candidate
+from dsci.bisection.space import Space
+from dsci.bisection.symptom import Findings, Outcome
+from dsci.engine.core.plan import Plan, make_plan
+from dsci.engine.lifecycle import run_job, signals_restored
+from dsci.host.files import write_atomically
+from dsci.model.options import Options
+from dsci.store.home import Home
+from dsci.store.runs import load_record
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The part of the job that a trial runs. By default it is all of it."""
+
+    phases: tuple[str, ...] = ()
+    pytest_arguments: tuple[str, ...] = ()
+    # The folder of the run whose order of tests is repeated.
+    replay: str = ""
+    last_step: str = ""
+
+    def applied_to(self, options: Options) -> Options:
+        return replace(
+            options,
+            phases=self.phases or options.phases,
+            pytest_arguments=self.pytest_arguments,
+            replay=Path(self.replay) if self.replay else None,
+        )
+
+
+@dataclass(frozen=True)
+class Run:
+    """A line of the journal. The verdict is read from the run's own folder."""
+
+    candidate: Candidate
+    scope: Scope
+    folder: str
+    seconds: float
+    seed: int | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    tested: str
+    outcome: Outcome
+    reason: str = ""
+    seconds: float = 0.0
+    # Of those, the steps that ran pytest.
+    test_seconds: float = 0.0
+    # Empty if there was nothing to run.
+    folder: str = ""
+
+
+@dataclass(frozen=True)
+class _HomeOfTrials(Home):
+    """Shares every cache with the job's runs, but not their folder: no report must take a trial for a run."""
+
+    trials: Path
+
+    @property
+    def runs(self) -> Path:
+        return self.trials
+
+    @property
+    def own_folders(self) -> tuple[Path, ...]:
+        return Home(self.root).own_folders
+
+
+@dataclass
+class Runner:
+    space: Space
+    journal: Path
+    # The first trial of each candidate gets this seed, since a failure may depend on it.
+    seed: int | None
+    resumed: int = 0
+    _runs: list[Run] = field(default_factory=list)
+    _asked: Counter[tuple[Candidate, Scope]] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        if self.journal.exists():
+            self._runs = msgspec.json.decode(self.journal.read_bytes(), type=list[Run])
+
+    def run(self, candidate: Candidate, scope: Scope, on_start: Callable[[], None]) -> tuple[Run, Findings]:
+        """The journal answers for the trials that an earlier start of this bisection finished."""
+        earlier = [run for run in self._runs if (run.candidate, run.scope) == (candidate, scope)]
+        number = self._asked[candidate, scope]
+        self._asked[candidate, scope] += 1
+        if number < len(earlier):
+            run = earlier[number]
+            self.resumed += 1
+        else:
+            on_start()
+            run = self._perform(candidate, scope, self._seed(is_repeat=number > 0))
+            self._runs.append(run)
+            write_atomically(self.journal, msgspec.json.encode(self._runs))
+        return run, Findings.read(Path(run.folder), load_record(Path(run.folder)))
+
+    def _seed(self, is_repeat: bool) -> int | None:
+        """pytest-randomly seeds every generator, so repeats with one seed would be no new evidence."""
+        plan = self.space.plan
+        if plan.options.seed is not None or not plan.job.all_phases:
+            return plan.options.seed
+        return secrets.randbelow(2**31) if is_repeat or self.seed is None else self.seed
+
+    def _perform(self, candidate: Candidate, scope: Scope, seed: int | None) -> Run:
+        started = time.monotonic()
+        options = scope.applied_to(self.space.options_for(candidate, private=True))
+        plan = self._plan(replace(options, seed=self.seed if scope.replay else seed))
+        launcher = ["dsci", "run", plan.job.name]
+        with (
+            (self.space.folder / "last-trial.log").open("w", errors="replace") as output,
+            redirect_stdout(output),
+            redirect_stderr(output),
+            signals_restored(),
+        ):
+            folder, record = run_job(plan, launcher, lambda _: None, last_step=scope.last_step)
+        if record.status == "cancelled":
+            raise KeyboardInterrupt
+        return Run(candidate, scope, str(folder), round(time.monotonic() - started, 2), plan.options.seed)
+
+    def _plan(self, options: Options) -> Plan:
+        base = self.space.plan
+        plan = make_plan(base.project.job(base.job.name), options, base.project.typed_in, base.project)
+        # The search decides which trials are repeated, so no test gets a second try.
+        phases = tuple(replace(phase, retry_limit=0) for phase in plan.job.phases)
+        home = _HomeOfTrials(plan.home.root, self.space.folder / "trials")
+        return replace(plan, job=replace(plan.job, phases=phases, accept_flaky=False), home=home)

@@ -1,0 +1,70 @@
+"""`dsci bisect`."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from dsci.bisection.investigation import investigate
+from dsci.bisection.presentation import RENDERERS, parse_format, render_markdown
+from dsci.bisection.request import read_request
+from dsci.commands.errors import plain_errors
+from dsci.host.files import write_atomically
+from dsci.host.variables import anchor_paths
+from dsci.project.project import Project
+from dsci.store.runs import BISECTION
+
+_CANCELLED = 130
+
+
+def main(arguments: Sequence[str]) -> None:
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    own, job_options = _parser().parse_known_args(arguments[:split])
+    bisect(own.job, own.good, own.bad, [*job_options, *arguments[split:]], own.format, own.fresh)
+
+
+def bisect(
+    job_name: str, good: Sequence[str], bad: Sequence[str], options: Sequence[str], format: str, fresh: bool
+) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with plain_errors():
+            render = RENDERERS[parse_format(format)]
+            anchor_paths(os.getcwd())
+            project = Project.find(Path.cwd())
+            job = project.job(job_name)
+            anchor_paths(os.getcwd(), [data.variable for data in job.needs.data])
+            request = read_request(project, job, good, bad, options)
+            finding = investigate(request, fresh)
+            print(file=sys.stderr, flush=True)
+            sys.stdout.buffer.write(render(finding).encode())
+            sys.stdout.buffer.flush()
+            if request.bad.run and request.red_folder and os.access(request.red_folder, os.W_OK):
+                # A workflow uploads that folder, and its issue quotes this file.
+                write_atomically(request.red_folder / BISECTION, render_markdown(finding).encode())
+    except KeyboardInterrupt:
+        print("\nStopped. The finished trials are kept, and the same command resumes.", file=sys.stderr)
+        sys.exit(_CANCELLED)
+    sys.exit(0 if finding.status == "found" else 1)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="dsci bisect",
+        usage="%(prog)s JOB [--good END] [--bad END] [OPTIONS] [-- PYTEST ARGS]",
+        description="Find the commit or the release that broke a job. After a red run, JOB is enough.",
+        epilog="An END is a commit or release of DeepSpeed, COMPANION=REF, PACKAGE==VERSION, or a run's "
+        "id or folder. The job's own options work too: see `dsci run JOB --help`.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("job", metavar="JOB")
+    add(
+        "--good", metavar="END", action="append", default=[], help="instead of the last green run; may repeat"
+    )
+    add("--bad", metavar="END", action="append", default=[], help="instead of the last red run; may repeat")
+    add("--format", default="text", help="text (default), markdown or json")
+    add("--fresh", action="store_true", help="forget the trials of an earlier start")
+    return parser
