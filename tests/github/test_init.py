@@ -93,8 +93,7 @@ def test_it_shows_what_would_be_lost_and_takes_only_what_is_there_or_asked_for(r
         lines = (checkout.path / name).read_text().splitlines()
         assert {"# SPDX-License-Identifier: Apache-2.0", "# DeepSpeed Team"} <= set(lines)
 
-    run("dsci", "init", "--package", PACKAGE, cwd=checkout.path)
-    assert workflows(checkout) == {*present, "dsci-issue"}
+    assert "Of 1 to replace" in run("dsci", "init", "--package", PACKAGE, cwd=checkout.path, status=1)
     run("dsci", "init", "--job", "xpu_compile,dco", "--relock", cwd=checkout.path)
     assert workflows(checkout) == {*present, "dsci-issue", "xpu-compile", "dco", "dsci-relock"}
     assert recorded(checkout) == f"deepspeed-ci @ git+{PACKAGE}"

@@ -133,8 +133,8 @@ def _chosen_names(root: Path, jobs: Sequence[Job], request: Request) -> set[str]
     names |= {job.workflow.name for job in request.jobs} | ({RELOCK} if request.relock else set())
     if request.everything or not (present or request.jobs):
         return names | possible | {RELOCK}
-    # Running it again, as for an upgrade, keeps the choice that was made.
-    return names if request.jobs or is_adopted else names | (present & possible)
+    adds_one = request.jobs or (request.relock and is_adopted)
+    return names if adds_one else names | (present & possible)
 
 
 def _why_left_alone(path: Path, jobs: Sequence[Job]) -> str:
