@@ -61,7 +61,9 @@ def test_one_issue_is_opened_updated_and_closed(finish, issues, tmp_path):
 
     record = Record("1", "precompile_ops", status="failed", causes=[Cause("async_io did not build")])
     save_record(tmp_path / "runs", record)
+    (tmp_path / "runs" / "bisection.md").write_text("**Culprit: ninja 2.0**\n")
     finish("cancelled", number=12)
+    assert "Culprit: ninja 2.0" in issue["body"]
     assert len(issues) == 2
     assert "/actions/runs/12" in issue["body"] and "async_io did not build" in issue["body"]
 

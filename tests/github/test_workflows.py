@@ -34,7 +34,8 @@ triggers = Triggers(
 )
 permissions = (("contents", "read"), ("issues", "write"), ("checks", "write"))
 workflow = Workflow(
-    "split", triggers, ("self-hosted", "xpu"), gate=PathsGate(("docs/**",)), shards=3, permissions=permissions
+    "split", triggers, ("self-hosted", "xpu"), gate=PathsGate(("docs/**",)), shards=3, permissions=permissions,
+    bisect_minutes=30,
 )
 JOB = Job("split", "A job in three shards.", workflow, (Stack("current", "build", "0.20.3"),))
 """
@@ -352,7 +353,10 @@ def test_a_new_job_with_shards(run, lint, adopted, tmp_path):
     legs, final = written["jobs"]["split-shard"], written["jobs"]["split"]
     assert legs["strategy"] == {"fail-fast": False, "matrix": {"shard": [1, 2, 3]}}
     assert legs["permissions"] == {"contents": "read", "checks": "write"}
-    assert legs["steps"][-2]["run"].endswith('--shard "$SHARD/3"')
+    assert nox_step(legs)["run"].endswith('--shard "$SHARD/3"')
+    bisection = legs["steps"][-2]
+    assert (bisection["run"], bisection["timeout-minutes"]) == ('exec dsci bisect split --bad "$RUN"', 30)
+    assert "failure() && github.event_name == 'schedule'" in bisection["if"]
     assert (final["needs"], final["if"]) == (["check_paths", "split-shard"], legs["if"])
     assert written["jobs"]["issue"]["needs"] == "split"
 

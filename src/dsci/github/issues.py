@@ -9,10 +9,10 @@ from dsci.host.github_api import Repository
 from dsci.model.errors import Failure
 from dsci.model.job import Job
 from dsci.report.locate import runs_under
-from dsci.report.markdown import render_markdown
+from dsci.report.markdown import MOST_BYTES, render_markdown
 from dsci.report.summary import summarize
 from dsci.store.home import Home
-from dsci.store.runs import load_record
+from dsci.store.runs import BISECTION, load_record
 
 LABEL = "ci-failure"
 # GitHub also says "cancelled" of a job that ran out of time.
@@ -86,11 +86,21 @@ def _failed_leg(folder: Path) -> Path:
     return next((run for run, one in records.items() if one.status != "passed" and not one.shard), folder)
 
 
+def _with_bisection(report: str, folder: Path) -> str:
+    files = (run / BISECTION for run in runs_under(folder))
+    found = next((file.read_text(encoding="utf-8", errors="replace") for file in files if file.is_file()), "")
+    if not found:
+        return report
+    if len(found) + len(report) > MOST_BYTES:
+        return f"{found[:MOST_BYTES]}\nThe run's own report does not fit here. It is in the run's summary."
+    return f"{found}\n{report}"
+
+
 def _report(run: Path | None) -> str:
     if run is None or not run.is_dir():
         return "It left no run folder, so it probably failed before nox started."
     try:
-        return render_markdown(summarize(Home.locate(), _failed_leg(run)))
+        return _with_bisection(render_markdown(summarize(Home.locate(), _failed_leg(run))), run)
     except Failure as error:
         print(error)
         return "Its run folder cannot be read."

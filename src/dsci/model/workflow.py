@@ -112,6 +112,8 @@ class Workflow:
     kept_because: str = ""
     # Pull requests run with `--changed`, by a map that scheduled runs record. Other runs test everything.
     selects_tests: bool = False
+    # A red scheduled run goes on to `dsci bisect` for at most so long, and its issue names the culprit.
+    bisect_minutes: int = 0
 
     @property
     def file(self) -> str:
