@@ -73,6 +73,11 @@ class Home:
         return self.root / "history"
 
     @property
+    def maps(self) -> Path:
+        """What each test of a job uses, for `--changed`."""
+        return self.root / "maps"
+
+    @property
     def data(self) -> Path:
         """Models and data sets that tests download."""
         return self.root / "test-downloads"
@@ -81,7 +86,7 @@ class Home:
     def own_folders(self) -> tuple[Path, ...]:
         """All that jobs write to. The rest of `root` may be the user's, even a checkout."""
         entries = (self.runs, self.workspaces, self.toolchains, self.downloads, self.sources, self.git)
-        caches = (self.wheels, self.ccache, self.uv_cache, self.history, self.data)
+        caches = (self.wheels, self.ccache, self.uv_cache, self.history, self.maps, self.data)
         return (*entries, *caches, self.bisections, self.root / "python", self.root / ".locks")
 
 
