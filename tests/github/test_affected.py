@@ -1,6 +1,16 @@
 import pytest
 
-GATED = {"precompile_ops", "cpu_torch_latest", "python_install", "formatting"}
+GATED = {
+    "dco",
+    "aws_accelerate",
+    "aws_torch_latest",
+    "modal_accelerate",
+    "modal_torch_latest",
+    "precompile_ops",
+    "cpu_torch_latest",
+    "python_install",
+    "formatting",
+}
 
 
 def started(printed):
@@ -10,9 +20,12 @@ def started(printed):
 @pytest.mark.parametrize(
     ("file", "jobs"),
     [
-        ("docs/index.md", {"formatting"}),
-        ("deepspeed/inference/v2/engine.py", {"nv_a6000", "python_install", "formatting"}),
-        ("requirements/requirements.txt", GATED | {"nv_megatron", "ascend_npu", "python_install"}),
+        ("docs/index.md", {"dco", "formatting"}),
+        ("deepspeed/inference/v2/engine.py", {"nv_a6000", "python_install", "dco", "formatting"}),
+        (
+            "requirements/requirements.txt",
+            GATED | {"nv_megatron", "amd_mi200", "ascend_npu", "python_install"},
+        ),
         ("accelerator/cuda_accelerator.py", GATED | {"nv_megatron", "nv_a6000", "no_torch"}),
     ],
 )
@@ -20,7 +33,7 @@ def test_the_jobs_that_a_change_starts(run, checkout, file, jobs):
     checkout.commit(file)
     printed = run("dsci", "affected", cwd=checkout.path / "op_builder")
     assert started(printed) == jobs
-    assert printed.count(f"'{file}' changed") == len(jobs - {"formatting"})
+    assert printed.count(f"'{file}' changed") == len(jobs - {"dco", "formatting"})
 
 
 def test_only_commits_since_the_base_count(run, checkout):
@@ -28,7 +41,7 @@ def test_only_commits_since_the_base_count(run, checkout):
     checkout.commit("docs/index.md")
     (checkout.path / "setup.py").write_text("edited")
     printed = run("dsci", "affected", "--base", "HEAD~1", cwd=checkout.path)
-    assert started(printed) == {"formatting"}
+    assert started(printed) == {"dco", "formatting"}
     assert "Uncommitted changes are not counted" in printed
 
 
