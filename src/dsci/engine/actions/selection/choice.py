@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path
 
 from dsci.engine.actions.selection.effects import Changes, Effect, import_check
@@ -11,6 +11,8 @@ from dsci.engine.actions.selection.use_map import LOST, MappedTest, NoChoice, Te
 from dsci.engine.actions.selection.versions import Commit, Version
 from dsci.host.git import commit_of
 from dsci.model.errors import Failure
+
+_SECONDS_FOR_SKIPS = 60
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Choice:
     is_idle: bool
 
 
-def choose(use: UseMap, repository: Path, base: str, version: Version) -> Choice:
+def choose(use: UseMap, repository: Path, base: str, version: Version, machine: str = "") -> Choice:
     """For `version`, which grew from the commit `base`. Raises NoChoice if the map cannot be applied."""
     lookup = _lookup(use, repository)
     effects, earlier = _effects(lookup, Commit(repository, base), version)
@@ -36,7 +38,7 @@ def choose(use: UseMap, repository: Path, base: str, version: Version) -> Choice
     }
     chosen: dict[MappedTest, str] = {}
     taken = 0
-    for tests, reason in _reasons(lookup, [*effects, *earlier]):
+    for tests, reason in _reasons(lookup, [*effects, *earlier], machine):
         fresh = (use.tests[index] for index in members(tests & ~taken))
         chosen |= dict.fromkeys(sorted(fresh, key=lambda test: test.seconds), reason)
         taken |= tests
@@ -51,7 +53,7 @@ def can_affect(use: UseMap, repository: Path, tests: Collection[str], old: str, 
         effects = [*chain(*_effects(lookup, Commit(repository, old), Commit(repository, new)))]
     except Failure:
         return True
-    affected = union(found for found, _ in _reasons(lookup, effects))
+    affected = union(found for found, _ in _reasons(lookup, effects, ""))
     affected |= union(lookup.importers(effect.file) for effect in effects if effect.may_break_import)
     unaffected = {use.tests[index].id for index in members(use.everything & ~affected)}
     unaffected -= {use.tests[index].id for index in members(affected)}
@@ -73,7 +75,7 @@ def _effects(lookup: Lookup, base: Version, version: Version) -> tuple[list[Effe
     return list(Changes(lookup, version).effects(known=before)), list(before.effects())
 
 
-def _reasons(lookup: Lookup, effects: list[Effect]) -> Iterator[tuple[Tests, str]]:
+def _reasons(lookup: Lookup, effects: list[Effect], machine: str) -> Iterator[tuple[Tests, str]]:
     """A test is the closer to a change, the fewer others share it."""
     if not effects:
         return
@@ -85,7 +87,22 @@ def _reasons(lookup: Lookup, effects: list[Effect]) -> Iterator[tuple[Tests, str
     yield _with_outcome(use, "failed"), "failed when the map was recorded"
     for program in use.uses.get(LOST, {}):
         yield use.users(LOST, program), f"started a process that could not be followed: {program}"
-    yield _with_outcome(use, "skipped"), "skipped when the map was recorded"
+    yield _doubtful_skips(use, machine), "skipped when the map was recorded"
+
+
+def _doubtful_skips(use: UseMap, machine: str) -> Tests:
+    """Many tests start their ranks before they skip, which is a third of the time of DeepSpeed's CPU suite.
+
+    On the map's own kind of machine they skip again unless something that they ran has changed.
+    """
+    skipped = _with_outcome(use, "skipped")
+    if use.machines != [machine]:
+        return skipped
+    quickest_first = sorted(members(skipped), key=lambda index: use.tests[index].seconds)
+    spent = accumulate(use.tests[index].seconds for index in quickest_first)
+    return union(
+        1 << index for index, total in zip(quickest_first, spent, strict=True) if total <= _SECONDS_FOR_SKIPS
+    )
 
 
 def _with_outcome(use: UseMap, outcome: str) -> Tests:

@@ -13,6 +13,7 @@ from dsci.engine.actions.selection.syntax import (
     Import,
     block_lines,
     bound_names,
+    decorator_names,
     does_nothing,
     entry,
     first_line,
@@ -43,12 +44,14 @@ class Edit:
     blocks: frozenset[int] = frozenset()
     # Code in any file that uses one of these names may notice too.
     names: frozenset[str] = frozenset()
-    # Code that takes one of these from this module, which only imported it.
+    # So may code that takes one of these from this module.
     passed_on: frozenset[str] = frozenset()
     # It runs when the file is imported, so it can make the import fail.
     on_import: bool = False
     # The name of a new function, method or class.
     added: str = ""
+    # The class of a new method, if only users of the method's name can reach it without running the class.
+    owner: str = ""
 
 
 @dataclass(frozen=True)
@@ -136,7 +139,7 @@ class _Comparison:
             )
             blocks = frozenset({entry(old)} if stays_inside else {entry(old), block})
             # A method that becomes a property runs for those who only looked at it.
-            names = frozenset(() if same_decorators else {old.name})
+            names = frozenset({old.name} if _is_property(old) != _is_property(new) else ())
             edits.append(Edit(inner.place, new.lineno, blocks, names, on_import=scope.on_import))
         elif edits and _nature(old, new) != _nature(new, old):
             edits.append(Edit(inner.place, new.lineno, frozenset({entry(old)})))
@@ -176,13 +179,15 @@ class _Comparison:
         if isinstance(statement, Definition):
             edit = replace(edit, place=scope.inside(statement).place, added=statement.name)
         if scope.owner:
-            # It may override a method. Who asks for it by name decides whether that can be so.
-            owner = scope.owner
-            return replace(edit, blocks=frozenset(method_entries(owner)), names=frozenset({owner.name}))
+            # It may override a method, for any user of the class.
+            edit = replace(edit, blocks=frozenset(method_entries(scope.owner)))
+            if any(isinstance(one, Function) and one.name == "__init__" for one in scope.owner.body):
+                return replace(edit, owner=scope.owner.name)
+            return replace(edit, names=frozenset({scope.owner.name}))
         # It may hide a builtin, or what an `import *` brought.
         blocks = {block for name in names for block in self._blocks_using(name)}
         return replace(
-            edit, blocks=frozenset(blocks), names=names if _is_exported(statement) else frozenset()
+            edit, blocks=frozenset(blocks), passed_on=names if _is_exported(statement) else frozenset()
         )
 
     def _blocks_using(self, name: str) -> Iterator[int]:
@@ -252,6 +257,10 @@ def is_declaration(statement: ast.stmt) -> bool:
         case ast.ImportFrom(module="__future__"):
             return False
     return isinstance(statement, Import | ast.If | ast.Try) or does_nothing(statement)
+
+
+def _is_property(function: Function) -> bool:
+    return any("property" in name for name in decorator_names(function))
 
 
 def _is_exported(statement: ast.stmt) -> bool:

@@ -113,24 +113,26 @@ class Changes:
         return Effect(path, "", 0, self._lookup.importers(path), "is new", is_code and not is_used)
 
     def _of_edit(self, path: str, edit: Edit, is_code: bool) -> Effect:
-        lookup = self._lookup
         is_called = bool(edit.added) and self._is_named_in_the_change(
             rf"(?<!def )(?<!class )(?<!super\(\)\.)\b{re.escape(edit.added)}\b"
         )
         is_new_test = is_test_file(path) and edit.added.lower().startswith("test")
-        if is_new_test or (is_called and not lookup.is_named(edit.added)):
-            # Only code that is itself changed can reach it.
-            tests = 0
-        else:
-            tests = lookup.users_of_blocks(path, edit.blocks)
-            tests |= union(lookup.users_of_name(name, self._paths) for name in edit.names)
-            tests |= union(
-                lookup.users_of_name(name, self._paths, module_name(path)) for name in edit.passed_on
-            )
+        is_only_for_new_code = is_new_test or (is_called and not self._lookup.is_named(edit.added))
+        tests = 0 if is_only_for_new_code else self._users(path, edit)
         if edit.on_import and not tests and (edit.added == "" or is_called):
             is_code = False
         how = "runs on import" if tests == self._use.everything else "changed"
         return Effect(path, edit.place, edit.line, tests, how, is_code, edit.on_import)
+
+    def _users(self, path: str, edit: Edit) -> Tests:
+        lookup, changed = self._lookup, self._paths
+        tests = lookup.users_of_blocks(path, edit.blocks)
+        tests |= union(lookup.users_of_name(name, changed) for name in edit.names)
+        for name in edit.passed_on:
+            tests |= lookup.users_of_name(name, changed, "" if lookup.is_starred(path) else module_name(path))
+        if edit.owner:
+            tests |= lookup.users_of_name(edit.owner, changed) & lookup.users_of_name(edit.added, changed)
+        return tests
 
     def _is_named_in_the_change(self, pattern: str, skip: str = "") -> bool:
         sources = (text for path, text in self._new.items() if path.endswith(".py") and path != skip)

@@ -69,6 +69,11 @@ class Lookup:
     def is_named(self, word: str) -> bool:
         return any(lines_with(word, source) for source in self._python.values())
 
+    def is_starred(self, path: str) -> bool:
+        """Whether any file takes all the names of this module, or of another that is called the same."""
+        statement = f"{module_name(path)} import *".encode()
+        return any(statement in source for source in self._python.values())
+
     def users_of_name(self, name: str, changed: Collection[str], beside: str = "") -> Tests:
         """The tests that ran a statement with this name in it, and with the word `beside` if there is one."""
         found, waiting, seen = 0, [name], {name}

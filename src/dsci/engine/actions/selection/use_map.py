@@ -62,6 +62,8 @@ class UseMap:
     sets: list[str] = field(default_factory=list)
     # The names of each op's source files. Empty if no builder loaded it.
     op_sources: dict[str, list[str]] = field(default_factory=dict)
+    # The kinds of machine that it was recorded on.
+    machines: list[str] = field(default_factory=list)
     format: int = FORMAT
 
     @property
@@ -115,7 +117,8 @@ def merge(maps: list[UseMap]) -> UseMap:
                     users[kind, name, line] = users.get((kind, name, line), 0) | sets[index]
         for op, sources in use.op_sources.items():
             op_sources[op] = sorted({*sources, *op_sources.get(op, ())})
-    return assemble(maps[0].origin, list(tests.values()), users, op_sources)
+    merged = assemble(maps[0].origin, list(tests.values()), users, op_sources)
+    return replace(merged, machines=sorted({machine for use in maps for machine in use.machines}))
 
 
 def without_source(identity: Identity) -> Identity:

@@ -1,0 +1,44 @@
+"""The newest map of each identity, in `DSCI_HOME/maps/<job>/`."""
+
+import fcntl
+from contextlib import suppress
+from pathlib import Path
+
+from dsci.engine.actions.selection.use_map import NoChoice, UseMap, merge, read_map, without_source, write_map
+from dsci.host.files import digest
+from dsci.model.record import Identity
+from dsci.store.home import Home, lock_file
+
+IN_RUN_FOLDER = "use.json.gz"
+
+
+def map_file(home: Home, identity: Identity) -> Path:
+    return home.maps / identity.job / f"{digest(without_source(identity))}.json.gz"
+
+
+def stored_map(home: Home, identity: Identity) -> UseMap:
+    file = map_file(home, identity)
+    if file.exists():
+        return read_map(file)
+    if any(file.parent.glob("*.json.gz")):
+        raise NoChoice(
+            f"The maps of {identity.job} were recorded with another stack, Python, --ranks or pins."
+        )
+    raise NoChoice(f"There is no map of {identity.job} yet. A run with --record-use makes one.")
+
+
+def stored_maps(home: Home, job: str) -> list[Path]:
+    """Newest first."""
+    return sorted((home.maps / job).glob("*.json.gz"), key=lambda file: -file.stat().st_mtime)
+
+
+def store(home: Home, use: UseMap) -> UseMap:
+    """Add to the stored map if it has the same origin, as another shard's has. Otherwise replace it."""
+    file = map_file(home, use.origin.identity)
+    with lock_file(file.parent, "write").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with suppress(NoChoice):
+            if (earlier := read_map(file)).origin == use.origin:
+                use = merge([earlier, use])
+        write_map(file, use)
+    return use
