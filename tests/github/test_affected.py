@@ -36,13 +36,17 @@ def test_the_jobs_that_a_change_starts(run, checkout, file, jobs):
     assert printed.count(f"'{file}' changed") == len(jobs - {"dco", "formatting"})
 
 
-def test_only_commits_since_the_base_count(run, checkout):
+def test_commits_since_the_base_and_uncommitted_edits_count(run, checkout):
     checkout.commit("csrc/adam.cpp")
     checkout.commit("docs/index.md")
-    (checkout.path / "setup.py").write_text("edited")
     printed = run("dsci", "affected", "--base", "HEAD~1", cwd=checkout.path)
     assert started(printed) == {"dco", "formatting"}
-    assert "Uncommitted changes are not counted" in printed
+    for file in ("setup.py", "requirements/untracked.txt"):
+        (checkout.path / file).parent.mkdir(exist_ok=True)
+        (checkout.path / file).write_text("edited")
+    printed = run("dsci", "affected", "--base", "HEAD~1", cwd=checkout.path)
+    assert "3 files changed" in printed and "2 with uncommitted edits" in printed
+    assert {"precompile_ops", "amd_mi200"} <= started(printed)
 
 
 def test_a_base_that_looks_like_an_option_is_just_unknown(run, checkout):
