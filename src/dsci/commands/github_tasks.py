@@ -42,13 +42,18 @@ def workflows(context: Context, check: bool = False, prune: bool = False) -> Non
         print("The workflows match the jobs.")
 
 
-@task(help={"base": "The branch that the pull request would go into. Default: the default branch."})
-def affected(_context: Context, base: str = "") -> None:
+@task(
+    help={
+        "base": "The branch that the pull request would go into. Default: the default branch.",
+        "tests": "List the tests that --changed would run instead, each with why and its time.",
+    }
+)
+def affected(_context: Context, base: str = "", tests: bool = False) -> None:
     """Show which jobs CI would start for this branch, and why."""
-    from dsci.github.affected import describe_affected
+    from dsci.github.affected import describe_affected, describe_affected_tests
 
     with plain_errors():
-        print(describe_affected(all_jobs(), Path.cwd(), base))
+        print((describe_affected_tests if tests else describe_affected)(all_jobs(), Path.cwd(), base))
 
 
 @task(

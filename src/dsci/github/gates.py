@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from dsci.github.filters import Verdict, in_merge_queue, on_pull_request
-from dsci.github.git import ask_git, changed_files, commit_of, default_base
 from dsci.host import actions
+from dsci.host.git import ask_git, changed_files, commit_of, default_base
 from dsci.host.github_api import Repository
 from dsci.host.github_event import read_event
 from dsci.model.errors import Failure

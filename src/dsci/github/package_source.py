@@ -16,7 +16,7 @@ from urllib.request import url2pathname
 import msgspec
 from uv import find_uv_bin
 
-from dsci.github.git import ask_git, has_uncommitted_changes
+from dsci.host.git import ask_git, has_uncommitted_changes
 from dsci.model.errors import Failure
 
 _FORMS = "Pass --package with a git URL@REF, the https URL of a wheel, a wheel file, or a clone's folder."

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from dsci.github.git import commit_of
 from dsci.github.issues import link_to_run
+from dsci.host.git import commit_of
 from dsci.host.github_api import Repository
 from dsci.maintenance.locking import own_file
 from dsci.model.errors import Failure
