@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from dsci_exchange import serve
+from dsci_setup_inputs import Inputs
 
 
 def configure(request: dict[str, Any]) -> dict[str, Any]:
     folder = Path(request["folder"])
     sys.path.insert(0, os.getcwd())
+    inputs = Inputs()
     extensions = _note_commands(folder)
     selection = None
     if "ops" in request:
@@ -33,6 +35,7 @@ def configure(request: dict[str, Any]) -> dict[str, Any]:
         "skeleton": str(next(folder.glob("*.whl"))),
         "extensions": extensions,
         "ops": selection.outcome(extensions) if selection else [],
+        "inputs": inputs.noted(),
     }
 
 

@@ -18,7 +18,9 @@ _KILLED = re.compile(
     r"Killed signal|^Killed$|died due to signal 9|out of memory|memory exhausted", re.MULTILINE
 )
 _CURES = {
-    "Python.h": "Install Python's headers: apt install python3-dev, or dnf install python3-devel.",
+    r"\bPython\.h(: No such file|' file not found)": (
+        "Install Python's headers: apt install python3-dev, or dnf install python3-devel."
+    ),
     "No space left": "Free some space: `invoke clean` shows what DSCI_HOME holds.",
 }
 
@@ -35,7 +37,7 @@ class ErrorFinder:
 
     def failure(self, subject: str, outcome: Outcome, tail: Sequence[str]) -> Failure:
         detail = "\n".join(self.lines or tail[-20:])
-        cure = next((cure for sign, cure in _CURES.items() if sign in detail), "")
+        cure = next((cure for sign, cure in _CURES.items() if re.search(sign, detail)), "")
         if match := _ERROR.fullmatch(self.lines[0] if self.lines else ""):
             file, line = os.path.normpath(match["file"]), int(match["line"] or match["cuda_line"])
             if is_in_project(file):

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell
 from dsci.engine.prepare.packages.inventory import take_inventory
-from dsci.engine.prepare.packages.uv import as_uri, install_command, run_uv, write_list
+from dsci.engine.prepare.packages.uv import as_uri, install_command, run_uv, uv, write_list
 from dsci.engine.prepare.packages.virtualenv import Virtualenv, distributions, state_file
 from dsci.host.files import write_atomically
 from dsci.model.errors import Failure
@@ -28,7 +28,7 @@ def locked_command(plan: Plan) -> Command:
     folder = plan.workspace.temporary
     return install_command(
         plan,
-        *("--no-deps", "--require-hashes", "--compile-bytecode"),
+        *("--no-deps", "--require-hashes"),
         *("--build-constraints", as_uri(folder / "build-tools.txt"), "-r", folder / "locked.txt"),
     )
 
@@ -66,6 +66,19 @@ class Installer:
         }
         (folder / "build-tools.txt").write_text(lock_text(tools))
         run_uv(self.shell, "Installing the locked packages", locked_command(self.plan))
+
+    def drop_additions_unless(self, requirements: str) -> None:
+        """Uninstall what came from beyond the lock, if the digest of DeepSpeed's requirements is another."""
+        state = self.virtualenv.state
+        if state.deepspeed_requires == requirements:
+            return
+        if state.additions and state.deepspeed_requires:
+            command = Command(
+                uv("pip", "uninstall", "--python", self.plan.workspace.python, *state.additions)
+            )
+            with self.changing(additions=(), notes=()):
+                self.shell.execute("Removing what an earlier source asked for", command)
+        self.save(deepspeed_requires=requirements)
 
     def satisfy(self, requirements: Iterable[Requirement], asker: str, *, hold_all: bool = True) -> None:
         """Install what is missing: from the lock if it is there, else resolved with the pins held.
@@ -138,7 +151,6 @@ class Installer:
         constraints = [f"{name}=={before[name].version}" for name in held if name not in provided]
         command = install_command(
             plan,
-            "--compile-bytecode",
             *("--constraints", as_uri(write_list(folder / "held.txt", constraints))),
             *("--excludes", as_uri(write_list(folder / "provided.txt", sorted(provided)))),
             *("-r", write_list(folder / "wanted.txt", unmet)),
@@ -153,4 +165,6 @@ class Installer:
         ]
         note = f"{asker} needs {names}, which the lock lacks. Installed {', '.join(changes)}."
         self.shell.log.note(note)
-        self.save(notes=(*self.virtualenv.state.notes, note))
+        state = self.virtualenv.state
+        added = sorted(state.inventory.packages.keys() - before.keys())
+        self.save(notes=(*state.notes, note), additions=(*state.additions, *added))

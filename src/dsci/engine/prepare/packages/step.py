@@ -37,8 +37,14 @@ class MakeVirtualenv:
         lock = read_lock(lock_path(plan, self.shell, interpreter), interpreter.markers)
         lock = {name: locked for name, locked in lock.items() if name not in plan.job.build.without}
         fingerprint = self._fingerprint(interpreter, lock)
+        # What DeepSpeed's setup.py asks for is compared once it has run.
         requirements = digest(
-            [tree.digest("requirements", "setup.", "pyproject.") for tree in self.trees.values()]
+            [
+                tree.digest("requirements")
+                if name == DEEPSPEED
+                else tree.digest("requirements", "setup.", "pyproject.")
+                for name, tree in self.trees.items()
+            ]
         )
         found = reusable_state(folder, fingerprint, requirements)
         state = (

@@ -27,6 +27,9 @@ class State:
     notes: tuple[str, ...] = ()
     # For each project built here, the key of the installed build.
     builds: dict[str, str] = field(default_factory=dict)
+    # The packages from beyond the lock, and a digest of what DeepSpeed's wheel required when they came.
+    additions: tuple[str, ...] = ()
+    deepspeed_requires: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The steps that build DeepSpeed's wheel, with the requested ops, and install it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,8 +9,16 @@ from dsci.engine.core.step import Description
 from dsci.engine.core.variables import build_variables
 from dsci.engine.prepare.compiling.costs import shipped_costs
 from dsci.engine.prepare.prepared import Prepared, PreparedStep
-from dsci.engine.prepare.projects.install import install_requirements, install_wheel, wheel_command
-from dsci.engine.prepare.projects.recipe import build_wheel, configure, setup_command
+from dsci.engine.prepare.projects.install import (
+    install_requirements,
+    install_wheel,
+    update_copies,
+    wheel_command,
+)
+from dsci.engine.prepare.projects.libraries import obtain_libraries
+from dsci.engine.prepare.projects.recipe import setup_command
+from dsci.engine.prepare.projects.skeleton import obtain_skeleton
+from dsci.engine.prepare.projects.wheel import write_wheel
 from dsci.engine.prepare.sources.suitability import named_ops
 from dsci.host.files import digest, remove
 from dsci.model.errors import Failure
@@ -20,8 +29,10 @@ from dsci.store.entries import ensure_entry
 @dataclass(frozen=True)
 class Wheel:
     path: Path
-    # Tells one build from another. Empty when there are ops: only ccache knows all that they depend on.
+    # Tells one build from another, apart from the content of its `copies`.
     key: str = ""
+    # The members that are plain copies of the tree's files. The installed ones follow each edit.
+    copies: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,8 @@ class BuildDeepSpeed(PreparedStep):
     def describe(self) -> Description:
         yield from (f"<the BUILD_VAR of {op}>=1" for op in self.plan.options.ops)
         yield self._setup_command()
-        yield "That runs setup.py bdist_wheel. Its compile commands run from one pool, through ccache."
+        yield "That runs setup.py bdist_wheel, unless all that it looked at last time is unchanged."
+        yield "Its compile commands run from one pool, through ccache."
         if extras := self.plan.job.build.extras:
             yield f"Installs what the extras {', '.join(extras)} need beyond the lock."
 
@@ -56,22 +68,15 @@ class BuildDeepSpeed(PreparedStep):
         )
 
     def _without_ops(self) -> Built:
-        prepared, tree = self.prepared, self.prepared.trees[DEEPSPEED]
-        target = self.plan.builds_for.name
-        key = digest(tree.digest(), tree.commit, prepared.virtualenv.key, target, prepared.hardware.gpus)
-
-        def build(folder: Path) -> None:
-            build_wheel(
-                prepared, DEEPSPEED, configure(prepared, DEEPSPEED, self._setup_command(), {}), folder
-            )
-
-        entry = self.plan.workspace.wheels(DEEPSPEED) / key
+        tree = self.prepared.trees[DEEPSPEED]
+        skeleton = obtain_skeleton(self.prepared, self._setup_command(), {})
+        key = digest(skeleton.key, tree.commit)
+        entry = self.plan.workspace.wheels(DEEPSPEED) / "plain" / key
         if not entry.exists():
             remove(entry.parent)
-        if ensure_entry(entry, build):
-            self.shell.log.say("The source is unchanged, so its wheel is too.")
-        wheel = next(entry.glob("*.whl"))
-        return Built(self._with_requirements(wheel), Wheel(wheel, key))
+        wheel = entry / skeleton.file_name(tree)
+        ensure_entry(entry, lambda _: write_wheel(wheel, skeleton.members(tree)))
+        return Built(self._with_requirements(wheel), Wheel(wheel, key, skeleton.copies))
 
     def _with_ops(self) -> Built:
         plan, log = self.plan, self.shell.log
@@ -84,7 +89,8 @@ class BuildDeepSpeed(PreparedStep):
                 sorted(ops), sorted(plan.architectures(self.prepared.hardware)), costs
             )
         request = {"ops": ops, "shard": shard, "costs": costs}
-        recipe = configure(self.prepared, DEEPSPEED, self._setup_command(), request)
+        skeleton = obtain_skeleton(self.prepared, self._setup_command(), request)
+        recipe, tree = skeleton.recipe, self.prepared.trees[DEEPSPEED]
         if refused := [op for op in recipe.ops if op.refusal]:
             raise Failure(
                 f"DeepSpeed cannot build {', '.join(op.name for op in refused)} here.",
@@ -96,9 +102,12 @@ class BuildDeepSpeed(PreparedStep):
                 "setup.py builds no op with these options.", "With --shard, use fewer shards than ops."
             )
         prepared = self._with_requirements(Path(recipe.skeleton))
-        wheel = build_wheel(prepared, DEEPSPEED, recipe, log.folder)
+        libraries = obtain_libraries(prepared, recipe)
+        wheel = log.folder / skeleton.file_name(tree)
+        write_wheel(wheel, skeleton.members(tree), libraries)
         log.findings.wheel = wheel.name
-        return Built(replace(prepared, ops=tuple(recipe.ops)), Wheel(wheel))
+        key = digest(skeleton.key, tree.commit, libraries.record)
+        return Built(replace(prepared, ops=tuple(recipe.ops)), Wheel(wheel, key, skeleton.copies))
 
 
 @dataclass(frozen=True)
@@ -107,7 +116,9 @@ class InstallDeepSpeed(PreparedStep):
     name = "install deepspeed"
 
     def perform(self) -> Prepared:
-        return install_wheel(self.prepared, DEEPSPEED, self.wheel.path, self.wheel.key)
+        prepared = install_wheel(self.prepared, DEEPSPEED, self.wheel.path, self.wheel.key)
+        update_copies(self.wheel.copies, prepared.trees[DEEPSPEED].root, prepared.virtualenv.site_packages)
+        return prepared
 
     def describe(self) -> Description:
         yield wheel_command(self.plan, self.wheel.path)

@@ -1,5 +1,7 @@
 """Installing a wheel that was built here, and what it requires."""
 
+import glob
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +13,8 @@ from dsci.engine.core.shell import Command
 from dsci.engine.prepare.packages.uv import uv
 from dsci.engine.prepare.prepared import Prepared
 from dsci.engine.prepare.projects.wheel import read_metadata, unpack_generated
+from dsci.host.files import digest
+from dsci.model.job import DEEPSPEED
 
 
 def wheel_command(plan: Plan, wheel: Path) -> Command:
@@ -31,6 +35,8 @@ def install_requirements(
     inventory = prepared.virtualenv.inventory
     installer = prepared.installer()
     wanted = [item for item in metadata.requires_dist or () if inventory.applies(item, extras)]
+    if project == DEEPSPEED:
+        installer.drop_additions_unless(digest(sorted(map(str, wanted))))
     installer.satisfy(wanted, project, hold_all=hold_all)
     return replace(prepared, virtualenv=installer.virtualenv)
 
@@ -51,3 +57,22 @@ def install_wheel(prepared: Prepared, project: str, wheel: Path, key: str) -> Pr
         # It replaced a locked release, so the virtualenv no longer matches the lock alone.
         installer.save(extended_for=prepared.virtualenv.requirements_digest)
     return replace(prepared, virtualenv=installer.virtualenv, built={**prepared.built, name: version})
+
+
+def update_copies(names: Sequence[str], tree: Path, site_packages: Path) -> None:
+    """Bring the installed files in step with the tree's, by content. That spares a new wheel."""
+    for name in names:
+        content, installed = _read(f"{tree}/{name}"), f"{site_packages}/{name}"
+        if not os.path.isfile(installed) or _read(installed) != content:
+            target = Path(installed)
+            # Bytecode is matched to its source by size and whole seconds only.
+            for bytecode in target.parent.glob(f"__pycache__/{glob.escape(target.stem)}.*.pyc"):
+                bytecode.unlink()
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(content)
+
+
+def _read(path: str) -> bytes:
+    # pathlib would double the time of a run in which nothing changed.
+    with open(path, "rb") as file:
+        return file.read()

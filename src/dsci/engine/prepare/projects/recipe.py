@@ -15,7 +15,7 @@ from dsci.engine.prepare.compiling.diagnostics import ErrorFinder
 from dsci.engine.prepare.compiling.pool import Task
 from dsci.engine.prepare.compiling.unit import Unit, parse_unit
 from dsci.engine.prepare.prepared import Prepared, RequestedOp
-from dsci.engine.prepare.projects.wheel import add_libraries
+from dsci.engine.prepare.projects.wheel import pack_libraries, read_members, write_wheel
 from dsci.host.files import empty_folder
 from dsci.model.errors import Failure
 
@@ -30,11 +30,22 @@ class Extension:
 
 
 @dataclass(frozen=True)
+class SetupInputs:
+    """What setup.py looked at, and the project's files that it wrote."""
+
+    variables: list[str]
+    written: list[str]
+    read_to_decide: list[str]
+    read_to_package: list[str]
+
+
+@dataclass(frozen=True)
 class Recipe:
     """What setup.py would have run."""
 
     skeleton: str
     extensions: list[Extension]
+    inputs: SetupInputs
     ops: list[RequestedOp] = field(default_factory=list)
 
 
@@ -51,18 +62,27 @@ def configure(prepared: Prepared, project: str, command: Command, request: Mappi
 
 
 def build_wheel(prepared: Prepared, project: str, recipe: Recipe, folder: Path) -> Path:
-    shell, compilers, tree = prepared.shell, prepared.compilers, prepared.trees[project].root
-    units = {
-        _unit(compilers, command, tree): extension.module.rpartition(".")[2]
+    libraries = pack_libraries(build_libraries(prepared, project, recipe), prepared.plan.workspace.temporary)
+    wheel = folder / Path(recipe.skeleton).name
+    write_wheel(wheel, read_members(Path(recipe.skeleton)), libraries)
+    return wheel
+
+
+def units_of(prepared: Prepared, project: str, recipe: Recipe) -> dict[Unit, str]:
+    """Each compilation, with the name of its extension."""
+    return {
+        _unit(prepared.compilers, command, prepared.trees[project].root): extension.module.rpartition(".")[2]
         for extension in recipe.extensions
         for command in extension.compiles
     }
-    compile_units(prepared.plan, shell, compilers, units)
+
+
+def build_libraries(prepared: Prepared, project: str, recipe: Recipe) -> dict[str, Path]:
+    """Gives each library's file, by its path in the wheel."""
+    shell, tree = prepared.shell, prepared.trees[project].root
+    compile_units(prepared.plan, shell, prepared.compilers, units_of(prepared, project, recipe))
     run_tasks([Task(partial(_link, shell, extension, tree)) for extension in recipe.extensions])
-    libraries = {item.library: tree / item.link[item.link.index("-o") + 1] for item in recipe.extensions}
-    wheel = folder / Path(recipe.skeleton).name
-    add_libraries(Path(recipe.skeleton), libraries, wheel)
-    return wheel
+    return {item.library: tree / item.link[item.link.index("-o") + 1] for item in recipe.extensions}
 
 
 def _unit(compilers: Compilers, command: list[str], tree: Path) -> Unit:
