@@ -1,57 +1,99 @@
-"""Notes what a setup.py looks at, so that it need not run again until some of that changes."""
+"""Notes what a setup.py looks at, so that it need not run again until some of that changes.
+
+DeepSpeed's op builders import the whole package on their way to its accelerator. A module counts only if the
+build's own code asks for it, or if its import failed.
+"""
 
 from __future__ import annotations
 
+import builtins
 import os
+import re
 import sys
-from typing import Any
+from types import FrameType
+from typing import Any, Iterable
+
+_READS_MODULES = re.compile(r"^<frozen importlib|/tokenize\.py$")
+_READS_VARIABLES_FOR_OTHERS = re.compile(r"(^<frozen |/)(os|_collections_abc)(>|\.py)$")
+_PACKAGE_PROPER = re.compile(r"deepspeed/(?!accelerator/|ops/op_builder/)")
 
 
 class Inputs:
     def __init__(self) -> None:
         self._root = os.path.join(os.getcwd(), "")
-        self._variables: set[str] = set()
+        # setuptools reads every variable. Of those that steer it, a job lets only these through.
+        self._variables = {"CC", "CXX", "AR", "CPP"}
         self._written: set[str] = set()
+        self._imported: set[str] = set()
         self._read_to_decide: set[str] = set()
         self._read_to_package: set[str] = set()
         self._is_packaging = False
         sys.addaudithook(self._audit)
+        self._watch_imports()
         self._watch_variables()
         self._watch_packaging()
 
     def noted(self) -> dict[str, list[str]]:
+        loaded = {_file_of(name) for name in list(sys.modules) if name.partition(".")[0] == "deepspeed"}
+        in_passing = {file for file in self._imported & loaded if not self._is_build_code(file)}
         return {
             "variables": sorted(self._variables),
             "written": self._in_project(self._written),
-            "read_to_decide": self._in_project(self._read_to_decide),
-            "read_to_package": self._in_project(self._read_to_package),
+            "read_to_decide": self._in_project(self._read_to_decide | (self._imported - in_passing)),
+            "read_to_package": self._in_project(self._read_to_package | in_passing),
         }
 
-    def _in_project(self, paths: set[str]) -> list[str]:
-        real = {os.path.realpath(path) for path in paths if os.path.abspath(path).startswith(self._root)}
+    def _in_project(self, paths: Iterable[str]) -> list[str]:
+        real = {
+            os.path.realpath(path) for path in paths if path.startswith(self._root) and os.path.isfile(path)
+        }
         return sorted(os.path.relpath(path, self._root) for path in real)
+
+    def _is_build_code(self, file: str) -> bool:
+        return file.startswith(self._root) and not _PACKAGE_PROPER.match(file, len(self._root))
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event != "open" or isinstance(arguments[0], int):
             return
         path = os.path.abspath(os.fsdecode(arguments[0]))
-        folder, name = os.path.split(path)
+        if not path.startswith(self._root):
+            return
         if arguments[2] & (os.O_WRONLY | os.O_RDWR):
             self._written.add(path)
-        elif os.path.basename(folder) == "__pycache__":
-            # Every import tries the bytecode first.
-            self._read_to_decide.add(os.path.join(os.path.dirname(folder), name.partition(".")[0] + ".py"))
+        elif _READS_MODULES.search(sys._getframe(1).f_code.co_filename):
+            self._imported.add(re.sub(r"__pycache__/(\w+)\.[^/]*$", r"\1.py", path))
         else:
             (self._read_to_package if self._is_packaging else self._read_to_decide).add(path)
+
+    def _watch_imports(self) -> None:
+        stock = builtins.__import__
+
+        def import_(
+            name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+        ) -> Any:
+            module = stock(name, globals, locals, fromlist, level)
+            if name.startswith("deepspeed") and self._is_build_code(sys._getframe(1).f_code.co_filename):
+                self._read_to_decide.update(
+                    map(_file_of, [name, *(f"{name}.{part}" for part in fromlist or ())])
+                )
+            return module
+
+        builtins.__import__ = import_
 
     def _watch_variables(self) -> None:
         kind: Any = type(os.environ)
         stock = kind.__getitem__
 
         def look_up(variables: Any, name: Any) -> Any:
+            frame: FrameType | None = sys._getframe(1)
             # A copy of all variables is only made to start a program.
-            if sys._getframe(1).f_code.co_name not in ("copy", "__iter__"):
-                self._variables.add(os.fsdecode(name))
+            while frame and frame.f_code.co_name not in ("copy", "__iter__"):
+                file = frame.f_code.co_filename
+                if not _READS_VARIABLES_FOR_OTHERS.search(file):
+                    if self._is_build_code(file) or file.endswith("/cpp_extension.py"):
+                        self._variables.add(os.fsdecode(name))
+                    break
+                frame = frame.f_back
             return stock(variables, name)
 
         kind.__getitem__ = look_up
@@ -67,3 +109,7 @@ class Inputs:
             stock(distribution)
 
         kind.run_commands = run_commands
+
+
+def _file_of(module: str) -> str:
+    return getattr(sys.modules.get(module), "__file__", None) or ""
