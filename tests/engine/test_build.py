@@ -152,6 +152,7 @@ def test_a_cut_cache_entry_is_made_again(fresh):
     objects = [path for path in (fresh.home / "compiler-cache").glob("?/?/*") if path.name != "stats"]
     for path in (
         *objects,
+        *fresh.home.glob("workspaces/*/wheels/deepspeed/*/*.*"),
         *fresh.home.glob("toolchains/*/prefix/bin/ccache"),
         *fresh.home.glob("downloads/ccache*"),
     ):
@@ -160,7 +161,9 @@ def test_a_cut_cache_entry_is_made_again(fresh):
     assert result.compiled == ["beta.cpp"] and "beta: 105" in result.output
 
 
-def test_a_source_that_two_ops_share_is_compiled_for_each(rig, checkout, tmp_path):
+def test_a_source_that_two_ops_share_is_compiled_for_each_only_if_it_can_see_their_names(
+    rig, checkout, tmp_path
+):
     builders = checkout / "op_builder/all_ops.py"
     edit(builders, 'f"{self.NAME}*.cpp")))', 'f"{self.NAME}*.cpp"))) + ["csrc/both.cpp"]')
     edit(builders, '"").split()', '"").split() + [f"-DTORCH_EXTENSION_NAME={len(self.NAME)}"]')
@@ -177,6 +180,6 @@ def test_a_source_that_two_ops_share_is_compiled_for_each(rig, checkout, tmp_pat
         result = rig.run("mini_ops", DSCI_JOBS=1, MINIATURE_FLAGS=f"-DT{abs(hash(tmp_path))}{turn}").green()
         return result.compiled.count("both.cpp"), re.search(r"^beta: (\d+)", result.output, re.M)[1]
 
-    assert (build(1), build(1)) == ((2, "1"), (0, "1"))
+    assert (build(1), build(1)) == ((1, "1"), (0, "1"))
     write(checkout, {"csrc/both.h": "#define BOTH TORCH_EXTENSION_NAME\n"})
     assert (build(2), build(1)) == ((2, "4"), (2, "4"))

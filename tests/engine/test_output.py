@@ -1,11 +1,8 @@
-import os
-import pty
 import re
-import subprocess
-from contextlib import suppress
 
-from support.repositories import write
-from support.rig import PROGRAMS, PROJECT
+from support.repositories import edit, write
+from support.terminal import at_a_terminal
+from support.verdicts import PLAIN
 
 
 def test_on_github_a_run_names_its_folder_and_a_tests_output_stays_text(rig, checkout, tmp_path):
@@ -21,15 +18,26 @@ def test_on_github_a_run_names_its_folder_and_a_tests_output_stays_text(rig, che
     assert "::error file=tests/unit/test_loud.py,line=3" in obeyed and "\n::error::forged" not in obeyed
 
 
-def test_a_terminal_gets_a_count_of_the_files_done(rig):
-    reader, terminal = pty.openpty()
-    command = [PROGRAMS / "nox", "-f", PROJECT / "noxfile.py", "-s", "mini_ops", "--", *rig.options]
-    variables = rig.environment(CI=None, TERM="xterm")
-    shown = b""
-    with subprocess.Popen(command, cwd=rig.cwd, env=variables, stdout=terminal, stderr=terminal) as process:
-        os.close(terminal)
-        with suppress(OSError):
-            while block := os.read(reader, 4096):
-                shown += block
-    os.close(reader)
-    assert process.returncode == 0 and re.search(rb"Compiling .*\d/5", shown)
+def test_a_terminal_gets_a_count_of_the_files_done(rig, checkout):
+    edit(checkout / "csrc/beta.cpp", "#include", "// For the terminal.\n#include")
+    status, shown = at_a_terminal(rig, rig.command("mini_ops"))
+    assert status == 0 and re.search(r"build deepspeed .* \d/5 files", shown)
+
+
+def test_a_green_run_is_short_and_leaves_no_colour_in_a_pipe_or_a_log(rig, checkout):
+    forced = "def pytest_configure(config):\n    config.option.color = 'yes'\n"
+    write(checkout, {"tests/unit/conftest.py": forced})
+    result = rig.run("mini_tests", quiet=True, DS_STRAY="1").green()
+    assert len(result.output.splitlines()) <= 30 and "test session starts" not in result.output
+    assert re.search(r"ok +test plain +[\d.]+ s  0 failed, 1 passed", result.output)
+    logs = "".join(file.read_text() for file in result.folder.glob("logs/*"))
+    assert "test session starts" in logs and "greeting: hello" in logs
+    streamed = rig.run(*PLAIN, quiet=True, CI="true").green().output
+    assert "test session starts" in streamed and "\x1b" not in result.output + logs + streamed
+
+
+def test_a_run_ends_whole_when_its_reader_goes_away(rig):
+    process = rig.start(*PLAIN, quiet=True)
+    process.stdout.readline()
+    process.stdout.close()
+    assert process.wait() == 0 and (max(rig.home.glob("runs/2*")) / "report.html").is_file()

@@ -27,7 +27,7 @@ def test_the_wheel_runs_a_job_in_any_folder(rig, checkout, tmp_path):
 
     shipped = dsci("run", "precompile_ops", "--dry-run", DSCI_SESSIONS=None, DSCI_REQUIREMENTS=None).stdout
     assert "torch==2.10.0" in shipped and f"{tmp_path}/user/lib" in shipped
-    done = dsci("run", "mini_ops", *rig.options, "--ops", "beta")
+    done = dsci("run", "mini_ops", *rig.options, "--ops", "beta", "--verbose")
     assert done.returncode == 0 and "beta: 105" in done.stdout and "dsci run mini_ops" in done.stdout
     assert not (checkout / ".nox").exists()
     refused = subprocess.run(

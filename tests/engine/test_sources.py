@@ -2,6 +2,7 @@ import io
 import shutil
 import tarfile
 import threading
+from dataclasses import replace
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -88,6 +89,14 @@ def test_a_ref_brings_its_submodules_even_if_two_fetches_fail(online, checkout, 
     )
 
 
+def test_a_fetch_that_keeps_failing_gives_gits_reason(fresh, tmp_path):
+    refusing = program(tmp_path / "bin", "git", "echo 'fatal: the proxy wants a password' >&2; exit 128")
+    result = replace(fresh, options=()).run(
+        *BETA, "--source", f"{tmp_path.as_uri()}@{'a' * 40}", PATH=refusing
+    )
+    assert "the proxy wants a password" in result.red().cause["message"]
+
+
 def test_a_companion_stays_at_its_pin_until_it_is_moved(online, shared, tmp_path):
     mii = shutil.copytree(shared / "mii", tmp_path / "mii")
     pins = online.variables["DSCI_REQUIREMENTS"] / "git.toml"
@@ -132,4 +141,4 @@ def test_a_tracked_version_file_gives_way_to_the_builds_also_when_the_wheel_is_r
     write(checkout, {"deepspeed/git_version_info_installed.py": "installed_ops = {}\n"})
     git(checkout, "add", "-f", "deepspeed/git_version_info_installed.py")
     results = [rig.run("mini_tests", "--phase", "plain").green() for _ in range(2)]
-    assert "so its wheel is too" in results[1].output
+    assert "so it does not run again" in results[1].output

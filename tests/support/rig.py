@@ -59,13 +59,17 @@ class Rig:
 
     def environment(self, **extra):
         outer = {k: v for k, v in os.environ.items() if not k.startswith(("GITHUB_", "NOX", "DSCI_HOME"))}
-        merged = {**outer, "DSCI_HOME": self.home, **self.variables, **extra}
+        merged = {**outer, "CI": None, "DSCI_HOME": self.home, **self.variables, **extra}
         return {name: str(value) for name, value in merged.items() if value is not None}
 
-    def start(self, job, *arguments, **variables):
-        command = [PROGRAMS / "nox", "-f", PROJECT / "noxfile.py", "-s", job, "--", *self.options, *arguments]
+    def command(self, job, *arguments):
+        nox = [PROGRAMS / "nox", "-f", PROJECT / "noxfile.py", "-s", job, "--"]
+        return list(map(str, [*nox, *self.options, *arguments]))
+
+    def start(self, job, *arguments, quiet=False, **variables):
         return subprocess.Popen(
-            list(map(str, command)),
+            self.command(job, *([] if quiet else ["--verbose"]), *arguments),
+            stdin=subprocess.DEVNULL,
             cwd=self.cwd,
             env=self.environment(**variables),
             stdout=subprocess.PIPE,

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dsci.bench.measure import Row, new_home, time_dsci, time_job
+from dsci.bench.measure import Row, append_line, new_home, time_dsci, time_job
 from dsci.bench.plain import plainly_prepared, time_plain_build
 from dsci.engine.prepare.compiling.compile import pool_size
 from dsci.model.job import DEEPSPEED, Job
@@ -46,7 +46,7 @@ def _product_rows(job: Job, options: list[str], source: Path, plain: float) -> I
     )
     yield Row(row.case, row.seconds - given, plain, remark)
 
-    _append(source / "deepspeed" / "__init__.py", "# An edit.")
+    append_line(source / "deepspeed" / "__init__.py", "# An edit.")
     yield case("After a Python-only change", source)[0]
     yield case(
         "In a second checkout", Path(shutil.copytree(source, source.with_name("second"), symlinks=True))
@@ -58,11 +58,7 @@ def _product_rows(job: Job, options: list[str], source: Path, plain: float) -> I
         (item for item in cold.compilations if item.source.endswith(".cu")), key=lambda item: item.cpu_seconds
     ):
         ordinary = kernels[len(kernels) // 2].source
-        _append(source / ordinary, "int dsci_benchmark_edit();")
+        append_line(source / ordinary, "int dsci_benchmark_edit();")
         yield case(f"After an edit to {Path(ordinary).name}", source)[0]
     yield Row("--dry-run", time_dsci(home, "run", job.name, *options, source, "--dry-run"))
     yield Row("report", time_dsci(home, "report"))
-
-
-def _append(path: Path, line: str) -> None:
-    path.write_text(f"{path.read_text()}\n{line}\n")

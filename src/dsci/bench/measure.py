@@ -43,6 +43,10 @@ def new_home(root: Path) -> Home:
     return home
 
 
+def append_line(path: Path, line: str) -> None:
+    path.write_text(f"{path.read_text()}\n{line}\n")
+
+
 def time_dsci(home: Home, *arguments: str | Path) -> float:
     """Downloads come from the user's own cache, so they are left out of the time."""
     uv_cache = os.environ.get("UV_CACHE_DIR") or str(Home.locate().uv_cache)

@@ -29,7 +29,9 @@ def rows_of_tests(job: Job, options: Sequence[str]) -> Iterator[Row]:
 def rows_of_set_up(job: Job, options: Sequence[str], folder: Path) -> Iterator[Row]:
     """The product gets a new DSCI_HOME, and runs twice."""
     home = new_home(folder / "home")
-    (_, cold), (seconds, warm) = (time_job(home, job.name, options) for _ in range(2))
+    (first, cold), (seconds, warm) = (time_job(home, job.name, options) for _ in range(2))
+    yield Row("The whole run, cold", first)
+    yield Row("The whole run, with nothing changed", seconds)
     with plainly_prepared(job, options, folder) as prepared:
         # The default index has neither of these torches.
         plan = prepared.plan

@@ -23,6 +23,7 @@ _QUICK = "--ops fused_adam,cpu_adam --arch 8.0"
         "ccache": "Also time the plain build with ccache switched on (the default).",
         "plain": "The plain build's seconds from an earlier run, so that it is not repeated.",
         "set_up": "For a job with tests: its set-up and JIT ops against the plain workflow's, not its tests.",
+        "edit": "For a job with tests: the tests in --options after a Python edit, against plain pytest.",
         "report": "Measure the report of 100,000 tests and a 1 GB log, and 10,000 stored runs, instead.",
     },
     auto_shortflags=False,
@@ -36,9 +37,11 @@ def bench(
     report: bool = False,
     plain: str = "",
     set_up: bool = False,
+    edit: bool = False,
 ) -> None:
     """Time the plain workflow and deepspeed-ci side by side."""
     from dsci.bench.builds import build_rows
+    from dsci.bench.daily import rows_of_edits
     from dsci.bench.large_report import measure_large_report
     from dsci.bench.many_runs import rows_of_many_runs
     from dsci.bench.measure import Row
@@ -61,14 +64,16 @@ def bench(
                 for cost in measure_large_report()
             )
             print(*rows_of_many_runs(), sep="\n")
-        elif found.all_phases and not set_up:
+        elif found.all_phases and not (set_up or edit):
             show(rows_of_tests(found, split_options(options)))
         else:
             home = Home.locate().root
             home.mkdir(parents=True, exist_ok=True)
             # In DSCI_HOME, where uv can link its files instead of copying 7 GB.
             with tempfile.TemporaryDirectory(prefix="bench-", dir=home) as folder:
-                if found.all_phases:
+                if edit:
+                    show(rows_of_edits(found, split_options(options), Path(folder)))
+                elif found.all_phases:
                     show(rows_of_set_up(found, split_options(options), Path(folder)))
                 else:
                     typed = split_options(options or ("" if full else _QUICK))

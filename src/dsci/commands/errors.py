@@ -3,11 +3,14 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from invoke.context import Context
+from typing import TYPE_CHECKING
 
 from dsci.host.secrets import Redactor
 from dsci.model.errors import Failure, as_failure
+
+if TYPE_CHECKING:
+    # Importing invoke would slow the start of every job.
+    from invoke.context import Context
 
 
 @contextmanager
@@ -23,7 +26,7 @@ def plain_errors() -> Iterator[None]:
         raise SystemExit(str(as_failure(error))) from None
 
 
-def refuse_dry(context: Context) -> None:
+def refuse_dry(context: "Context") -> None:
     """invoke takes its own --dry after any task's name, and it holds back only shell commands."""
     if context.config.run.dry:
         raise SystemExit("This task has no dry run. Without --dry it writes its files.")

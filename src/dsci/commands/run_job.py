@@ -12,7 +12,7 @@ import nox
 from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.dry_run import dry_run
 from dsci.engine.lifecycle import run_job, signals_restored
-from dsci.host.actions import set_output
+from dsci.host.actions import in_ci, set_output
 from dsci.host.secrets import Redactor
 from dsci.host.variables import anchor_paths
 from dsci.model.errors import Failure, as_failure
@@ -72,7 +72,7 @@ def _run(plan: Plan) -> tuple[Path, bool]:
     launcher = ["dsci", "run", plan.job.name] if through_dsci else ["nox", "-s", plan.job.name, "--"]
     with signals_restored():
         folder, record = run_job(plan, launcher, _tell_github)
-        publish(plan.home, folder)
+        publish(plan.home, folder, plan.options.verbose or in_ci())
     if record.status == "cancelled":
         # session.error would let nox go on to the next session.
         sys.exit(_CANCELLED)

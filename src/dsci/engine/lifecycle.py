@@ -44,7 +44,7 @@ def run_job(
         started=started.isoformat(timespec="seconds"),
         rehearsal=plan.is_rehearsal,
         partial=plan.is_partial,
-        install_only=options.install_only,
+        install_only=plan.checks_nothing,
         identity=plan.identity,
         accelerator=plan.runs_on.name,
         ranks=options.ranks,
@@ -52,11 +52,11 @@ def run_job(
         shard="/".join(map(str, options.shard or ())),
         definition=digest(plan.job) if options.shard else "",
         # A loss is accepted once. Whoever pastes the command must not accept the next one unawares.
-        repeat=[*launcher, *replace(options, accept_loss=False).arguments()],
+        repeat=[*launcher, *replace(options, accept_loss=False, verbose=False).arguments()],
         pytest_arguments=list(options.pytest_arguments),
     )
     folder = plan.home.runs / record.id
-    log = RunLog(folder, record)
+    log = RunLog(folder, record, options)
     with in_use(folder), claimed_workspace(plan) as plan, open_shell(log, options.offline) as shell:
         log.save()
         on_start(folder)
@@ -107,6 +107,8 @@ def claimed_workspace(plan: Plan) -> Iterator[Plan]:
 def _check_that_something_ran(plan: Plan, log: RunLog) -> None:
     if plan.options.install_only:
         log.note("--install-only: nothing was verified or tested.")
+    elif plan.checks_nothing:
+        log.note("pytest only listed, and ran no test.")
     phases = log.record.phases
     if phases and not any(phase.tests.passed or phase.status == "failed" for phase in phases):
         shard = plan.options.shard

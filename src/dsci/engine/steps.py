@@ -1,10 +1,14 @@
 """The steps of a job, in order. A run and `--dry-run` both go through this module."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
 from dsci.engine.actions.command import RunProgram
-from dsci.engine.actions.ds_report import RunDsReport
+from dsci.engine.actions.ds_report import AwaitDsReport, StartDsReport
 from dsci.engine.actions.release_tag import VerifyReleaseTag
 from dsci.engine.actions.sdist import MakeSdist
 from dsci.engine.actions.sign_offs import VerifySignOffs
+from dsci.engine.actions.testing.empty_phases import Tested, in_promising_order
 from dsci.engine.actions.testing.phase import RunTests
 from dsci.engine.actions.verify import VerifyOps
 from dsci.engine.core.plan import Plan
@@ -19,6 +23,7 @@ from dsci.engine.prepare.projects.jit import PrepareJitOps
 from dsci.engine.prepare.projects.pins_check import CheckPins
 from dsci.engine.prepare.sources.step import FetchSources
 from dsci.engine.prepare.toolchain.step import ProvideToolchain
+from dsci.model.errors import Failure
 from dsci.model.job import Action, BuildSdist, CheckReleaseTag, CheckSignOffs, Phase, RunCommand
 
 
@@ -28,15 +33,37 @@ def take_steps(plan: Plan, shell: Shell, take: Take) -> None:
         prepared = install_projects(prepared, take)
     if plan.options.install_only:
         return
-    if plan.precompiles:
-        take(VerifyOps(prepared))
-    # Tests that the user chose show soon enough whether DeepSpeed imports, and ds_report takes ten seconds.
-    if plan.installs_deepspeed and not plan.options.pytest_arguments:
-        take(RunDsReport(prepared))
-    if any(action.needs_deepspeed for action in plan.actions):
-        prepared = take(PrepareJitOps(prepared))
-    for action in plan.actions:
-        take(_step_for(prepared, action), independent=True)
+    # Tests that the user chose show soon enough whether DeepSpeed imports.
+    reports = plan.installs_deepspeed and not plan.is_narrowed
+    with _ds_report_beside(prepared, take) if reports else nullcontext():
+        if plan.precompiles:
+            take(VerifyOps(prepared))
+        if any(action.needs_deepspeed for action in plan.actions):
+            prepared = take(PrepareJitOps(prepared))
+        _take_actions(prepared, take)
+
+
+def _take_actions(prepared: Prepared, take: Take) -> None:
+    tested = Tested()
+    for action in in_promising_order(prepared.plan):
+        if isinstance(action, Phase):
+            tested = take(RunTests(prepared, action, tested), independent=True)
+        else:
+            take(_step_for(prepared, action), independent=True)
+    if prepared.plan.manner.only_lists and len(tested.empty_phases) == len(prepared.plan.phases):
+        raise Failure("No test was collected: the options select none.")
+
+
+@contextmanager
+def _ds_report_beside(prepared: Prepared, take: Take) -> Iterator[None]:
+    report = AwaitDsReport(prepared, take(StartDsReport(prepared)))
+    try:
+        yield
+    except Failure:
+        # It may show why.
+        take(report, independent=True)
+        raise
+    take(report)
 
 
 def prepare_virtualenv(plan: Plan, shell: Shell, take: Take) -> Prepared:
@@ -63,9 +90,8 @@ def install_projects(prepared: Prepared, take: Take) -> Prepared:
 
 
 def _step_for(prepared: Prepared, action: Action) -> Step[None]:
+    assert not isinstance(action, Phase)
     match action:
-        case Phase():
-            return RunTests(prepared, action)
         case RunCommand():
             return RunProgram(prepared, action)
         case BuildSdist():

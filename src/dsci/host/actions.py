@@ -7,6 +7,10 @@ def in_actions() -> bool:
     return os.environ.get("GITHUB_ACTIONS") == "true"
 
 
+def in_ci() -> bool:
+    return in_actions() or os.environ.get("CI", "").lower() not in ("", "0", "false")
+
+
 def event_name() -> str:
     return os.environ.get("GITHUB_EVENT_NAME", "")
 

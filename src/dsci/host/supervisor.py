@@ -95,6 +95,23 @@ class Supervisor:
                 self._end_tree(process, number)
                 output.drain()
 
+    def attach(
+        self, command: Sequence[str], cwd: Path, env: Mapping[str, str], stop: threading.Event | None
+    ) -> Outcome:
+        """Run a command on this process's own input and output. Ctrl-C is then the command's to answer."""
+        number = str(next(self._numbers))
+        on_interrupt = signal.signal(signal.SIGINT, lambda *_: None)
+        try:
+            with subprocess.Popen(command, cwd=cwd, env={**env, self._tag: number}) as process:
+                try:
+                    while process.poll() is None and not (stop and stop.is_set()):
+                        time.sleep(0.02)
+                finally:
+                    self._end_tree(process, number)
+        finally:
+            signal.signal(signal.SIGINT, on_interrupt)
+        return Outcome(process.returncode)
+
     def _end_tree(self, process: "subprocess.Popen[bytes]", number: str) -> None:
         found = watchdog.tagged(self._tag, number)
         if process.returncode is None:

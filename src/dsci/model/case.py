@@ -60,6 +60,10 @@ class Case:
     rank_died: bool = False
     # A file that could not be collected, rather than a test.
     is_file: bool = False
+    # The end of what a failed test printed.
+    output: str = ""
+    # The user has stopped it in the debugger.
+    debugged: bool = False
 
     def fail(self, message: str, traceback: str, line: int = 0) -> None:
         """The first failure gives the message. Later ones are added to the traceback."""

@@ -117,6 +117,16 @@ def assignments(pairs: tuple[tuple[str, str], ...]) -> list[str]:
     return [f"{name}={value}" for name, value in pairs]
 
 
+def variables(typed: list[str], _job: Job) -> tuple[tuple[str, str], ...]:
+    chosen = {}
+    for text in typed:
+        name, equals, value = text.partition("=")
+        if not (equals and re.fullmatch(r"[A-Za-z_]\w*", name.strip(), re.ASCII)):
+            raise Failure(f"--env takes NAME=VALUE, not {name!r}.", "As in --env DS_UNITTEST_TIMEOUT=60.")
+        chosen[name.strip()] = value
+    return tuple(chosen.items())
+
+
 def versions(typed: list[str], _job: Job) -> tuple[tuple[str, str], ...]:
     chosen = dict(map(parse_pin, (pin for text in typed for pin in text.split(","))))
     if DEEPSPEED in chosen:

@@ -158,6 +158,16 @@ class Options:
         read=values.versions,
         write=values.pins,
     )
+    verbose: bool = _option(False, "--verbose", "stream every command's output; the default in CI")
+    failed: bool = _option(False, "--failed", "only the tests that failed in the last run on this checkout")
+    variables: tuple[tuple[str, str], ...] = _option(
+        (),
+        "--env",
+        "give the tests a variable, even one that the job would ignore; may repeat",
+        "NAME=VALUE",
+        read=values.variables,
+        write=values.assignments,
+    )
 
     def arguments(self) -> list[str]:
         """The command-line form, without the pytest arguments."""
@@ -211,6 +221,10 @@ def _refuse_contradictions(job: Job, options: Options) -> None:
         raise Failure("This run uses the host's torch, so --with cannot choose another.")
     if both := unpinned & {name for name, _ in options.refs}:
         raise Failure(f"{both.pop()} is to come both from git and, through --with, from a release.")
+    if options.failed and not job.all_phases:
+        raise Failure(f"{job.name} runs no tests, so it takes no --failed.")
+    if options.failed and options.replay:
+        raise Failure("--replay runs the tests of the run that it names, so it takes no --failed.")
     if options.replay and options.shard:
         raise Failure("--replay runs the tests of the run that it names, so it takes no --shard.")
 

@@ -49,6 +49,8 @@ class Compilation:
     cpu_seconds: float = 0.0
     peak_mib: int = 0
     precompiled_header: bool = False
+    # A test loaded an op that was not built yet.
+    on_demand: bool = False
 
 
 @dataclass
@@ -116,6 +118,8 @@ class Revision:
     content: str = ""
     # How many paths are missing or edited without `git status` saying so, as in a sparse checkout.
     hidden_paths: int = 0
+    # The files that differ from the commit, each with the start of its checksum. At most 200.
+    edits: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -194,6 +198,7 @@ class Record(Findings):
     started: str = ""
     seconds: float = 0.0
     rehearsal: bool = False
+    # It was to check nothing: `--install-only`, or pytest only listed.
     install_only: bool = False
     # What the tests ran on: cpu, cuda or npu. Empty in records that don't say.
     accelerator: str = ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import sys
@@ -11,6 +12,8 @@ from typing import Any, Callable
 
 
 def serve(work: Callable[[dict[str, Any]], Any]) -> None:
+    # These scripts mostly import, which leaves little garbage. Looking for it takes a fifth of the time.
+    gc.disable()
     request, answer = Path(sys.argv[1]), Path(sys.argv[2])
     try:
         reply = {"result": work(json.loads(request.read_bytes()))}
@@ -18,6 +21,7 @@ def serve(work: Callable[[dict[str, Any]], Any]) -> None:
         traceback.print_exc()
         reply = {"error": _located(error)}
     answer.write_text(json.dumps(reply))
+    gc.freeze()
 
 
 def _located(error: BaseException) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import Any, Sequence
 _TEST_NAME = "PYTEST_CURRENT_TEST"
 
 
-def preload_forkserver(forked: bool, refusal: str) -> None:
+def preload_forkserver(shared: bool, refusal: str) -> None:
     """The server makes the file `refusal` if it finds that the imports start CUDA."""
     deepspeed = sys.modules.get("deepspeed")
     if not (deepspeed and deepspeed.__file__ and "torch" in sys.modules):
@@ -21,7 +21,7 @@ def preload_forkserver(forked: bool, refusal: str) -> None:
     os.environ["DSCI_PRELOAD_PATH"] = str(Path(deepspeed.__file__).parents[1])
     os.environ["DSCI_PRELOAD_REFUSAL"] = refusal
     multiprocessing.set_forkserver_preload(["dsci_preload"])
-    if forked:
+    if shared:
         forkserver.connect_to_new_process = _SharedServer().connect  # type: ignore[assignment]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import json
 import multiprocessing
@@ -15,14 +16,20 @@ from typing import Any, Generator, Iterator
 import pytest
 from dsci_events import write_event
 from dsci_forkserver import preload_forkserver
+from dsci_other_phases import OtherPhases
 from dsci_ranks import Reporter, report_child_processes
 from dsci_split import split
 
 _LONGEST_TEXT = 20_000
+_LONGEST_OUTPUT = 4000
+_MOST_TESTS_ALONE = 200
+_MOST_DISTRIBUTED_ALONE = 16
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def pytest_addoption(parser: Any) -> None:
+    # Until the tests are collected, nearly all is imports. Looking for garbage takes a fifth of the time.
+    gc.disable()
     # An option rather than a variable, so that a pytest which a test starts does not inherit it.
     parser.addoption("--dsci-request", help="deepspeed-ci's JSON file for this run")
 
@@ -31,12 +38,20 @@ def pytest_configure(config: Any) -> None:
     request = json.loads(Path(config.getoption("dsci_request")).read_bytes())
     config.pluginmanager.register(_Selector(request))
     config.pluginmanager.register(_Watched(request))
+    if request["other_phases"]:
+        config.pluginmanager.register(OtherPhases(request["events"], request["other_phases"]))
     if config.getoption("forked", False):
         config.pluginmanager.register(_Forked())
     if "pytest_timeout" in sys.modules:
         _end_ranks_on_timeout(sys.modules["pytest_timeout"])
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(_Recorder(request, config))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop() -> None:
+    gc.freeze()
+    gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -76,9 +91,14 @@ class _Watched:
     """Says which process is at what, so that deepspeed-ci can hold it to its deadline from outside."""
 
     def __init__(self, request: dict[str, Any]) -> None:
-        self._reporter = Reporter(request["events"], request["stacks"], os.getpid())
+        self._reporter = Reporter(request["events"], request["stacks"], os.getpid(), request["keyboard"])
+        self._has_terminal = request["has_terminal"]
         self._reporter.offer_stack()
         report_child_processes(self._reporter)
+
+    def pytest_sessionstart(self) -> None:
+        if not self._has_terminal:
+            self._reporter.offer_debugger()
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Iterator[None]:
@@ -91,8 +111,7 @@ class _Watched:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
-        distributed = bool(getattr(getattr(item, "cls", None), "is_dist_test", False))
-        self._reporter.write("began", id=item.nodeid, distributed=distributed)
+        self._reporter.write("began", id=item.nodeid, distributed=_is_distributed(item))
         yield
         self._reporter.write("ended")
 
@@ -118,11 +137,17 @@ class _Selector:
         request = self._request
         chosen = {item.nodeid for item in items}
         if request["only"]:
-            chosen &= set(request["only"])
+            only = set(request["only"])
+            # A file's own name is there if it could not be imported.
+            chosen = {name for name in chosen if name in only or name.partition("::")[0] in only}
         elif request["shard"]:
             chosen = self._share(chosen, Path(str(config.rootdir)))
         chosen -= set(request["done"])
         items[:] = [item for item in items if item.nodeid in chosen]
+        if request["only_if_few"] and _are_many(items):
+            write_event(request["events"], "many", count=len(items))
+            items.clear()
+            return
         worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
         if request["order"]:
             by_name = {item.nodeid: item for item in items}
@@ -134,7 +159,8 @@ class _Selector:
                 item.add_marker(pytest.mark.skip(reason=reason))
         self.pytest_runtest_logfinish()
         if request["preload"] and items:
-            preload_forkserver(config.getoption("forked", False), request["preload_refusal"])
+            shares_server = config.getoption("forked", False) and len(items) > 1
+            preload_forkserver(shares_server, request["preload_refusal"])
 
     def pytest_runtest_logfinish(self) -> None:
         module = sys.modules.get("deepspeed")
@@ -151,6 +177,15 @@ class _Selector:
         files = {str(root / test.partition("::")[0]) for test in tests}
         write_event(self._request["events"], "split", message=digest, files=sorted(files))
         return set(shares[index - 1])
+
+
+def _is_distributed(item: Any) -> bool:
+    return bool(getattr(getattr(item, "cls", None), "is_dist_test", False))
+
+
+def _are_many(items: list[Any]) -> bool:
+    """Whether xdist's workers are worth their start, in which each imports everything again."""
+    return len(items) > _MOST_TESTS_ALONE or sum(map(_is_distributed, items)) > _MOST_DISTRIBUTED_ALONE
 
 
 class _Recorder:
@@ -173,10 +208,12 @@ class _Recorder:
 
     def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
         write_event(self._request["events"], "stopped", message=str(excinfo.value) or excinfo.typename)
+        if self._request["has_terminal"]:
+            write_event(self._request["events"], "quit")
 
     def pytest_sessionfinish(self, session: Any) -> None:
         limit = session.config.getoption("maxfail")
-        if limit and session.testsfailed >= limit:
+        if (limit and session.testsfailed >= limit) or (session.shouldstop and session.testsfailed):
             write_event(self._request["events"], "enough")
 
     def _result(self, report: Any, when: str, seconds: float) -> None:
@@ -214,5 +251,6 @@ def _failure(report: Any, file: str) -> dict[str, Any]:
     return {
         "message": _COLOUR.sub("", message[:_LONGEST_TEXT]),
         "text": text,
+        "output": (report.capstdout + report.capstderr)[-_LONGEST_OUTPUT:],
         "line": line if path == file else 0,
     }

@@ -12,6 +12,7 @@ import traceback
 from multiprocessing import pool, process
 from typing import Any, Callable, NamedTuple
 
+from dsci_debugger import take_over_breakpoints
 from dsci_events import write_event
 
 STACK_SIGNAL = signal.SIGRTMAX - 1
@@ -24,6 +25,11 @@ class Reporter(NamedTuple):
     stacks: str
     # The pytest process that runs the test, or forks it.
     worker: int
+    # The file from which a debugger reads what the user types.
+    keyboard: str
+
+    def offer_debugger(self) -> None:
+        take_over_breakpoints(self.write, self.keyboard, self.stacks)
 
     def write(self, event: str, **facts: Any) -> None:
         write_event(self.events, event, worker=self.worker, pid=os.getpid(), **facts)
@@ -57,6 +63,7 @@ class _Target:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
         self._reporter.write("child")
+        self._reporter.offer_debugger()
         self._report_rank(self._reporter.offer_stack())
         if self._function is pool.worker:  # type: ignore[attr-defined]
             self._report_failed_tasks()

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from dsci.accelerators.table import WITH_DEVICES
+from dsci.model.job import DEEPSPEED
 from dsci.model.record import Device, Hardware, Record, Revision
 from dsci.report.history import GreenRun, Past
 from dsci.report.results import Results
@@ -99,7 +100,8 @@ def _changes(green: GreenRun, record: Record) -> list[Change]:
         # Versions that moved come before what was added or removed.
         names = sorted(before.keys() & after.keys()) + sorted(before.keys() ^ after.keys())
         for name in names:
-            if name not in after and (not after or _was_not_reached(record, kind, name)):
+            is_known = kind == "uncommitted edit" and DEEPSPEED in record.revisions
+            if name not in after and not is_known and (not after or _was_not_reached(record, kind, name)):
                 continue
             if before.get(name) != after.get(name):
                 changes.append(Change(kind, name, before.get(name, ""), after.get(name, "")))
@@ -117,6 +119,7 @@ def _was_not_reached(record: Record, kind: str, name: str) -> bool:
 def _facts(run: GreenRun | Record) -> dict[str, dict[str, str]]:
     return {
         "source": {name: describe_revision(revision) for name, revision in run.revisions.items()},
+        "uncommitted edit": run.revisions[DEEPSPEED].edits if DEEPSPEED in run.revisions else {},
         "toolchain": run.toolchain,
         "hardware": describe_hardware(run.hardware),
         "package": run.packages,

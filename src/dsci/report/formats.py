@@ -8,6 +8,7 @@ from dsci.report.html import render_html
 from dsci.report.json_report import render_json
 from dsci.report.markdown import render_markdown
 from dsci.report.summary import Summary
+from dsci.report.text import print_report
 from dsci.store.home import Home
 
 _RENDERERS = {"markdown": render_markdown, "html": render_html, "json": render_json}
@@ -22,9 +23,6 @@ def parse_format(name: str) -> str:
 
 def print_summary(summary: Summary, format: str) -> None:
     if format == "text":
-        # Imported late: rich takes as long to import as the other formats take to print.
-        from dsci.report.text import print_report
-
         print_report(summary)
     else:
         # These are files, and UTF-8 whatever the terminal's encoding is.

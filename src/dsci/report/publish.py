@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from dsci.host import console
 from dsci.host.actions import in_actions
 from dsci.host.files import write_atomically
 from dsci.report.annotations import annotations
@@ -15,25 +16,27 @@ from dsci.report.markdown import render_markdown
 from dsci.report.results import load_results
 from dsci.report.summary import Summary, summarize_results
 from dsci.report.text import print_verdict
+from dsci.store.failures import remember_failures
 from dsci.store.home import Home
 
 PAGE = "report.html"
 STEP_SUMMARY_BYTES = 1 << 20
 
 
-def publish(home: Home, folder: Path) -> None:
+def publish(home: Home, folder: Path, verbose: bool = True) -> None:
     """Call it once the record is final. A cancelled job has little time, so the verdict comes first."""
     results = load_results(folder)
     past = past_of(home, folder, results.record)
     summary = summarize_results(results, past)
-    print_verdict(summary)
+    print_verdict(summary, verbose)
     if in_actions():
         for annotation in annotations(summary):
-            print(annotation, flush=True)
+            console.show(annotation)
         with _writing("the step summary"):
             _append_step_summary(summary)
     with _writing("the job's history"):
         remember(home, results, past)
+        remember_failures(home, results.record, results.cases)
     if summary.record.status != "cancelled":
         with _writing(PAGE):
             write_atomically(folder / PAGE, render_html(summary).encode())

@@ -52,7 +52,7 @@ def sections(summary: Summary, rows: int) -> list[Section]:
     every = [
         Section("Other causes", _other_causes(summary.record, rows)),
         Section("Since the last green run", _since_green(summary, rows)),
-        Section("Failures by cause", _failures(summary, rows)),
+        Section("Failures by cause", failures(summary, rows)),
         notes(summary, rows * 3),
         Section("Ops", _ops(summary.record.ops, rows * 5)),
         *(Section(name, [Table(top, body, rows)]) for name, (top, *body) in summary.record.tables.items()),
@@ -86,10 +86,16 @@ def _totals(summary: Summary) -> str:
     record = summary.record
     source = record.revisions.get(DEEPSPEED)
     verified = sum(not op.problems for op in record.ops)
+    on_demand = [
+        item.cpu_seconds for item in record.compilations if item.on_demand and item.outcome != "cached"
+    ]
     sentences = [
         f"Tests: {describe_tests(summary.tests)}." if record.phases else "",
         f"The failures have {counted(len(summary.failures), 'cause')}."
         if summary.tests.failed > 1 and summary.failures
+        else "",
+        f"Tests compiled {counted(len(on_demand), 'file')} on demand, in {duration(sum(on_demand))} of CPU."
+        if on_demand
         else "",
         f"Ops: {verified} of {len(record.ops)} verified." if record.ops else "",
         f"DeepSpeed {describe_revision(source)}, stack {record.stack}."
@@ -135,7 +141,7 @@ def _other_causes(record: Record, rows: int) -> list[Block]:
     return blocks
 
 
-def _failures(summary: Summary, rows: int) -> list[Block]:
+def failures(summary: Summary, rows: int) -> list[Block]:
     groups = summary.failures
     # The lead has already told the first one, unless something else failed too.
     untold = groups if summary.record.causes else groups[1:]
@@ -162,7 +168,7 @@ def _since_green(summary: Summary, rows: int) -> list[Block]:
         blocks.append(
             Table(("Changed", "Name", "Then", "Now"), changes, rows * 5)
             if changes
-            else Paragraph("No recorded commit, package, tool, driver or hardware changed.")
+            else Paragraph("No recorded commit, edit, package, tool, driver or hardware changed.")
         )
         lists = {
             "New failures": since.new_failures,

@@ -1,17 +1,19 @@
 """The report for a terminal."""
 
+import sys
 from collections.abc import Iterator
+from dataclasses import replace
 
-from rich.console import Console
-from rich.text import Text
-
+from dsci.host import console
 from dsci.report.outline import Block, Bullets, Command, Output, Paragraph, Section, Table
 from dsci.report.plain import one_line, without_commands
-from dsci.report.sections import headline, lead, notes, sections
+from dsci.report.sections import failures, headline, lead, notes, sections
 from dsci.report.summary import Summary
 
 _ROWS = 10
 _COLOURS = {"passed": "green", "failed": "red", "cancelled": "yellow", "running": "cyan"}
+_CODES = {"bold": "1", "dim": "2", "underline": "4", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+_NOTES_OF_A_GREEN_RUN = 4
 
 Line = tuple[str, str]
 
@@ -20,9 +22,13 @@ def print_report(summary: Summary) -> None:
     _print(summary, sections(summary, _ROWS))
 
 
-def print_verdict(summary: Summary) -> None:
+def print_verdict(summary: Summary, verbose: bool = True) -> None:
     """The short form, for the end of a job."""
-    _print(summary, [notes(summary, 3 * _ROWS)])
+    is_brief = summary.record.status == "passed" and not verbose
+    if is_brief:
+        summary = replace(summary, repeat="")
+    other_failures = Section("Failures by cause", failures(summary, _ROWS))
+    _print(summary, [other_failures, notes(summary, _NOTES_OF_A_GREEN_RUN if is_brief else 3 * _ROWS)])
 
 
 def _print(summary: Summary, body: list[Section]) -> None:
@@ -33,12 +39,11 @@ def _print(summary: Summary, body: list[Section]) -> None:
             lines += [(f"  {text}".rstrip(), style) for text, style in text_lines(section.blocks)]
     lines += [("", ""), (f"Run folder: {one_line(str(summary.folder), 4096)}", "")]
     # Nothing is wrapped: commands and test names must survive copying.
-    console = Console(soft_wrap=True)
-    text = Text("\n").join(
-        Text(without_commands(line).encode(console.encoding, "replace").decode(console.encoding), style)
+    text = "\n".join(
+        console.coloured(without_commands(line), ";".join(_CODES[word] for word in style.split()))
         for line, style in lines
     )
-    console.print(text)
+    console.show(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
 
 
 def text_lines(blocks: list[Block]) -> Iterator[Line]:

@@ -1,39 +1,53 @@
-"""The step that prints torch's device, the packages and `ds_report`."""
+"""The steps that print the packages, `ds_report` and torch's device. The report runs beside the checks."""
 
-from dsci.engine.core.payload import ask_payload, payload_command
-from dsci.engine.core.shell import Command
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from dsci.engine.actions.command_failure import command_failure
+from dsci.engine.core.shell import Command, Finished
 from dsci.engine.core.step import Description
-from dsci.engine.prepare.prepared import Check
+from dsci.engine.prepare.prepared import Check, Prepared, PreparedStep
+from dsci.host.package_data import PAYLOAD
 
 
-class RunDsReport(Check):
+class StartDsReport(PreparedStep):
+    name = "start ds_report"
+
+    def perform(self) -> Future[Finished]:
+        log, packages = self.shell.log, self.prepared.virtualenv.inventory.packages
+        for name, package in sorted(packages.items()):
+            log.say(f"{name}=={package.version}", live=False)
+        log.say(f"{len(packages)} packages are listed in the log and the record.")
+        for companion in self.plan.companions:
+            if companion.path_variable:
+                log.say(f"{companion.path_variable}: {self.shell.variables[companion.path_variable]}")
+        return self.shell.start(_command(self.prepared))
+
+    def describe(self) -> Description:
+        yield _command(self.prepared)
+        yield "That goes on beside the next steps."
+
+    def foresee(self) -> Future[Finished]:
+        return Future()
+
+
+@dataclass(frozen=True)
+class AwaitDsReport(Check):
+    started: Future[Finished]
     name = "ds_report"
 
     def perform(self) -> None:
-        plan, log, virtualenv = self.plan, self.shell.log, self.prepared.virtualenv
-        for name, package in sorted(virtualenv.inventory.packages.items()):
-            log.say(f"{name}=={package.version}", live=False)
-        log.say(f"{len(virtualenv.inventory.packages)} packages are listed in the log and the record.")
-        facts = {}
-        if virtualenv.version("torch"):
-            request = {"accelerator": plan.runs_on.name, "plugin": plan.runs_on.torch_plugin}
-            facts = ask_payload(
-                self.shell, "Selecting the device", self._device_command(), request, dict[str, str]
-            )
-        for companion in plan.companions:
-            if companion.path_variable:
-                facts[companion.path_variable] = self.shell.variables[companion.path_variable]
-        for name, value in facts.items():
-            log.say(f"{name}: {value}")
-        self.shell.execute("ds_report", self._report_command())
+        command, finished, log = _command(self.prepared), self.started.result(), self.shell.log
+        log.say(finished.text)
+        if not finished.ok:
+            raise command_failure("ds_report", command, finished, self.prepared.virtualenv.site_packages)
 
     def describe(self) -> Description:
-        if self.prepared.virtualenv.version("torch"):
-            yield self._device_command()
-        yield self._report_command()
+        yield "Waits for it, and shows what it printed."
 
-    def _device_command(self) -> Command:
-        return payload_command(self.plan, "device")
 
-    def _report_command(self) -> Command:
-        return Command([self.plan.workspace.python, self.plan.workspace.venv / "bin" / "ds_report"])
+def _command(prepared: Prepared) -> Command:
+    workspace, kind = prepared.plan.workspace, prepared.plan.runs_on
+    device = [kind.name, kind.torch_plugin] if prepared.virtualenv.version("torch") else []
+    script = workspace.venv / "bin" / "ds_report"
+    return Command([workspace.python, PAYLOAD / "dsci_report.py", script, *device])

@@ -13,10 +13,14 @@ from typing import TextIO
 import msgspec
 
 from dsci.host import console
+from dsci.host.actions import in_ci
 from dsci.host.secrets import Redactor
 from dsci.model.errors import Cancelled
+from dsci.model.options import Options
 from dsci.model.record import Cause, Findings, Record, Step
 from dsci.store.runs import save_record
+
+_MARKS = {"passed": ("ok", "32"), "failed": ("FAIL", "31"), "cancelled": ("STOP", "33")}
 
 
 class Log:
@@ -27,8 +31,11 @@ class Log:
         self.folder = folder
         self.findings = findings or Findings()
         self.redactor = Redactor(os.environ)
+        self.verbose = True
+        self.keeps_colour = console.takes_colour()
         self._began = time.monotonic()
         self._step = Step("")
+        self._step_result = ""
         self._file: TextIO | None = None
         self._output_lock = threading.RLock()
 
@@ -36,13 +43,26 @@ class Log:
         return round(time.monotonic() - self._began, 3)
 
     def say(self, text: str, *, live: bool = True) -> None:
-        """Write to the step's log and, if `live`, to the terminal."""
+        """Write to the step's log and, if `live`, to a terminal that streams the output."""
+        self._write(text, "\n", shown=live and self.verbose)
+
+    def tell(self, text: str, end: str = "\n") -> None:
+        """Write to the step's log and to any terminal: the user is waiting for this."""
+        self._write(text, end, shown=True)
+
+    def _write(self, text: str, end: str, shown: bool) -> None:
         text = self.redactor.text(text)
+        plain = console.without_colour(text)
         with self._output_lock:
             if self._file:
-                self._file.write(f"{text}\n")
-            if live:
-                console.show(text)
+                self._file.write(f"{plain}{end}")
+            if shown:
+                console.show(text if self.keeps_colour else plain, end)
+
+    def conclude(self, text: str) -> None:
+        """Say what came of the step, in a few words that its own line repeats."""
+        self._step_result = text
+        self.say(text)
 
     def note(self, text: str) -> None:
         """Say something that the report repeats."""
@@ -66,9 +86,12 @@ class Log:
 class RunLog(Log):
     """A log that also keeps a run's record, and a file for each step."""
 
-    def __init__(self, folder: Path, record: Record) -> None:
+    def __init__(self, folder: Path, record: Record, options: Options) -> None:
         super().__init__(folder, record)
         self.record = record
+        self.redactor = Redactor({**os.environ, **dict(options.variables)})
+        self.verbose = options.verbose or in_ci()
+        self.keeps_colour |= "--color=yes" in options.pytest_arguments
 
     def save(self) -> None:
         self.record.seconds = self.elapsed()
@@ -83,7 +106,7 @@ class RunLog(Log):
         self.record.steps.append(step)
         self.save()
         (self.folder / "logs").mkdir(exist_ok=True)
-        with console.group(name), (self.folder / step.log).open("w", buffering=1, errors="replace") as file:
+        with self._shown(step), (self.folder / step.log).open("w", buffering=1, errors="replace") as file:
             self._file = file
             try:
                 yield
@@ -95,3 +118,18 @@ class RunLog(Log):
                 step.seconds = round(self.elapsed() - step.started, 3)
                 if step.status == "running":
                     step.status = "passed"
+
+    @contextmanager
+    def _shown(self, step: Step) -> Iterator[None]:
+        if self.verbose:
+            with console.group(step.name), console.progress(step.name):
+                yield
+            return
+        try:
+            with console.progress(step.name):
+                yield
+        finally:
+            mark, colour = _MARKS.get(step.status, _MARKS["failed"])
+            line = f"{step.name:28}{step.seconds:7.1f} s  {self._step_result}".rstrip()
+            console.show(f"{console.coloured(f'{mark:6}', colour)}{line}")
+            self._step_result = ""

@@ -11,15 +11,18 @@ from dsci.host.actions import repository_name
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, Action, Companion, Job, Phase, RunCommand, Stack
 from dsci.model.options import Options
+from dsci.model.pytest_arguments import Manner, manner_of
 from dsci.model.record import Hardware, Identity
 from dsci.model.source import Checkout, GitRef, Release, Source, parse_source
 from dsci.project.pins import Pins
 from dsci.project.project import Project
+from dsci.store.failures import read_failures
 from dsci.store.home import Home
 
 OWN_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 # For CUDA code built where there is no GPU to ask.
 _USUAL_ARCHITECTURE = "8.0"
+_A_DAY = 24 * 60 * 60
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,31 @@ class Plan:
     def is_partial(self) -> bool:
         options = self.options
         chosen = options.ops or options.architectures or options.phases or options.pytest_arguments
-        return bool(chosen or options.replay) or options.install_only
+        return bool(chosen or options.replay or options.failed or options.variables) or options.install_only
+
+    @cached_property
+    def manner(self) -> Manner:
+        return manner_of(self.options.pytest_arguments)
+
+    @property
+    def checks_nothing(self) -> bool:
+        return self.options.install_only or self.manner.only_lists
+
+    @cached_property
+    def failed_tests(self) -> dict[str, list[str]] | None:
+        """The tests to repeat, by phase, or None for all. `--lf` without a failure means all."""
+        if not (self.options.failed or self.manner.repeats_failures):
+            return None
+        by_phase: dict[str, list[str]] = {}
+        for test in read_failures(self.home, self.identity):
+            if test.is_recent or not self.options.failed:
+                by_phase.setdefault(test.phase, []).append(test.id)
+        return by_phase if by_phase or self.options.failed else None
+
+    @property
+    def is_narrowed(self) -> bool:
+        """The user is after certain tests, and waiting for them."""
+        return bool(self.options.pytest_arguments or self.options.failed)
 
     @property
     def is_rehearsal(self) -> bool:
@@ -86,7 +113,7 @@ class Plan:
 
     @property
     def test_timeout(self) -> float:
-        return self.options.test_timeout or self.job.test_timeout
+        return self.options.test_timeout or (_A_DAY if self.manner.debugs else self.job.test_timeout)
 
     @property
     def accepts_flaky(self) -> bool:
@@ -150,6 +177,9 @@ class Plan:
             parts.append("bare")
         return Workspace(self.home.workspaces / "-".join([*parts, str(self.slot)]))
 
+    def forks(self, phase: Phase) -> bool:
+        return phase.forked and not self.manner.needs_one_process
+
     def companion_pin(self, companion: Companion) -> str:
         commits = self.pins.repository(companion.name).commits
         return commits.get(self.stack.pins) or commits.get(self.stack.name, "")
@@ -168,7 +198,7 @@ class Plan:
 
 def workers_for(plan: Plan, phase: Phase, devices: int, cores: int) -> int:
     """The workflow's xdist workers, scaled down to this machine's share of the runner's devices."""
-    if not phase.workers:
+    if not phase.workers or plan.manner.needs_one_process:
         return 0
     if plan.builds_for is CPU:
         return min(phase.workers, cores)

@@ -6,12 +6,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
 from dsci.engine.core.log import Log
+from dsci.host import console
 from dsci.host.supervisor import Outcome, Supervisor
 from dsci.host.variables import clean_variables
 from dsci.model.errors import Failure
@@ -51,7 +53,10 @@ class Finished:
         return "\n".join(self.lines)
 
     def failure(self, what: str, cure: str = "") -> Failure:
-        return Failure(f"{what} {self.outcome}.", cure, detail="\n".join(self.lines[-30:]))
+        # git's word for its reason.
+        reasons = [line.removeprefix("fatal: ") for line in self.lines if line.startswith("fatal: ")]
+        ending = f": {reasons[0]}" if reasons else "."
+        return Failure(f"{what} {self.outcome}{ending}", cure, detail="\n".join(self.lines[-30:]))
 
 
 @dataclass(frozen=True)
@@ -92,8 +97,12 @@ class Shell:
         listed: bool = True,
         stop: threading.Event | None = None,
         on_line: Callable[[str], None] | None = None,
+        told: bool = False,
     ) -> Finished:
-        """Run a command once, whatever comes of it. With `listed` off, the record and the log omit it."""
+        """Run a command once, whatever comes of it.
+
+        With `listed` off, the record and the log omit it. With `told`, even a quiet run shows its output.
+        """
         arguments = [str(argument) for argument in command.arguments]
         lines: deque[str] = deque(maxlen=_KEPT_LINES)
 
@@ -101,7 +110,9 @@ class Shell:
             lines.append(line)
             if on_line:
                 on_line(line)
-            if listed:
+            if told:
+                self.log.tell(line)
+            elif listed:
                 self.log.say(line, live=live)
 
         if listed:
@@ -115,6 +126,23 @@ class Shell:
             stop=stop,
         )
         return Finished(outcome, list(lines))
+
+    def start(self, command: Command) -> Future[Finished]:
+        """Run a command beside the next steps. Whoever takes its result logs its output."""
+        self.log.list_command([str(argument) for argument in command.arguments], live=True)
+        stop, thread = threading.Event(), self._held.enter_context(ThreadPoolExecutor(1))
+        self._held.callback(stop.set)
+        return thread.submit(self.attempt, command, timeout=NETWORK_TIMEOUT, listed=False, stop=stop)
+
+    def attach(self, command: Command, stop: threading.Event | None = None) -> Finished:
+        """Run a command that has the terminal to itself, and so leaves nothing in the log."""
+        arguments = [str(argument) for argument in command.arguments]
+        self.log.list_command(arguments)
+        console.end_progress()
+        variables = {**self.variables, **command.variables}
+        return Finished(
+            self._supervisor.attach(arguments, command.cwd or self._default_folder, variables, stop), []
+        )
 
     def execute(
         self, what: str, command: Command, *, timeout: float | None = NETWORK_TIMEOUT, live: bool = True
@@ -141,7 +169,7 @@ class Shell:
             try:
                 return action()
             except Failure as failure:
-                self.log.say(f"Attempt {attempt} of {ATTEMPTS} failed: {failure.cause.message}")
+                self.log.tell(f"Attempt {attempt} of {ATTEMPTS} failed: {failure.cause.message}")
                 time.sleep(attempt)
         return action()
 

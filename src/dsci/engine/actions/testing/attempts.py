@@ -28,14 +28,22 @@ class Attempts:
         self._log = prepared.shell.log
         self._phase = phase
         self._selection = selection
-        self._workers = workers
+        self._plan = plan = prepared.plan
+        self.workers = workers
+        # Files and single tests are usually few, and then xdist's workers would only import everything again.
+        names_files = all(".py" in target for target in selection.targets)
+        has_keyword = bool(values_of("-k", selection.arguments))
+        self._tries_alone = bool(
+            workers and plan.is_narrowed and (names_files or has_keyword) and not plan.manner.chooses_workers
+        )
+        self.empty_phases: list[str] = []
         self._launcher = Launcher(prepared, phase)
         self.cases: dict[str, Case] = {}
         self.imported: set[str] = set()
         self.split = ""
         self.files_of_all_shards: set[str] = set()
         self._sessions: list[Session] = []
-        self._share: list[str] = []
+        self._share = selection.only
         self._given_up: set[str] = set()
 
     def run_all(self) -> int:
@@ -48,7 +56,14 @@ class Attempts:
                 return 0
             # A restart may collect fewer files, and would split those into other shards.
             choice = Choice(only=self._share, done=list(self.cases))
-            finished, session = self._first_try(selection, self._workers, choice)
+            if self._tries_alone:
+                finished, session = self._first_try(selection, 0, replace(choice, only_if_few=True))
+                self._tries_alone, self.workers = False, min(self.workers, session.many)
+                if session.many:
+                    self._log.say(f"These are {session.many} tests, so xdist's workers share them.")
+                    continue
+            else:
+                finished, session = self._first_try(selection, self.workers, choice)
             selected |= set(session.selected or ())
             left = len(selected - self.cases.keys())
             if session.reached_maxfail:
@@ -76,7 +91,7 @@ class Attempts:
     def replay(self, orders: list[Order]) -> None:
         """Run each worker's tests as an earlier run did."""
         for order in orders:
-            used_xdist = self._workers or len(order) > 1 or values_of("-n", self._selection.arguments)
+            used_xdist = self.workers or len(order) > 1 or values_of("-n", self._selection.arguments)
             workers = len(order) if used_xdist else 0
             self._first_try(self._selection, workers, Choice(order=order))
         if missing := [
@@ -103,17 +118,31 @@ class Attempts:
             return
         # Waiting out a deadline again is only worth it if that can change the verdict.
         untried = [case for case in failed if not case.second_try and (accept_flaky or not case.overdue)]
-        if not untried:
+        if not untried or not (accept_flaky or self._explains_failures()):
             return
         self._log.say(f"Trying each of the {len(untried)} failed tests once more, alone.")
         # In a forked phase each test has a process to itself anyway.
-        for group in [untried] if self._phase.forked else [[case] for case in untried]:
+        for group in [untried] if self._plan.forks(self._phase) else [[case] for case in untried]:
             targets = sorted({self._target(case.file) for case in group})
             choice = Choice(only=[case.id for case in group])
             session = self._launcher.new_session()
             self._launcher.run(session, replace(self._selection, targets=targets), 0, choice)
             for case in group:
                 self._take_second_try(case, session.finished.get(case.id), accept_flaky)
+
+    def _explains_failures(self) -> bool:
+        """A test that ran alone has nothing more to show, and a user who asked to stop is waiting."""
+        manner = self._plan.manner
+        was_debugged = any(case.debugged for case in self.cases.values())
+        ran_alone = self._plan.is_narrowed and len(self.cases) == 1
+        return not (ran_alone or was_debugged or manner.needs_one_process or manner.most_failures)
+
+    def list_tests(self) -> int:
+        """For --collect-only and its kind. Gives how many tests pytest chose."""
+        finished, session = self._first_try(self._selection, 0, Choice(only=self._share))
+        if finished.outcome.status not in (0, 5):
+            raise finished.failure("pytest")
+        return 1 if session.selected is None else len(session.selected)
 
     def _take_second_try(self, first: Case, second: Case | None, accept_flaky: bool) -> None:
         if second and second.outcome == "passed" and accept_flaky:
@@ -132,6 +161,8 @@ class Attempts:
         finally:
             self.cases |= session.finished
         self.imported |= session.deepspeed
+        if len(self._sessions) == 1:
+            self.empty_phases = session.empty_phases
         if session.split and not self.split:
             self.split, self._share = session.split, session.selected or []
             self.files_of_all_shards = set(session.files_of_all_shards)

@@ -4,12 +4,15 @@ import os
 import re
 from pathlib import Path
 
+from dsci.engine.actions.testing.empty_phases import marker_expression
 from dsci.engine.actions.testing.picks import keyword_arguments
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command
+from dsci.engine.prepare.compiling import launcher
 from dsci.engine.prepare.prepared import Prepared
 from dsci.engine.prepare.sources.targets import Selection, folders_up_to
 from dsci.engine.prepare.toolchain.cuda import short
+from dsci.host.files import digest
 from dsci.host.package_data import PAYLOAD
 from dsci.model.job import Phase
 from dsci.model.pytest_arguments import values_of
@@ -37,6 +40,10 @@ def request_file(plan: Plan) -> Path:
     return plan.workspace.temporary / "pytest.request"
 
 
+def events_file(plan: Plan) -> Path:
+    return plan.workspace.temporary / "pytest.events"
+
+
 def pytest_command(
     prepared: Prepared, phase: Phase, selection: Selection, workers: int, scratch: Path, replays: bool = False
 ) -> Command:
@@ -48,9 +55,9 @@ def pytest_command(
     if workers:
         # By default xdist hands out long lists of tests, which then wait behind a slow or hung one.
         words += ["-n", str(workers), "--dist=worksteal"]
-    if phase.forked:
+    if plan.forks(phase):
         words.append("--forked")
-    if phase.forked and any(
+    if plan.forks(phase) and any(
         word.startswith("--timeout") for word in (*phase.arguments, *selection.arguments)
     ):
         words += _TIMEOUT_IN_CHILD
@@ -58,14 +65,19 @@ def pytest_command(
     words += [
         *_arguments_for_the_virtualenv(prepared, phase),
         f"--basetemp={scratch / 'tmp'}",
-        *selection.arguments,
+        # In the tree, the next copy would remove it.
+        f"-ocache_dir={plan.workspace.root / 'pytest-cache' / digest(plan.identity.source, phase.project)}",
+        # The failures to repeat are chosen for all phases together.
+        *(word for word in selection.arguments if word not in ("--lf", "--last-failed")),
     ]
+    if plan.manner.needs_one_process and plan.manner.chooses_workers:
+        words += ["-n", "0"]
     if workers and replays:
         # After the user's own -n. Each worker runs its own list, which a replacement could not take over.
         words += ["-n", str(workers), "--dist=each", "--max-worker-restart=0"]
     # The last -m is the only one that counts.
-    if phase.marker and (typed := values_of("-m", selection.arguments)) and typed[-1].strip():
-        words += ["-m", f"({phase.marker}) and ({typed[-1]})"]
+    if phase.marker and values_of("-m", selection.arguments):
+        words += ["-m", marker_expression(plan, phase)]
     words += keyword_arguments(phase, selection.arguments)
     folder = plan.workspace.tree(phase.project) / phase.folder
     return Command([*words, *selection.targets], folder, _variables(prepared, workers))
@@ -84,11 +96,20 @@ def _arguments_for_the_virtualenv(prepared: Prepared, phase: Phase) -> list[str]
 def _variables(prepared: Prepared, workers: int) -> dict[str, str]:
     plan, given = prepared.plan, prepared.shell.variables
     variables = {"PYTHONPATH": os.pathsep.join(filter(None, (given.get("PYTHONPATH"), str(PAYLOAD))))}
+    variables[launcher.EVENTS] = str(events_file(plan))
     # DeepSpeed's own deadline would end the whole pytest run, so the job's must come first.
     defaults = {"DS_UNITTEST_TIMEOUT": str(int(plan.test_timeout) + 60)}
-    if ranks := plan.options.ranks:
-        # The CPU accelerator takes this for its number of devices.
-        variables["LOCAL_SIZE"] = str(ranks)
-        # Otherwise each rank starts a thread for every core, and those spin while they wait.
-        defaults["OMP_NUM_THREADS"] = str(max(1, prepared.hardware.cores // (max(1, workers) * ranks)))
+    variables |= variables_of_ranks(prepared, workers)
     return {name: value for name, value in defaults.items() if name not in given} | variables
+
+
+def variables_of_ranks(prepared: Prepared, workers: int) -> dict[str, str]:
+    if not (ranks := prepared.plan.options.ranks):
+        return {}
+    # Otherwise each rank starts a thread for every core, and those spin while they wait.
+    threads = str(max(1, prepared.hardware.cores // (max(1, workers) * ranks)))
+    # The CPU accelerator takes LOCAL_SIZE for its number of devices.
+    return {
+        "LOCAL_SIZE": str(ranks),
+        "OMP_NUM_THREADS": prepared.shell.variables.get("OMP_NUM_THREADS", threads),
+    }

@@ -1,5 +1,6 @@
 """Holding each test to its deadline, from outside pytest."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -19,12 +20,21 @@ LEAST_SECONDS_TO_START = 120.0
 SECONDS_AFTER_A_RANK_FAILED = 20.0
 _SECONDS_FOR_A_WORKER_TO_GO_ON = 15.0
 _POLL_SECONDS = 0.25
+_POLL_SECONDS_AT_A_PROMPT = 0.03
 
 
 class Deadlines:
     """Follows a session's events while its pytest runs, and ends whatever is overdue."""
 
-    def __init__(self, session: Session, stacks: Path, seconds: float, say: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        stacks: Path,
+        seconds: float,
+        say: Callable[[str], None],
+        on_news: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._on_news = on_news
         self._session = session
         self._stacks = stacks
         self._seconds = seconds
@@ -42,8 +52,11 @@ class Deadlines:
     def enforced(self) -> Iterator[None]:
         def watch(done: threading.Event) -> None:
             try:
-                while not done.wait(_POLL_SECONDS):
+                while not done.wait(
+                    _POLL_SECONDS_AT_A_PROMPT if self._session.debugger_output else _POLL_SECONDS
+                ):
                     self._look()
+                    self._on_news()
             except BaseException:
                 # An unwatched pytest could hang the job.
                 self.stalled.set()
@@ -65,6 +78,9 @@ class Deadlines:
         session = self._session
         bytes_read = session.bytes_read
         session.read_new_events()
+        # pytest ends by itself when its own debugger is quit.
+        if session.quit and not session.stopped:
+            self.stalled.set()
         under_way = [activity for activity in session.under_way.values() if is_alive(activity.worker)]
         now = time.monotonic()
         if under_way or session.bytes_read > bytes_read:
@@ -82,6 +98,9 @@ class Deadlines:
                 return
 
     def _why_overdue(self, activity: Activity, now: float) -> str:
+        # Only a person can be waited for. A pipe that never answers must not hang the job.
+        if activity.debugged and os.isatty(0):
+            return ""
         seconds = self._seconds_to_start if activity.is_file else self._seconds
         if now - self._began.setdefault(id(activity), now) > seconds:
             return (

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from dsci.model.case import Case, ChildError, Frame, Outcome
+from dsci.model.record import Compilation
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Activity:
     # Why deepspeed-ci ended it, and where its processes stood.
     overdue: str = ""
     stacks: str = ""
+    debugged: bool = False
 
     @property
     def is_file(self) -> bool:
@@ -50,6 +52,9 @@ class _Event:
     pid: int = 0
     rank: str = ""
     distributed: bool = False
+    output: str = ""
+    count: int = 0
+    compilation: Compilation | None = None
     frames: list[Frame] = field(default_factory=list)
 
 
@@ -76,6 +81,16 @@ class Session:
     reached_maxfail: bool = False
     # How pytest ended, in words.
     ending: str = ""
+    # How many tests it found, if it ran none because they are worth xdist's workers.
+    many: int = 0
+    # The later phases that hold none of the collected tests.
+    empty_phases: list[str] = field(default_factory=list)
+    # What debuggers have said, and whether the user has quit one.
+    debugger_output: list[str] = field(default_factory=list)
+    quit: bool = False
+    # The sources that tests began to compile, and what came of each.
+    compiling: list[str] = field(default_factory=list)
+    compilations: list[Compilation] = field(default_factory=list)
 
     def read_new_events(self) -> None:
         with self.events.open("rb") as lines:
@@ -113,6 +128,20 @@ class Session:
                 self.stopped = event.message
             case "enough":
                 self.reached_maxfail = True
+            case "many":
+                self.many = event.count
+            case "empty_phases":
+                self.empty_phases = event.ids
+            case "debugger":
+                self.debugger_output.append(event.text)
+                if activity := self.under_way.get(event.worker):
+                    activity.debugged = True
+            case "quit":
+                self.quit = True
+            case "compiling":
+                self.compiling.append(f"{event.file} for the op {event.id}")
+            case "compiled" if event.compilation:
+                self.compilations.append(event.compilation)
             case "rank":
                 self.ranks[event.pid] = event.rank
             case _ if event.worker in self.under_way:
@@ -145,6 +174,7 @@ class Session:
         case.seconds += event.seconds
         if event.outcome == "failed":
             case.fail(event.message, event.text, event.line)
+            case.output = event.output
         elif case.outcome != "failed" and (event.outcome == "skipped" or event.when == "call"):
             case.outcome, case.message = event.outcome, event.message
         # A test whose process crashed gets one report, for no stage.

@@ -5,14 +5,21 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from dsci.engine.actions.testing.gpu_assumptions import assumed_gpu
+from dsci.engine.prepare.prepared import Prepared
 from dsci.model.case import Case
-from dsci.model.job import KnownFailure
+from dsci.model.job import KnownFailure, Phase
 from dsci.model.record import KNOWN_FAILURE, NEEDS_A_GPU
 
 _EXCEPTION = re.compile(r"(?P<type>[\w.]+): (?P<words>.*)")
 _QUOTES_SOMETHING = re.compile(r"""['"]|\w(Error|Exception)[:(]""")
 _LOST_PEER = re.compile(r"RuntimeError: \[.*gloo.*\] .*Connection (closed|reset) by peer")
 _ASSERTIONS = ("AssertionError", "Failed")
+
+
+def excuse(case: Case, prepared: Prepared, phase: Phase) -> None:
+    excuse_known_failure(case, phase.known_failures, {gpu.capability for gpu in prepared.hardware.gpus})
+    if prepared.plan.options.ranks:
+        excuse_gpu_assumption(case, prepared.plan.workspace.tree(phase.project))
 
 
 def excuse_known_failure(

@@ -20,13 +20,16 @@ def conclude(session: Session, ending: str, last_output: list[str], root: Path) 
     _find_unfinished_imports(session)
     for name, case in session.interrupted.items():
         was_ended = name in latest and latest[name].overdue
-        if was_ended or not session.reached_maxfail:
+        if session.quit:
+            if case.outcome == "failed" and "BdbQuit" not in case.message:
+                session.finished[name] = case
+        elif was_ended or not session.reached_maxfail:
             doing = "this file was being imported" if case.is_file else "this test was running"
             case.fail(f"While {doing}, {ending}", "\n".join(last_output))
             session.finished[name] = case
     for name, activity in latest.items():
         if name in session.finished:
-            _explain(session.finished[name], activity, root)
+            explain(session.finished[name], activity, root)
 
 
 def _find_unfinished_imports(session: Session) -> None:
@@ -43,7 +46,8 @@ def frames_in_project(error: ChildError, root: Path) -> list[Frame]:
     return [frame for frame in error.frames if Path(frame.file).is_relative_to(root)]
 
 
-def _explain(case: Case, activity: Activity, root: Path) -> None:
+def explain(case: Case, activity: Activity, root: Path) -> None:
+    case.debugged = activity.debugged
     if activity.overdue:
         # pytest saw only a killed process, which it would even excuse in a test marked xfail.
         earlier = f"{case.traceback}\n\n" if case.failed_again_later else ""

@@ -1,23 +1,27 @@
 """Starting pytest once, with the plugin's request and under the tests' deadline."""
 
-import tempfile
+import os
+import threading
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from functools import partial
 
 import msgspec
 
-from dsci.engine.actions.testing.command import pytest_command, request_file
+from dsci.engine.actions.testing.command import events_file, pytest_command, request_file
 from dsci.engine.actions.testing.deadlines import Deadlines
 from dsci.engine.actions.testing.durations import read_durations
+from dsci.engine.actions.testing.empty_phases import phases_alike
 from dsci.engine.actions.testing.events import Session
 from dsci.engine.actions.testing.explain import conclude
+from dsci.engine.actions.testing.news import News
 from dsci.engine.actions.testing.order import Order
-from dsci.engine.core.shell import Finished
-from dsci.engine.core.variables import scratch_root
+from dsci.engine.actions.testing.scratch import scratch_folder
+from dsci.engine.core.shell import Command, Finished
 from dsci.engine.prepare.prepared import Prepared
 from dsci.engine.prepare.projects.jit_locks import no_abandoned_locks
 from dsci.engine.prepare.sources.targets import Selection
 from dsci.host.files import empty_folder
+from dsci.model.errors import Cancelled
 from dsci.model.job import DEEPSPEED, Phase
 
 
@@ -28,6 +32,8 @@ class Choice:
     only: list[str] = field(default_factory=list)
     done: list[str] = field(default_factory=list)
     order: Order = field(default_factory=list)
+    # If they are many, it only counts them.
+    only_if_few: bool = False
 
 
 class Launcher:
@@ -37,7 +43,8 @@ class Launcher:
         workspace = prepared.plan.workspace
         self.root = workspace.tree(phase.project)
         self.folder = self.root / phase.folder
-        self._events = workspace.temporary / "pytest.events"
+        self._events = events_file(prepared.plan)
+        self._news = News(prepared, phase)
         self._stacks = workspace.temporary / "stacks"
         self._preload_refusal = workspace.temporary / "preload.refusal"
 
@@ -50,28 +57,35 @@ class Launcher:
         """Fills `session`, even if the job is ended meanwhile."""
         prepared, plan, shell = self._prepared, self._prepared.plan, self._prepared.shell
         request_file(plan).write_bytes(msgspec.json.encode(self._request(choice)))
-        deadlines = Deadlines(session, self._stacks, plan.test_timeout, shell.log.say)
-        with tempfile.TemporaryDirectory(
-            prefix="dsci-", dir=scratch_root(plan), ignore_cleanup_errors=True
-        ) as scratch:
-            command = pytest_command(
-                prepared, self._phase, selection, workers, Path(scratch), bool(choice.order)
-            )
+        self._news.start_session()
+        tell_news = partial(self._news.tell, session)
+        deadlines = Deadlines(session, self._stacks, plan.test_timeout, shell.log.say, tell_news)
+        with scratch_folder(plan, shell.log.folder.name[-4:], lambda: _has_failure(session)) as scratch:
+            command = pytest_command(prepared, self._phase, selection, workers, scratch, bool(choice.order))
             try:
                 with no_abandoned_locks(prepared), deadlines.enforced():
-                    finished = shell.attempt(command, stop=deadlines.stalled)
+                    finished = self._start(command, deadlines.stalled)
             except BaseException:
                 conclude(session, "the job was ended", [], self.root)
                 raise
-        session.ending = (
-            f"pytest was stopped: {session.stopped}" if session.stopped else f"pytest {finished.outcome}"
-        )
-        conclude(session, session.ending, finished.lines[-40:], self.root)
+            session.ending = (
+                f"pytest was stopped: {session.stopped}" if session.stopped else f"pytest {finished.outcome}"
+            )
+            conclude(session, session.ending, finished.lines[-40:], self.root)
+        tell_news()
+        if session.quit:
+            raise Cancelled("The run was ended from the debugger.")
         if self._preload_refusal.exists():
             shell.log.note(
                 "Importing DeepSpeed starts CUDA here, so the tests' forkserver preloaded nothing."
             )
         return finished
+
+    def _start(self, command: Command, stop: threading.Event) -> Finished:
+        shell, manner = self._prepared.shell, self._prepared.plan.manner
+        if manner.debugs:
+            return shell.attach(command, stop)
+        return shell.attempt(command, stop=stop, told=manner.shows_output)
 
     def _request(self, choice: Choice) -> dict[str, object]:
         plan = self._prepared.plan
@@ -82,6 +96,9 @@ class Launcher:
             **asdict(choice),
             "events": str(self._events),
             "stacks": str(self._stacks),
+            "keyboard": f"/proc/{os.getpid()}/fd/0",
+            "has_terminal": plan.manner.debugs,
+            "other_phases": phases_alike(plan, self._phase),
             "shard": shard,
             "durations": durations.get(self._phase.name, {}),
             "skips": {
@@ -92,3 +109,7 @@ class Launcher:
             "preload": plan.options.preload and plan.runs_on.allows_preloading,
             "preload_refusal": str(self._preload_refusal),
         }
+
+
+def _has_failure(session: Session) -> bool:
+    return any(case.outcome == "failed" for case in session.finished.values())

@@ -2,52 +2,86 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dsci.engine.actions.testing.attempts import Attempts
 from dsci.engine.actions.testing.command import confine_settings, pytest_command, random_seed
-from dsci.engine.actions.testing.excuses import excuse_gpu_assumption, excuse_known_failure
+from dsci.engine.actions.testing.empty_phases import Tested, remember_empty
+from dsci.engine.actions.testing.excuses import excuse
 from dsci.engine.actions.testing.junit import write_junit
 from dsci.engine.actions.testing.order import read_orders, write_orders
 from dsci.engine.actions.testing.picks import idle_picks
 from dsci.engine.core.plan import Plan, workers_for
 from dsci.engine.core.step import Description
-from dsci.engine.prepare.prepared import Check
-from dsci.engine.prepare.sources.targets import Selection, select
-from dsci.model.case import count
+from dsci.engine.prepare.prepared import PreparedStep
+from dsci.engine.prepare.sources.targets import Selection, narrowed_to, select
+from dsci.model.case import Case, count
 from dsci.model.errors import Cancelled, Failure
 from dsci.model.job import DEEPSPEED, Phase
-from dsci.model.record import PhaseResult
+from dsci.model.record import PhaseResult, Status
 from dsci.model.source import Checkout
 
 _TOO_FEW_DEVICES = re.compile(r"not enough (GPUs|devices|accelerators)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class RunTests(Check):
+class RunTests(PreparedStep):
     phase: Phase
+    before: Tested = field(default_factory=Tested)
 
     @property
     def name(self) -> str:
         return f"test {self.phase.name}"
 
-    def perform(self) -> None:
-        phase, log, workers = self.phase, self.shell.log, self._workers
-        if workers < phase.workers:
-            log.note(
-                f"{phase.name} uses {workers} xdist workers, not {phase.workers}: this machine is smaller."
-            )
-        result = PhaseResult(
-            phase.name, project=phase.project, workers=workers, seed=random_seed(self.prepared)
-        )
-        log.findings.phases.append(result)
-        selection = select(phase, self._root, self.plan.options.pytest_arguments)
-        result.narrowed = selection.is_narrowed
-        for note in selection.notes:
-            log.note(note)
+    def perform(self) -> Tested:
+        plan, phase, log = self.plan, self.phase, self.shell.log
+        if 0 < plan.manner.most_failures <= self.before.failures:
+            log.conclude("not run, after the earlier failures")
+            return self.before
+        selection = self._select()
+        if phase.name in self.before.empty_phases or (
+            plan.is_narrowed and not (selection.targets or selection.missing)
+        ):
+            log.conclude("holds none of the chosen tests")
+            if not plan.manner.only_lists:
+                self._record(self._new_result(selection, "passed"), [])
+            return replace(self.before, empty_phases=self.before.empty_phases | {phase.name})
+        if phase.forked and not plan.forks(phase) and not plan.manner.only_lists:
+            log.note(f"{phase.name} runs in one process, not forked, so that its tests reach the terminal.")
         confine_settings(self._root, phase)
-        attempts = Attempts(self.prepared, phase, selection, workers)
+        attempts = Attempts(self.prepared, phase, selection, self._workers)
+        found = attempts.list_tests() if plan.manner.only_lists else self._test(selection, attempts)
+        empty = self.before.empty_phases | {*attempts.empty_phases, *(() if found else [phase.name])}
+        if plan.is_narrowed:
+            remember_empty(plan, empty)
+        return Tested(empty, self.before.failures + count(list(attempts.cases.values())).failed)
+
+    def foresee(self) -> Tested:
+        return self.before
+
+    def _select(self) -> Selection:
+        selection = select(self.phase, self._root, self.plan.options.pytest_arguments)
+        for note in selection.notes:
+            self.shell.log.note(note)
+        if (failed := self.plan.failed_tests) is None:
+            return selection
+        return narrowed_to(
+            selection, failed.get(self.phase.name, []), self._root / self.phase.folder, self._root
+        )
+
+    def _new_result(self, selection: Selection, status: Status) -> PhaseResult:
+        result = PhaseResult(
+            self.phase.name, status, project=self.phase.project, seed=random_seed(self.prepared)
+        )
+        result.narrowed = selection.is_narrowed or self.plan.failed_tests is not None
+        self.shell.log.findings.phases.append(result)
+        return result
+
+    def _test(self, selection: Selection, attempts: Attempts) -> int:
+        """Gives how many tests it had."""
+        phase, log = self.phase, self.shell.log
+        result = self._new_result(selection, "running")
         try:
             self._run_tests(attempts)
             _check_meaningful(self.plan, phase, selection, attempts)
@@ -59,10 +93,11 @@ class RunTests(Check):
             result.status = "cancelled" if isinstance(error, Cancelled) else "failed"
             raise
         finally:
-            self._record(result, attempts)
+            self._record_attempts(result, attempts)
         result.status = "failed" if result.tests.failed else "passed"
         if result.tests.failed:
             log.fail()
+        return len(attempts.cases)
 
     def describe(self) -> Description:
         plan, phase = self.plan, self.phase
@@ -104,14 +139,26 @@ class RunTests(Check):
                 return
 
     def _excuse(self, attempts: Attempts) -> None:
-        capabilities = {gpu.capability for gpu in self.prepared.hardware.gpus}
         for case in attempts.cases.values():
-            excuse_known_failure(case, self.phase.known_failures, capabilities)
-            if self.plan.options.ranks:
-                excuse_gpu_assumption(case, self._root)
+            excuse(case, self.prepared, self.phase)
 
-    def _record(self, result: PhaseResult, attempts: Attempts) -> None:
-        log, cases = self.shell.log, list(attempts.cases.values())
+    def _record_attempts(self, result: PhaseResult, attempts: Attempts) -> None:
+        log, phase = self.shell.log, self.phase
+        result.workers, result.split = attempts.workers, attempts.split
+        result.imported = min(attempts.imported, default="")
+        if 0 < attempts.workers < phase.workers:
+            log.note(
+                f"{phase.name} uses {attempts.workers} xdist workers, not {phase.workers}: "
+                "this machine is smaller."
+            )
+        self._record(result, list(attempts.cases.values()))
+        tests = result.tests
+        log.conclude(f"{tests.failed:,} failed, {tests.passed:,} passed, {tests.skipped:,} skipped")
+        if orders := attempts.orders():
+            write_orders(log.folder, result.name, orders)
+
+    def _record(self, result: PhaseResult, cases: list[Case]) -> None:
+        log = self.shell.log
         if (shard := self.plan.options.shard) and shard[0] > 1:
             # Every shard sees a file that skips itself. The first one counts it.
             cases = [case for case in cases if not (case.is_file and case.outcome == "skipped")]
@@ -119,12 +166,8 @@ class RunTests(Check):
         result.skipped_for_devices = sum(
             case.outcome == "skipped" and bool(_TOO_FEW_DEVICES.search(case.message)) for case in cases
         )
-        result.imported = min(attempts.imported, default="")
-        result.split = attempts.split
         result.junit = f"junit/{result.name}.xml"
         write_junit(log.folder / result.junit, result, cases, self._root, log.redactor.text)
-        if orders := attempts.orders():
-            write_orders(log.folder, result.name, orders)
 
 
 def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: Attempts) -> None:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Literal
 
@@ -48,8 +48,7 @@ def compile_command(
 def compile_units(plan: Plan, shell: Shell, compilers: Compilers, extensions: Mapping[Unit, str]) -> None:
     """`extensions` names the extension that each unit belongs to."""
     if extensions:
-        with console.progress("Compiling", len(extensions)) as advance:
-            _Compiler(plan, shell, compilers, extensions, advance).compile_all()
+        _Compiler(plan, shell, compilers, extensions).compile_all()
 
 
 class _Compiler:
@@ -59,17 +58,16 @@ class _Compiler:
         shell: Shell,
         compilers: Compilers,
         extensions: Mapping[Unit, str],
-        advance: Callable[[], None],
     ) -> None:
         self._shell = shell
         self._log = shell.log
         self._temporary = plan.workspace.temporary
         self._compilers = compilers
         self._extensions = extensions
-        self._advance = advance
         self._costs = Costs(plan.home, plan.pins)
         self._header = TorchHeader(plan.workspace, shell, compilers)
         self._done: set[Unit] = set()
+        self._expected_seconds = {unit: self._costs.of(unit).seconds for unit in extensions}
         self._lock = threading.Lock()
 
     def compile_all(self) -> None:
@@ -80,9 +78,11 @@ class _Compiler:
         if self._compilers.ccache:
             run_tasks([Task(partial(self._look_up, unit)) for unit in self._extensions])
         missed = [unit for unit in self._extensions if unit not in self._done]
+        missed, repeats = self._without_repeats(missed)
         self._log.say(
             f"{len(self._done)} of {len(self._extensions)} files are cached; compiling {len(missed)}."
         )
+        self._show_progress()
         # With a core for nearly every file, waiting for a header takes longer than it saves.
         crowded = len(missed) > 2 * pool_size()
         headers = self._header_tasks([unit for unit in missed if crowded and not unit.cuda])
@@ -92,8 +92,19 @@ class _Compiler:
             tasks.append(Task(work, cost.seconds, cost.peak_mib, unit.architecture_count, headers.get(unit)))
         try:
             run_tasks([*set(headers.values()), *tasks])
+            run_tasks([Task(partial(self._look_up, unit)) for unit in repeats])
+            run_tasks(
+                [Task(partial(self._compile, unit, False)) for unit in repeats if unit not in self._done]
+            )
         finally:
             self._costs.save()
+        self._log.conclude(f"{len(missed)} of {len(self._extensions)} files compiled")
+
+    def _without_repeats(self, units: list[Unit]) -> tuple[list[Unit], list[Unit]]:
+        """Two ops can compile one file in the same way. The second then finds it in the cache."""
+        first = {(unit.source, unit.flags): unit for unit in reversed(units)}
+        distinct = [unit for unit in units if unit in first.values() or not self._compilers.ccache]
+        return distinct, [unit for unit in units if unit not in distinct]
 
     def _header_tasks(self, units: list[Unit]) -> dict[Unit, Task]:
         """For each unit that gains from a precompiled header, the task that makes it."""
@@ -185,4 +196,10 @@ class _Compiler:
             )
             count = f"[{len(self._done)}/{len(self._extensions)}]"
             self._log.say(f"{count} {outcome} {unit.source} in {seconds:.1f} s", live=outcome != "cached")
-            self._advance()
+            if outcome != "cached":
+                self._show_progress()
+
+    def _show_progress(self) -> None:
+        seconds = self._expected_seconds
+        share = sum(seconds[unit] for unit in self._done) / sum(seconds.values())
+        console.count(len(self._done), len(seconds), "files", share)

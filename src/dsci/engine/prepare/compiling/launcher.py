@@ -2,8 +2,10 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +17,8 @@ CXX_WRAPPER = "dsci-g++"
 NVCC_WRAPPER = "dsci-nvcc"
 SETTINGS = "DSCI_COMPILERS"
 TREE = "DSCI_TREE"
+# While tests run: the file of their events.
+EVENTS = "DSCI_EVENTS"
 
 
 def jit_unit(compilers: Compilers, arguments: list[str], cuda: bool, cwd: Path, tree: Path) -> Unit | None:
@@ -39,10 +43,42 @@ def main() -> int:
         os.execv(compiler, [compiler, *_rejoined(arguments, compilers.home)])
     threads = [argument for argument in arguments if argument.startswith("--threads=")]
     variables = {**os.environ, **compilers.variables(unit, threads)}
-    status = subprocess.call(compilers.command(unit), cwd=unit.folder, env=variables)
+    status = _compile(compilers, unit, variables)
     if status == 0 and unit.dependency_file:
         _hand_over_dependencies(unit, arguments[arguments.index("-o") + 1])
     return status
+
+
+def _compile(compilers: Compilers, unit: Unit, variables: dict[str, str]) -> int:
+    """Inside a test, say so if the cache lacks the object. The test would otherwise seem to hang."""
+    command, events = compilers.command(unit), os.environ.get(EVENTS)
+    if not events:
+        return subprocess.call(command, cwd=unit.folder, env=variables)
+    began, op = time.monotonic(), Path.cwd().name
+    lookup = {**variables, **compilers.variables(unit, lookup_only=True)}
+    status, outcome = 0, "cached"
+    if not compilers.ccache or subprocess.call(
+        command, cwd=unit.folder, env=lookup, stderr=subprocess.DEVNULL
+    ):
+        _report(events, event="compiling", file=unit.source, id=op)
+        status = subprocess.call(command, cwd=unit.folder, env=variables)
+        outcome = "failed" if status else "compiled"
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    compilation = {
+        "extension": op,
+        "source": unit.source,
+        "outcome": outcome,
+        "seconds": round(time.monotonic() - began, 3),
+        "cpu_seconds": round(used.ru_utime + used.ru_stime, 2),
+        "peak_mib": used.ru_maxrss // 1024,
+    }
+    _report(events, event="compiled", compilation=compilation)
+    return status
+
+
+def _report(events: str, **facts: object) -> None:
+    with open(events, "ab", buffering=0) as file:
+        file.write(json.dumps(facts).encode() + b"\n")
 
 
 def _hand_over_dependencies(unit: Unit, target: str) -> None:

@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from dsci.engine.prepare.compiling.extension_name import EXTENSION_NAME, may_use_extension_name
 
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu")
 _DEPENDENCY_SWITCHES = ("-c", "-MD", "-MMD", "--generate-dependencies-with-compile")
-_DEBUG = re.compile(r"-g[0-3]?|-ggdb\d?")
+_DEBUG = re.compile(r"-g[0-3]?|-ggdb\d?|-lineinfo|--generate-line-info")
 _PATH_FLAG = re.compile(r"(-I|-isystem|)(/.*)")
 
 
@@ -73,4 +75,8 @@ def parse_unit(
         return None
     if debug_info and "-g" not in flags:
         flags.append("-g")
-    return Unit(folder, cuda, tuple(flags), sources[0], relative(named["-o"]), named.get("-MF", ""))
+    unit = Unit(folder, cuda, tuple(flags), sources[0], relative(named["-o"]), named.get("-MF", ""))
+    if may_use_extension_name(folder, unit.source, unit.include_folders, unit.flags):
+        return unit
+    # Without its op's name, a file that several ops compile gives one object.
+    return replace(unit, flags=tuple(flag for flag in flags if not flag.startswith(f"-D{EXTENSION_NAME}=")))

@@ -55,8 +55,6 @@ class MakeVirtualenv:
         if isinstance(found, State):
             log.say("The virtualenv is up to date.")
             installer.save()
-            for note in found.notes:
-                log.note(note)
         else:
             tell = log.note if folder.exists() else log.say
             tell(f"Making the virtualenv: {found}.")

@@ -30,6 +30,8 @@ from dsci.host.files import digest, remove, write_atomically
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
 
+_STEERS_A_COMPILER = re.compile(r"CPATH|_INCLUDE_PATH|LIBRARY_PATH|FLAGS|NVCC|CUDA_ARCH|^CC$|^CXX$")
+
 
 @dataclass(frozen=True)
 class JitPlan:
@@ -57,6 +59,12 @@ class PrepareJitOps(PreparedStep):
         if not wanted:
             return prepared
         ready = folder / f"ready-{digest(wanted, plan.options.ops, tree.digest('accelerator/'))}.json"
+        if plan.is_narrowed and not plan.options.jit_ops and not ready.exists():
+            known = op_variables(plan, tree.root)
+            gone = [op for op in wanted if op not in known and not _may_be_missing(plan, tree.root, op)]
+            _refuse(dict.fromkeys(gone, "This DeepSpeed has no such op."))
+            log.say("The chosen tests compile the JIT ops that they use.")
+            return prepared
         if ready.exists():
             log.say("The JIT ops are up to date.")
         else:
@@ -69,7 +77,7 @@ class PrepareJitOps(PreparedStep):
 
     def describe(self) -> Description:
         yield "Sets the variables below, for this step too."
-        if self.plan.jit_ops:
+        if self.plan.jit_ops and (self.plan.options.jit_ops or not self.plan.is_narrowed):
             yield self._command()
             yield f"Compiles {', '.join(self.plan.jit_ops)} side by side."
 
@@ -84,7 +92,11 @@ class PrepareJitOps(PreparedStep):
         headers_from = [variables[item.path_variable] for item in plan.companions if item.path_variable]
         architectures = (prepared.hardware.gpus, variables.get("TORCH_CUDA_ARCH_LIST"), plan.builds_for.name)
         sources = prepared.trees[DEEPSPEED].native_digest()
-        return digest(sources, prepared.virtualenv.key, prepared.compilers, architectures, headers_from)
+        # ninja would not notice these.
+        given = [pair for pair in plan.options.variables if _STEERS_A_COMPILER.search(pair[0])]
+        return digest(
+            sources, prepared.virtualenv.key, prepared.compilers, architectures, headers_from, given
+        )
 
     def _with_variables(self, folder: Path, compiler_settings: str) -> Prepared:
         plan, hardware = self.plan, self.prepared.hardware
@@ -100,6 +112,7 @@ class PrepareJitOps(PreparedStep):
         }
         if plan.needs_cuda_toolkit:
             variables["PYTORCH_NVCC"] = launcher.NVCC_WRAPPER
+        variables |= dict(plan.options.variables)
         return replace(self.prepared, shell=self.shell.with_variables(variables))
 
 

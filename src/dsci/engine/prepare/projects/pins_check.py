@@ -15,6 +15,8 @@ class CheckPins(Check):
 
     def perform(self) -> None:
         virtualenv = self.prepared.virtualenv
+        for note in virtualenv.state.notes:
+            self.shell.log.note(note)
         # A setup.py can install packages of its own.
         unchanged = virtualenv.state.listing == distributions(virtualenv.site_packages)
         packages = (virtualenv.inventory if unchanged else take_inventory(self.plan, self.shell)).packages

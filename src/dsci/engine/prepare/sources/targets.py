@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path, PurePath
 
 from dsci.model.job import Phase
@@ -21,10 +22,14 @@ class Selection:
     notes: list[str] = field(default_factory=list)
     # The tests that the user named, each with what this phase has of it.
     named: dict[str, list[str]] = field(default_factory=dict)
+    # If given, only the tests with these ids.
+    only: list[str] = field(default_factory=list)
 
     @property
     def is_narrowed(self) -> bool:
-        return bool(self.named) or any(argument.startswith(_CHOOSES_TESTS) for argument in self.arguments)
+        return bool(self.named or self.only) or any(
+            argument.startswith(_CHOOSES_TESTS) for argument in self.arguments
+        )
 
 
 def folders_up_to(root: Path, folder: Path) -> list[Path]:
@@ -47,13 +52,17 @@ def locate(name: str, present: Sequence[PurePath]) -> PurePath | None:
 
 def select(phase: Phase, root: Path, typed: Sequence[str]) -> Selection:
     folder = root / phase.folder
-    present = [path.relative_to(folder) for path in folder.rglob("*") if "__pycache__" not in path.parts]
+    present = cache(
+        lambda: [path.relative_to(folder) for path in folder.rglob("*") if "__pycache__" not in path.parts]
+    )
     # What the phase names in its own right is not what another name has moved to.
     named = {PurePath(name) for name in (*phase.targets, *(ignore.path for ignore in phase.ignores))}
     selection = Selection()
 
     def follow(name: str) -> str | None:
-        found = locate(name, [path for path in present if path not in named or path == PurePath(name)])
+        if os.path.lexists(folder / name):
+            return name
+        found = locate(name, [path for path in present() if path not in named or path == PurePath(name)])
         if found and found != PurePath(name):
             selection.notes.append(f"{phase.folder}/{name} has moved to {phase.folder}/{found}.")
             return str(found)
@@ -92,6 +101,18 @@ def _apply_typed(selection: Selection, folder: Path, root: Path, typed: Sequence
     if selection.named:
         selection.targets = [target for targets in selection.named.values() for target in targets]
         selection.missing = []
+
+
+def narrowed_to(selection: Selection, tests: Sequence[str], folder: Path, root: Path) -> Selection:
+    """Only these tests, and only their files. An id starts at pytest's root, which is `folder` or above."""
+    files = dict.fromkeys(test.partition("::")[0] for test in tests)
+    bases = folders_up_to(root, folder)
+    paths = [next((base / file for base in bases if (base / file).is_file()), None) for file in files]
+    names = [os.path.relpath(path, folder) for path in paths if path]
+    single_tests = [target for target in selection.targets if "::" in target]
+    targets = [target for name in names for target in _within(selection.targets, name, "")]
+    targets += [target for target in single_tests if target.partition("::")[0] in names]
+    return replace(selection, targets=targets, only=list(tests), missing=[])
 
 
 def _within(targets: Sequence[str], path: str, inner: str) -> list[str]:

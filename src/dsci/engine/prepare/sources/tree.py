@@ -1,5 +1,7 @@
 """A project's private copy in the workspace."""
 
+import os
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,12 +9,13 @@ from dsci.engine.core.log import Log
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
 from dsci.engine.prepare.sources.working_tree import Hidden, WorkingTree
-from dsci.host.files import digest
+from dsci.host.files import digest, file_sha256
 from dsci.model.record import Revision
 from dsci.store.mirror import mirror, walk
 
 NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".inl", ".tr", ".inc")
 _NAMED_PATHS = 3
+_MOST_EDITS = 200
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,48 @@ def _files_of_checkout(log: Log, checkout: WorkingTree, state: list[Path], revis
     tracked, untracked = checkout.tracked_files(state), checkout.untracked_files(state)
     hidden = list(checkout.hidden())
     revision.commit = checkout.commit()
-    revision.uncommitted_changes = (
-        bool(untracked) or checkout.has_changed_tracked_files() or any(item.is_edited for item in hidden)
-    )
+    edited = [
+        *checkout.changed_tracked_files(),
+        *untracked,
+        *(item.path for item in hidden if item.is_edited),
+    ]
+    revision.uncommitted_changes = bool(edited)
+    revision.edits = {
+        _printable(name): _short_checksum(checkout.root / name) for name in sorted(edited)[:_MOST_EDITS]
+    }
+    _explain_ignored(log, checkout, [*tracked, *untracked])
     revision.hidden_paths = len(hidden)
     if hidden:
         log.findings.partial = True
         _explain_hidden(log, hidden)
     return [*tracked, *untracked]
+
+
+def _short_checksum(path: Path) -> str:
+    return file_sha256(path)[:8] if path.is_file() else "changed" if path.exists() else "deleted"
+
+
+def _printable(name: str) -> str:
+    """A name that is not UTF-8 could not be stored in the record."""
+    return name.encode(errors="replace").decode()
+
+
+def _explain_ignored(log: Log, checkout: WorkingTree, copied: list[str]) -> None:
+    """DeepSpeed's .gitignore has `*.cuh`, so a new header is easily left out."""
+    patterns = [f"{folder}/*{suffix}" for folder in ("csrc", "deepspeed") for suffix in NATIVE_SUFFIXES]
+    if not (ignored := checkout.ignored_files(patterns)):
+        return
+    users = [
+        checkout.root / name for name in copied if name.endswith(NATIVE_SUFFIXES) or "op_builder/" in name
+    ]
+    text = b"\n".join(file.read_bytes() for file in users if file.is_file())
+    for name in [name for name in ignored if os.fsencode(Path(name).name) in text][:_NAMED_PATHS]:
+        log.note(
+            _printable(
+                f"{name} is in your checkout, but git ignores it, so the job lacks it as CI would. "
+                f"`git add -f {shlex.quote(name)}` cures that."
+            )
+        )
 
 
 def _explain_hidden(log: Log, hidden: list[Hidden]) -> None:
@@ -75,7 +112,6 @@ def _explain_hidden(log: Log, hidden: list[Hidden]) -> None:
         paths = sorted(
             (item.path for item in hidden if item.reason == reason), key=lambda path: "test" not in path
         )
-        # A name that is not UTF-8 could not be stored in the record.
-        named = ", ".join(paths[:_NAMED_PATHS]).encode(errors="replace").decode()
+        named = _printable(", ".join(paths[:_NAMED_PATHS]))
         more = f" and {len(paths) - _NAMED_PATHS:,} more" if len(paths) > _NAMED_PATHS else ""
         log.note(f"The run is partial, as the checkout hides files. {reason.capitalize()}: {named}{more}.")

@@ -32,7 +32,14 @@ class WorkingTree:
         return self._attempt("rev-parse", "--verify", "--quiet", "HEAD").stdout.decode().strip()
 
     def has_changed_tracked_files(self) -> bool:
-        return bool(self._output("status", "--porcelain", "--untracked-files=no", "--ignore-submodules=none"))
+        return bool(self.changed_tracked_files())
+
+    def changed_tracked_files(self) -> list[str]:
+        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=none")
+        return [os.fsdecode(line[3:]) for line in self._output("status", *options).split(b"\0") if line]
+
+    def ignored_files(self, patterns: Collection[str]) -> list[str]:
+        return sorted(self._listed("--others", "--ignored", "--exclude-standard", "--", *patterns))
 
     def tracked_files(self, skip: Collection[Path]) -> list[str]:
         # A listed name may be a deleted file, or a submodule's folder.

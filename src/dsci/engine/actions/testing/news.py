@@ -1,0 +1,78 @@
+"""What the user sees while pytest runs: a count, each failure, what is being compiled, and a debugger."""
+
+import itertools
+import textwrap
+from dataclasses import replace
+
+from dsci.engine.actions.testing.events import Session
+from dsci.engine.actions.testing.excuses import excuse
+from dsci.engine.actions.testing.explain import explain
+from dsci.engine.prepare.prepared import Prepared
+from dsci.host import console
+from dsci.model.case import Case
+from dsci.model.job import Phase
+
+_FAILURES_NAMED = 50
+_FAILURES_WITH_OUTPUT = 3
+_OUTPUT_LINES = 15
+
+
+class News:
+    """Follows the sessions of one phase, one after another."""
+
+    def __init__(self, prepared: Prepared, phase: Phase) -> None:
+        self._prepared = prepared
+        self._phase = phase
+        self._log = prepared.shell.log
+        self._done: set[str] = set()
+        self._failed = 0
+        self._total = 0
+        self._seen = dict.fromkeys(("finished", "debugger_output", "compiling", "compilations"), 0)
+
+    def start_session(self) -> None:
+        self._seen = dict.fromkeys(self._seen, 0)
+
+    def tell(self, session: Session) -> None:
+        log = self._log
+        for text in session.debugger_output[self._advance("debugger_output", len(session.debugger_output)) :]:
+            console.end_progress()
+            log.tell(text, end="")
+        for source in session.compiling[self._advance("compiling", len(session.compiling)) :]:
+            log.tell(f"A test is compiling {source}.")
+        for compilation in session.compilations[self._advance("compilations", len(session.compilations)) :]:
+            started = round(log.elapsed() - compilation.seconds, 3)
+            log.findings.compilations.append(replace(compilation, started=started, on_demand=True))
+        seen = self._advance("finished", len(session.finished))
+        for case in itertools.islice(session.finished.values(), seen, None):
+            # A second try is no news.
+            if case.id not in self._done and case.outcome == "failed" and not session.quit:
+                self._tell_failure(case, session)
+            self._done.add(case.id)
+        self._total = max(self._total, len(session.selected or ()), len(self._done))
+        if session.selected:
+            console.count(
+                len(self._done), self._total, f"tests, {self._failed} failed" if self._failed else "tests"
+            )
+
+    def _advance(self, kind: str, count: int) -> int:
+        seen, self._seen[kind] = self._seen[kind], count
+        return seen
+
+    def _tell_failure(self, reported: Case, session: Session) -> None:
+        case = replace(reported)
+        if activity := next((item for item in reversed(session.activities) if item.id == case.id), None):
+            explain(case, activity, self._prepared.plan.workspace.tree(self._phase.project))
+        excuse(case, self._prepared, self._phase)
+        if case.outcome != "failed":
+            return
+        self._failed += 1
+        if self._log.verbose or self._prepared.plan.manner.shows_output or self._failed > _FAILURES_NAMED:
+            return
+        first_line = case.message.strip().partition("\n")[0]
+        lines = [f"FAILED {case.id}", f"  {first_line[:200]}"]
+        if case.output.strip() and self._failed <= _FAILURES_WITH_OUTPUT:
+            printed = "\n".join(case.output.strip().splitlines()[-_OUTPUT_LINES:])
+            lines += ["  It printed:", textwrap.indent(printed, "  | ")]
+        if self._failed == _FAILURES_NAMED:
+            lines.append("Further failures are only counted.")
+        self._log.tell("\n".join(lines))

@@ -1,0 +1,50 @@
+"""The tests that have failed on a checkout and not passed since, for `--failed` and pytest's `--lf`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from dsci.host.files import digest, write_atomically
+from dsci.model.case import Case
+from dsci.model.record import Identity, Record, identity_of
+from dsci.store.home import Home
+
+
+@dataclass(frozen=True)
+class FailedTest:
+    phase: str
+    id: str
+    # It failed in the last run, or that run was to repeat it and did not get to it.
+    is_recent: bool = True
+
+
+def read_failures(home: Home, identity: Identity) -> list[FailedTest]:
+    try:
+        return msgspec.json.decode(_file(home, identity).read_bytes(), type=list[FailedTest])
+    except (OSError, msgspec.DecodeError):
+        return []
+
+
+def remember_failures(home: Home, record: Record, cases: Iterable[Case]) -> None:
+    """A run that got to no test, as after a compile error, changes nothing."""
+    outcomes = {(case.phase, case.id): case.outcome for case in cases}
+    if not outcomes:
+        return
+    identity = identity_of(record)
+    # A file that could not be imported is mended once any of its tests has run.
+    mended = {(phase, name.partition("::")[0]) for phase, name in outcomes}
+    was_a_repeat = "--failed" in record.repeat
+    ran_everything = record.status == "passed" and not (record.partial or record.shard)
+    earlier = [
+        replace(test, is_recent=test.is_recent and was_a_repeat)
+        for test in read_failures(home, identity)
+        if not (ran_everything or (test.phase, test.id) in outcomes or (test.phase, test.id) in mended)
+    ]
+    new = [FailedTest(*test) for test, outcome in outcomes.items() if outcome == "failed"]
+    write_atomically(_file(home, identity), msgspec.json.encode([*earlier, *new]))
+
+
+def _file(home: Home, identity: Identity) -> Path:
+    return home.history / identity.job / f"failed-{digest(identity.source)}.json"
