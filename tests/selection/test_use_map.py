@@ -32,7 +32,9 @@ def test_shards_add_up_in_any_order_and_a_new_commit_starts_afresh(tmp_path):
     for line in range(30):
         found = {use.tests[index].id for index in members(use.users("ran", "a.py", [line]))}
         assert found == {name for name, lines in whole.items() if line in lines}
-    assert len(store(home, map_of({"test_0": [1]}, commit="b")).tests) == 1
+    newer = map_of({"test_0": [1]}, commit="b")
+    assert store(home, newer, spare_larger=True) == use == stored_map(home, IDENTITY)
+    assert store(home, newer) == newer == stored_map(home, IDENTITY)
     with pytest.raises(NoChoice, match="another stack, Python, --ranks"):
         stored_map(home, replace(IDENTITY, ranks=2))
 

@@ -50,6 +50,7 @@ def _setup(plan: Plan) -> str:
         job.variables,
         job.default_variables,
         job.all_phases,
+        plan.options.variables,
     )
 
 

@@ -75,10 +75,13 @@ def _keep_map(prepared: Prepared, result: PhaseResult, cases: list[Case]) -> Non
     use = map_from_notes(_notes(plan), tree, origin_of(plan, tree), tests)
     use.machines = [machine_kind(plan, prepared.hardware)]
     file = log.folder / IN_RUN_FOLDER
-    write_map(file, merge([read_map(file), use]) if file.exists() else use)
-    known = len(store(plan.home, use).tests)
-    log.say(f"Noted what {len(tests):,} tests use. The map of this commit now has {known:,}.")
-    if edited := use.origin.edited:
+    use = merge([read_map(file), use]) if file.exists() else use
+    write_map(file, use)
+    stored = store(plan.home, use, spare_larger=plan.is_narrowed)
+    log.say(f"Noted what {len(tests):,} tests use. The stored map has {len(stored.tests):,}.")
+    if stored.origin != use.origin:
+        log.note("--changed keeps its much larger map. `invoke use-map` gives it this run's instead.")
+    elif edited := use.origin.edited:
         log.note(
             f"The map was recorded with uncommitted edits, so --changed will always count {edited[0]}"
             f"{' and others' if edited[1:] else ''} as changed. Commit first for a sharper one."

@@ -32,13 +32,18 @@ def stored_maps(home: Home, job: str) -> list[Path]:
     return sorted((home.maps / job).glob("*.json.gz"), key=lambda file: -file.stat().st_mtime)
 
 
-def store(home: Home, use: UseMap) -> UseMap:
-    """Add to the stored map if it has the same origin, as another shard's has. Otherwise replace it."""
+def store(home: Home, use: UseMap, spare_larger: bool = False) -> UseMap:
+    """Add to the stored map if it has the same origin, as another shard's has. Otherwise replace it.
+
+    With `spare_larger`, a few tests do not replace a whole suite. Gives the map that is stored in the end.
+    """
     file = map_file(home, use.origin.identity)
     with lock_file(file.parent, "write").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with suppress(NoChoice):
             if (earlier := read_map(file)).origin == use.origin:
                 use = merge([earlier, use])
+            elif spare_larger and len(earlier.tests) > 2 * len(use.tests):
+                return earlier
         write_map(file, use)
     return use

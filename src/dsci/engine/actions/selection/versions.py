@@ -64,9 +64,8 @@ class WorkingFiles:
     def uncommitted(self) -> set[str]:
         tree = WorkingTree(self.root, os.environ)
         state = [folder for folder in self.home.own_folders if self.root in folder.parents]
-        status = git_bytes(self.root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
         return {
-            *(row[3:] for row in _names(status)),
+            *tree.changed_tracked_files(),
             *tree.untracked_files(state),
             *(hidden.path for hidden in tree.hidden() if hidden.is_edited),
         }
