@@ -17,7 +17,7 @@ from dsci.bisection.narrowing import Boundary, Narrowing, describe_moves
 from dsci.bisection.progress import Progress
 from dsci.bisection.request import Request
 from dsci.bisection.space import Space
-from dsci.bisection.trials import Runner
+from dsci.bisection.trials import TRIALS, Runner
 from dsci.engine.core.log import Log
 from dsci.engine.core.shell import open_shell
 from dsci.engine.core.variables import job_variables
@@ -42,8 +42,9 @@ def investigate(request: Request, fresh: bool = False) -> Finding:
         finding.moved, finding.notes = describe_moves(space, good, bad), space.notes
         progress.say(f"Moved: {'; '.join(finding.moved) or 'nothing'}.")
         journal = space.folder / f"journal-{digest(good, bad, space.uncommitted, space.packages.locked)}.json"
-        if fresh:
-            remove(journal)
+        if fresh or not journal.exists():
+            for stale in (*space.folder.glob("journal-*"), space.folder / TRIALS):
+                remove(stale)
         judge = Judge(Runner(space, journal, request.seed), progress)
         try:
             _search(request, space, judge, (good, bad), finding)

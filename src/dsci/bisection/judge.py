@@ -9,8 +9,9 @@ from dsci.bisection.candidate import Candidate
 from dsci.bisection.progress import Progress
 from dsci.bisection.request import Request
 from dsci.bisection.search import Answer, Search, Tally, Verdict
-from dsci.bisection.symptom import Findings, Outcome, Symptom
+from dsci.bisection.symptom import Evidence, Outcome, Symptom
 from dsci.bisection.trials import Run, Runner, Scope, Trial
+from dsci.model.errors import Failure
 from dsci.model.record import FAILS_AGAIN, PASSES_ALONE
 from dsci.report.outline import counted
 from dsci.report.rerun import without_targets
@@ -22,6 +23,9 @@ TRIES_OF_MORE = 2
 # The chance, before any trial, that a failure shows every time.
 _STEADY_TEST = 0.5
 _STEADY_STEP = 0.99
+_SECOND_TRIES = {FAILS_AGAIN: Tally(failed=1), PASSES_ALONE: Tally(passed=1)}
+# A trial has no terminal, and no failures of an earlier run.
+_NOT_FOR_TRIALS = ("--pdb", "--trace", "--lf", "--last-failed", "--sw", "--stepwise")
 
 
 class NoCulprit(Exception):
@@ -56,8 +60,8 @@ class Judge:
     absent: dict[Candidate, str] = field(default_factory=dict)
     # The seed with which each candidate failed.
     seeds: dict[Candidate, int | None] = field(default_factory=dict)
-    # A second try in the red run says as much about the failure's rate as a trial.
-    _second_try: Tally = field(default_factory=Tally)
+    # What is known of the failure's rate from before the search, such as the red run's second try.
+    _history: Tally = field(default_factory=Tally)
     # Where the good end lacks the test, adding the test may be what broke the job.
     _absent_means: Verdict = "passed"
 
@@ -69,22 +73,22 @@ class Judge:
             run, red = self._first_failure(bad, typed)
             folder, self.runner.seed = Path(run.folder), run.seed
             self.symptom, *self.others = red.symptoms()
-            self.scope = typed
             self._note(run, red, "the bad end")
-            if typed.pytest_arguments and self.symptom.test:
-                self.scope = replace(typed, phases=(self.symptom.phase,))
+            if typed.pytest_arguments and self.symptom.test and len(red.cases) == 1:
+                self.scope = typed
+                self.progress.say(str(self.symptom))
                 return
+            history = Tally(passed=self.tallies[bad].passed)
         else:
             self.symptom, *self.others = red.symptoms()
+            history = _SECOND_TRIES.get(red.second_try_of(self.symptom), Tally())
         self.progress.say(str(self.symptom))
-        second_try = red.second_try_of(self.symptom)
         for scope, tries in self._scopes(request, red, folder):
             self.scope = scope
             # Passes of a test alone say nothing about its rate among the others.
             self.tallies.clear()
             if self._fails(bad, tries):
-                if second_try in (FAILS_AGAIN, PASSES_ALONE) and not self.scope.replay:
-                    self._second_try = Tally().plus("failed" if second_try == FAILS_AGAIN else "passed")
+                self._history = Tally() if scope.replay else history
                 return
         raise self._bad_end_passes()
 
@@ -93,7 +97,9 @@ class Judge:
         if verdict == "failed":
             raise NoCulprit("The good end now fails too, so the machine or chance is the cause.")
         if verdict == "skipped":
-            raise NoCulprit(f"The good end no longer runs on this machine ({self.trials[-1].reason}).")
+            raise NoCulprit(
+                f"The good end cannot be judged ({self.trials[-1].reason}). Name another with --good."
+            )
         if good not in self.absent:
             self._absent_means = "skipped"
 
@@ -138,43 +144,46 @@ class Judge:
                 tallies[index] = self.tallies.get(candidate, Tally())
                 counted_once.add(candidate)
         others = [tally for item, tally in self.tallies.items() if tally.failed and item not in counted_once]
-        return replace(search, tallies=tuple(tallies), elsewhere=_total([self._second_try, *others]))
+        return replace(search, tallies=tuple(tallies), elsewhere=_total([self._history, *others]))
 
     def _run(
         self, candidate: Candidate, scope: Scope, label: str, left: Callable[[], int] | None = None
-    ) -> tuple[Run, Findings]:
+    ) -> tuple[Run, Evidence]:
         number = len(self.trials) + 1
         return self.runner.run(
             candidate, scope, lambda: self.progress.begin(number, label, left() if left else None)
         )
 
-    def _note(self, run: Run, findings: Findings, label: str) -> Verdict:
-        outcome, reason = findings.judge(self.symptom)
+    def _note(self, run: Run, evidence: Evidence, label: str) -> Verdict:
+        outcome, reason = evidence.judge(self.symptom)
         if outcome == "absent":
             self.absent[run.candidate] = reason
         if outcome == "failed":
             self.seeds[run.candidate] = run.seed
         verdict = self._absent_means if outcome == "absent" else outcome
         self.tallies[run.candidate] = self.tallies[run.candidate].plus(verdict)
-        self._add(_trial(run, findings, label, verdict, reason))
+        self._add(_trial(run, evidence, label, verdict, reason))
         return verdict
 
     def _add(self, trial: Trial) -> None:
         self.trials.append(trial)
         self.progress.end(len(self.trials), trial)
 
-    def _first_failure(self, bad: Candidate, scope: Scope) -> tuple[Run, Findings]:
+    def _first_failure(self, bad: Candidate, scope: Scope) -> tuple[Run, Evidence]:
         for _ in range(TRIES_OF_A_TEST if scope.pytest_arguments else 1):
-            run, findings = self._run(bad, scope, "the bad end")
-            if findings.record.status == "failed":
-                return run, findings
+            run, evidence = self._run(bad, scope, "the bad end")
+            if scope.pytest_arguments and (cause := evidence.mistake_in_arguments()):
+                raise Failure(cause.message, cause.cure, detail=cause.detail)
+            if evidence.record.status == "failed":
+                return run, evidence
             self.tallies[bad] = self.tallies[bad].plus("passed")
-            self._add(_trial(run, findings, "the bad end", "passed", ""))
+            self._add(_trial(run, evidence, "the bad end", "passed", ""))
         raise self._bad_end_passes()
 
-    def _scopes(self, request: Request, red: Findings, folder: Path) -> Iterator[tuple[Scope, int]]:
+    def _scopes(self, request: Request, red: Evidence, folder: Path) -> Iterator[tuple[Scope, int]]:
         """What might show the failure, the cheapest first, each with the tries that it is worth."""
-        symptom, arguments = self.symptom, tuple(red.record.pytest_arguments)
+        symptom = self.symptom
+        arguments = tuple(word for word in red.record.pytest_arguments if word not in _NOT_FOR_TRIALS)
         if not symptom.test:
             own = [item.name for item in request.plan.actions if symptom.step.partition(" ")[2] == item.name]
             yield Scope(tuple(own), arguments, last_step=symptom.step), TRIES_OF_MORE
@@ -186,12 +195,12 @@ class Judge:
 
     def _fails(self, bad: Candidate, tries: int) -> bool:
         for _ in range(tries):
-            run, findings = self._run(bad, self.scope, "the bad end")
-            if findings.judge(self.symptom)[0] == "skipped":
+            run, evidence = self._run(bad, self.scope, "the bad end")
+            if evidence.judge(self.symptom)[0] == "skipped":
                 self.symptom = next(
-                    filter(None, map(self.symptom.loosened, findings.symptoms())), self.symptom
+                    filter(None, map(self.symptom.loosened, evidence.symptoms())), self.symptom
                 )
-            verdict = self._note(run, findings, "the bad end")
+            verdict = self._note(run, evidence, "the bad end")
             if verdict == "skipped" or bad in self.absent:
                 raise NoCulprit(f"The bad end no longer shows that failure here ({self.trials[-1].reason}).")
             if verdict == "failed":
@@ -203,9 +212,9 @@ class Judge:
         return NoCulprit(f"The bad end now passes ({trials}), so the machine or chance is the cause.")
 
 
-def _trial(run: Run, findings: Findings, label: str, outcome: Outcome, reason: str) -> Trial:
-    names = {f"test {phase.name}" for phase in findings.record.phases}
-    in_tests = sum(step.seconds for step in findings.record.steps if step.name in names)
+def _trial(run: Run, evidence: Evidence, label: str, outcome: Outcome, reason: str) -> Trial:
+    names = {f"test {phase.name}" for phase in evidence.record.phases}
+    in_tests = sum(step.seconds for step in evidence.record.steps if step.name in names)
     return Trial(label, outcome, reason, run.seconds, round(in_tests, 2), run.folder)
 
 

@@ -73,9 +73,9 @@ class Packages:
             found = self._resolve(pins, {**preferred, **followers}, free) or found
         return start.with_versions(self.beyond_lock(found))
 
-    def closure(self, pins: Versions, free: Collection[str]) -> dict[str, str] | None:
-        """All that differs from the lock once it has these pins, or None if they do not resolve."""
-        found = self._resolve(pins, {**self.locked, **pins}, free)
+    def closure(self, pins: Versions, wishes: Versions) -> dict[str, str] | None:
+        """All that differs from the lock with these pins, and the wishes that fit. None in a conflict."""
+        found = self._resolve(pins, {**self.locked, **wishes, **pins}, wishes)
         return None if found is None else self.beyond_lock(found)
 
     def releases(self, name: str, good: str, bad: str) -> list[str]:

@@ -77,6 +77,9 @@ class Repository:
         author, _, subject = text.partition("\n")
         return subject, author
 
+    def origin_is_edited(self) -> bool:
+        return bool(self._ask_checkout("status", "--porcelain", "--untracked-files=no"))
+
     def check_out(self, commit: str) -> Path:
         self._git("checkout", "--quiet", "--force", "--detach", commit)
         # A checkout that was killed may have left files of another commit.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from dsci.bisection.symptom import Findings
+from dsci.bisection.symptom import Evidence
 from dsci.engine.core.plan import Plan, make_plan
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, Job
@@ -41,7 +41,7 @@ class Request:
     good: End
     bad: End
     red_folder: Path | None
-    red: Findings | None
+    red: Evidence | None
     green: GreenRun | Record | None
     # The red run's, or else the user's.
     seed: int | None
@@ -74,7 +74,7 @@ def read_request(
             end.run, end.revisions, end.packages = run.id, run.revisions, run.packages
     options = _options(job, typed, arguments, record)
     plan = make_plan(job, replace(options, seed=typed.seed), project.typed_in, project)
-    red = Findings.read(folder, record) if folder and record else None
+    red = Evidence.read(folder, record) if folder and record else None
     return Request(plan, good_end, bad_end, folder, red, green, options.seed)
 
 

@@ -20,6 +20,7 @@ from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
 from dsci.model.options import Options
 from dsci.model.source import Checkout, GitRef, Release
+from dsci.project.project import Project
 
 _RELEASE = re.compile(r"\d+\.\d+\.\d+(\.?[a-z]+\d+)?")
 
@@ -45,6 +46,7 @@ class Space:
         """What an end does not say is as at the bad end, and what that does not say is as in a run now."""
         first, last = {}, {}
         first[DEEPSPEED], last[DEEPSPEED] = self._deepspeed_ends(good, bad)
+        good, bad = self._with_own_pins(good, first[DEEPSPEED]), self._with_own_pins(bad, last[DEEPSPEED])
         for companion in self.plan.job.companions:
             if refs := self._companion_ends(companion.name, good, bad):
                 first[companion.name], last[companion.name] = refs
@@ -96,7 +98,7 @@ class Space:
         tree = WorkingTree(source.path, self.shell.variables)
         skip = [folder for folder in self.plan.home.own_folders if source.path in folder.parents]
         untracked = tree.untracked_files(skip)
-        if not (untracked or tree.has_changed_tracked_files()):
+        if not (untracked or self.repository(DEEPSPEED).origin_is_edited()):
             return ""
         paths = sorted(source.path / name for name in (*tree.tracked_files(skip), *untracked))
         return digest([(ascii(path), file_sha256(path)) for path in paths if path.is_file()])
@@ -159,34 +161,55 @@ class Space:
         # With the host's torch, the host has chosen most packages too.
         green, red = ({} if plan.uses_host_torch else end.packages for end in (good, bad))
         # What a source asked for beyond the lock is installed for it again, and counts only if it moved.
-        counted = {*packages.locked, *(name for name in green if red and green[name] != red.get(name))}
-        last = {name: version for name, version in red.items() if name in counted}
-        last |= dict(plan.options.versions)
-        first = (
-            {name: version for name, version in green.items() if name in {*counted, *last}} if green else last
+        counted = {*packages.locked, *(name for name in green if green[name] != red.get(name))} - not_packages
+        last = {name: version for name, version in red.items() if name in counted} | dict(
+            plan.options.versions
         )
-        named = good.named_versions.keys() | bad.named_versions.keys()
-        ends = []
-        for recorded, end in ((first, good), (last, bad)):
-            versions = packages.beyond_lock({**recorded, **end.named_versions})
-            versions = {name: version for name, version in versions.items() if name not in not_packages}
-            ends.append(self._resolving(versions, named))
-        return ends
+        first = {name: version for name, version in green.items() if name in {*counted, *last}} or last
+        return [
+            self._resolving(
+                recorded, {name: pin for name, pin in end.named_versions.items() if name not in not_packages}
+            )
+            for recorded, end in ((first, good), (last, bad))
+        ]
 
-    def _resolving(self, versions: dict[str, str], named: set[str]) -> dict[str, str]:
-        """The versions that the stack can have, with all that they move."""
+    def _resolving(self, recorded: dict[str, str], named: dict[str, str]) -> dict[str, str]:
+        """All that differs from the lock with these versions. The named ones win over the recorded."""
         packages = self.packages
+        versions = packages.beyond_lock({**recorded, **named})
         if not versions:
             return {}
-        if packages.closure(versions, versions) is None:
-            # A companion from git may have replaced packages that the locked release of it holds back.
-            lost = [name for name in versions if packages.closure({name: versions[name]}, versions) is None]
-            pins = ", ".join(f"{name}=={versions[name]}" for name in lost or versions)
-            if not lost or named.intersection(lost):
-                raise Failure(f"No set of packages for {self.plan.job.name} has {pins}.")
-            self.notes.append(f"These were installed then, but cannot be pinned beside the rest: {pins}.")
-            versions = {name: version for name, version in versions.items() if name not in lost}
-        return packages.closure(versions, versions) or versions
+        if (found := packages.closure({**versions, **named}, versions)) is not None:
+            return found
+        # A companion from git may have replaced packages that its locked release holds back.
+        if (found := packages.closure(named, versions)) is None:
+            pins = ", ".join(f"{name}=={version}" for name, version in named.items())
+            raise Failure(
+                f"No set of packages for {self.plan.job.name} has {pins or 'the recorded versions'}."
+            )
+        if lost := [f"{name} {version}" for name, version in versions.items() if found.get(name) != version]:
+            self.notes.append(
+                f"These were installed then, but do not resolve with the rest: {', '.join(lost)}."
+            )
+        return found
+
+    def _with_own_pins(self, end: End, commit: str) -> End:
+        """A commit that the user names brings the pins that it has in `.dsci`, where they are not today's."""
+        if DEEPSPEED not in end.named_refs or not (is_commit(commit) and self.plan.project.checkout):
+            return end
+        now = self.plan
+        then = replace(now, project=Project.find(self.repository(DEEPSPEED).check_out(commit)))
+        if then.pins.stack_lock(then.stack).exists():
+            locked = replace(self.packages, plan=then).locked
+            if locked != self.packages.locked:
+                end = replace(end, packages=locked | dict(now.options.versions))
+        pinned = {
+            item.name: then.companion_pin(item)
+            for item in now.companions
+            if item.name in then.pins.repositories and item.name not in dict(now.options.refs)
+            if then.companion_pin(item) not in ("", now.companion_pin(item))
+        }
+        return replace(end, named_refs=pinned | end.named_refs)
 
 
 def _revision(end: End, name: str) -> str:

@@ -19,6 +19,7 @@ _ASSERTION = re.compile(r"(AssertionError: )?assert\b|AssertionError:?$")
 _FAILING_STATEMENT = re.compile(r"^> +(\S.*)", re.MULTILINE)
 _ERROR_LINE = re.compile(r"^.*(?:\w(?:Error|Exception)\b|\berror:).*", re.MULTILINE)
 _NO_SUCH_TEST = re.compile(r"^No phase of this run has |^No test passed|^ERROR: not found: ", re.MULTILINE)
+_USAGE = "error: unrecognized arguments"
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,14 @@ class Symptom:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Evidence:
     """What a run's folder says."""
 
     record: Record
     cases: list[Case]
 
     @classmethod
-    def read(cls, folder: Path, record: Record) -> "Findings":
+    def read(cls, folder: Path, record: Record) -> "Evidence":
         junit_files = [(phase.name, folder / phase.junit) for phase in record.phases if phase.junit]
         return cls(
             record, [replace(case, phase=name) for name, file in junit_files for case in read_cases(file)]
@@ -69,6 +70,12 @@ class Findings:
 
     def second_try_of(self, symptom: Symptom) -> str:
         return next((case.second_try for case in self._cases_of(symptom)), "")
+
+    def mistake_in_arguments(self) -> Cause | None:
+        for cause in self.record.causes:
+            if _NO_SUCH_TEST.search(text := plain(f"{cause.message}\n{cause.detail}")) or _USAGE in text:
+                return cause
+        return None
 
     def judge(self, symptom: Symptom) -> tuple[Outcome, str]:
         """The outcome, and the reason if it is neither a pass nor this failure."""

@@ -12,13 +12,15 @@ import msgspec
 
 from dsci.bisection.candidate import Candidate
 from dsci.bisection.space import Space
-from dsci.bisection.symptom import Findings, Outcome
+from dsci.bisection.symptom import Evidence, Outcome
 from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.lifecycle import run_job, signals_restored
 from dsci.host.files import write_atomically
 from dsci.model.options import Options
 from dsci.store.home import Home
 from dsci.store.runs import load_record
+
+TRIALS = "trials"
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Runner:
         if self.journal.exists():
             self._runs = msgspec.json.decode(self.journal.read_bytes(), type=list[Run])
 
-    def run(self, candidate: Candidate, scope: Scope, on_start: Callable[[], None]) -> tuple[Run, Findings]:
+    def run(self, candidate: Candidate, scope: Scope, on_start: Callable[[], None]) -> tuple[Run, Evidence]:
         """The journal answers for the trials that an earlier start of this bisection finished."""
         earlier = [run for run in self._runs if (run.candidate, run.scope) == (candidate, scope)]
         number = self._asked[candidate, scope]
@@ -105,7 +107,7 @@ class Runner:
             run = self._perform(candidate, scope, self._seed(is_repeat=number > 0))
             self._runs.append(run)
             write_atomically(self.journal, msgspec.json.encode(self._runs))
-        return run, Findings.read(Path(run.folder), load_record(Path(run.folder)))
+        return run, Evidence.read(Path(run.folder), load_record(Path(run.folder)))
 
     def _seed(self, is_repeat: bool) -> int | None:
         """pytest-randomly seeds every generator, so repeats with one seed would be no new evidence."""
@@ -135,5 +137,5 @@ class Runner:
         plan = make_plan(base.project.job(base.job.name), options, base.project.typed_in, base.project)
         # The search decides which trials are repeated, so no test gets a second try.
         phases = tuple(replace(phase, retry_limit=0) for phase in plan.job.phases)
-        home = _HomeOfTrials(plan.home.root, self.space.folder / "trials")
+        home = _HomeOfTrials(plan.home.root, self.space.folder / TRIALS)
         return replace(plan, job=replace(plan.job, phases=phases, accept_flaky=False), home=home)
