@@ -3,7 +3,7 @@
 import os
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -18,6 +18,9 @@ from dsci.bisection.progress import Progress
 from dsci.bisection.request import Request
 from dsci.bisection.space import Space
 from dsci.bisection.trials import TRIALS, Runner
+from dsci.engine.actions.selection.choice import can_affect
+from dsci.engine.actions.selection.stored import stored_map
+from dsci.engine.actions.selection.use_map import NoChoice
 from dsci.engine.core.log import Log
 from dsci.engine.core.shell import open_shell
 from dsci.engine.core.variables import job_variables
@@ -100,7 +103,7 @@ def _search(
             "Both ends have the same commits and packages, so the machine or chance is the cause."
         )
     judge.confirm_good(good)
-    narrowing = Narrowing(space, judge)
+    narrowing = Narrowing(space, judge, _use_map_filter(space, judge))
     boundaries = narrowing.boundaries(good, bad)
     finding.culprits = [boundary.culprit for boundary in boundaries]
     finding.confidence = round(narrowing.confidence, 4)
@@ -117,6 +120,18 @@ def _search(
     if judge.scope.replay:
         finding.notes.append("The test passes alone. It fails after the tests that ran before it.")
     finding.conclusion = conclusion(finding)
+
+
+def _use_map_filter(space: Space, judge: Judge) -> Callable[[str, str], bool] | None:
+    if not judge.symptom.test or judge.scope.replay:
+        return None
+    try:
+        # Maps are recorded with the pins. That is close enough for a hint.
+        use = stored_map(space.plan.home, replace(space.plan.identity, unpinned=()))
+    except NoChoice:
+        return None
+    tests = [judge.symptom.test]
+    return lambda old, new: can_affect(use, space.repository(DEEPSPEED).folder, tests, old, new)
 
 
 def _find_cure(narrowing: Narrowing, bad: Candidate, boundaries: list[Boundary], finding: Finding) -> None:
