@@ -11,7 +11,9 @@ HOSTILE = "<img src=x> [a](http://b) ``` | \x1b[31m\n::error::x ##[error]y"
 
 def test_subjects_and_messages_stay_text():
     culprit = Culprit("deepspeed", "commit", "a" * 40, "b" * 40, subject=HOSTILE, author=HOSTILE)
-    finding = Finding("job", "found", culprits=[culprit], failure=Symptom(HOSTILE, "", HOSTILE), notes=[HOSTILE])
+    finding = Finding(
+        "job", "found", culprits=[culprit], failure=Symptom(HOSTILE, "", HOSTILE), notes=[HOSTILE]
+    )
     finding.trials = [Trial("deepspeed b", "skipped", HOSTILE)]
     finding.conclusion = conclusion(finding)
     page = MarkdownIt().enable("table").render(render_markdown(finding))

@@ -1,0 +1,81 @@
+"""Confirming the ends and searching a line, where a rule gives each run's result. That takes many trials."""
+
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from dsci.bisection.candidate import Candidate
+from dsci.bisection.judge import TRIES_OF_A_TEST, Judge, Line, NoCulprit
+from dsci.bisection.progress import Progress
+from dsci.bisection.symptom import Evidence
+from dsci.bisection.trials import Run
+from dsci.host.secrets import Redactor
+from dsci.model.case import Case
+from dsci.model.options import Options
+from dsci.model.record import PASSES_ALONE, Record
+from dsci.store.runs import order_file
+
+TEST = "unit/test_a.py::test_one"
+COMMITS = [Candidate((("deepspeed", str(number)),)) for number in range(41)]
+
+
+def evidence(outcome, **rest):
+    case = Case(TEST, "plain", outcome, message="ValueError: no", **rest)
+    record = Record("1", "job", status=outcome, pytest_arguments=["unit/", "--pdb", "-m", "nightly"])
+    return Evidence(record, [case])
+
+
+def confirmed(rule, folder):
+    def run(candidate, scope, _on_start):
+        return Run(candidate, scope, "folder", 1.0, None), evidence(rule(COMMITS.index(candidate), scope))
+
+    judge = Judge(SimpleNamespace(run=run), Progress(Redactor({})))
+    red = evidence("failed", second_try=PASSES_ALONE)
+    request = SimpleNamespace(plan=SimpleNamespace(options=Options()), red=red, red_folder=folder)
+    judge.confirm_bad(request, COMMITS[-1])
+    judge.confirm_good(COMMITS[0])
+    return judge
+
+
+def search(judge, **rest):
+    answer = judge.search(Line([str(number) for number in range(41)], COMMITS.__getitem__, **rest))
+    return answer.last_good, answer.first_bad
+
+
+def test_a_test_that_fails_three_times_in_ten_is_traced_alone(tmp_path):
+    chance = random.Random(1)
+    judge = confirmed(lambda at, _: "failed" if at >= 27 and chance.random() < 0.3 else "passed", tmp_path)
+    assert search(judge) == (26, 27)
+    assert judge.scope.pytest_arguments == ("-m", "nightly", TEST)
+    failed, judged = judge.failure_rate()
+    assert 0 < failed < judged
+
+
+def test_a_test_that_needs_the_tests_before_it_is_replayed(tmp_path):
+    def rule(at, scope):
+        return "failed" if at >= 9 and scope.replay else "passed"
+
+    with pytest.raises(NoCulprit, match=f"now passes \\({TRIES_OF_A_TEST} trials"):
+        confirmed(rule, tmp_path)
+    order_file(tmp_path, "plain").parent.mkdir()
+    order_file(tmp_path, "plain").touch()
+    assert search(confirmed(rule, tmp_path)) == (8, 9)
+
+
+def test_a_skipped_test_is_good_only_if_the_good_end_skips_it_too(tmp_path):
+    assert search(confirmed(lambda at, _: "failed" if at >= 9 else "skipped", tmp_path)) == (8, 9)
+    judge = confirmed(lambda at, _: "failed" if at >= 9 else "skipped" if at >= 6 else "passed", tmp_path)
+    assert search(judge) == (5, 9)
+
+
+@pytest.mark.parametrize("touching", [13, 30])
+def test_the_use_map_saves_trials_and_cannot_mislead(tmp_path, touching):
+    def rule(at, _):
+        return "failed" if at >= 13 else "passed"
+
+    plain, hinted = confirmed(rule, tmp_path), confirmed(rule, tmp_path)
+    assert search(plain) == search(hinted, can_differ=lambda old, new: old < touching <= new) == (12, 13)
+    assert {"12", "13"} <= {trial.tested for trial in hinted.trials}
+    if touching == 13:
+        assert len(hinted.trials) < len(plain.trials) - 2
