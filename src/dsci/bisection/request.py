@@ -13,6 +13,7 @@ from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, Job
 from dsci.model.names import parse_pin
 from dsci.model.options import Options, parse_options
+from dsci.model.pytest_arguments import manner_of
 from dsci.model.record import Record, Revision
 from dsci.project.project import Project
 from dsci.report.history import GreenRun, past_of
@@ -21,7 +22,7 @@ from dsci.store.home import Home
 from dsci.store.runs import RUN_ID, load_record, run_folders
 
 # These choose among a run's tests or judge the whole run, and a trial does neither.
-_NOT_FOR_TRIALS = ("replay", "accept_flaky", "accept_loss", "install_only")
+_NOT_FOR_TRIALS = ("replay", "accept_flaky", "accept_loss", "install_only", "failed", "verbose")
 
 
 @dataclass
@@ -53,6 +54,8 @@ def read_request(
     home, typed = Home.locate(), parse_options(job, arguments)
     if typed.dry_run:
         raise Failure("A bisection has no dry run: each trial decides which one comes next.")
+    if (manner := manner_of(typed.pytest_arguments)).debugs or manner.only_lists:
+        raise Failure("A trial runs its tests unattended, so pytest can neither debug nor only list them.")
     (good_end, good_folder), (bad_end, bad_folder) = (_read_end(home, job, texts) for texts in (good, bad))
     folder = bad_folder
     if not (folder or (good and bad and typed.pytest_arguments)):
