@@ -9,6 +9,7 @@ from pathlib import Path
 
 import nox
 
+from dsci.elsewhere.handover import as_handed_over
 from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.dry_run import dry_run
 from dsci.engine.lifecycle import run_job, signals_restored
@@ -35,11 +36,11 @@ def run_in_session(session: nox.Session, project: Project, job: Job) -> None:
             options = replace(options, seed=secrets.randbelow(2**31))
         whole_matrix = job.python_matrix and not (options.python or options.host_torch)
         plans = [
-            make_plan(job, replace(options, python=python), project.typed_in, project)
+            as_handed_over(make_plan(job, replace(options, python=python), project.typed_in, project))
             for python in (job.python_matrix if whole_matrix else [options.python])
         ]
         if options.dry_run:
-            print("\n\n".join(map(dry_run, plans)))
+            print("\n\n".join(map(_describe, plans)))
             return
         failed = [folder for folder, passed in map(_run, plans) if not passed]
     except (Failure, OSError) as error:
@@ -65,14 +66,28 @@ def _with_nox_options(session: nox.Session, options: Options) -> Options:
     return options
 
 
+def _describe(plan: Plan) -> str:
+    if not plan.options.runs_elsewhere:
+        return dry_run(plan)
+    from dsci.elsewhere.run import describe_elsewhere
+
+    return "\n".join([*describe_elsewhere(plan), dry_run(plan)])
+
+
 def _run(plan: Plan) -> tuple[Path, bool]:
     from dsci.report.publish import publish
 
     through_dsci = Path(sys.argv[0]).name == "dsci"
     launcher = ["dsci", "run", plan.job.name] if through_dsci else ["nox", "-s", plan.job.name, "--"]
     with signals_restored():
-        folder, record = run_job(plan, launcher, _tell_github)
-        publish(plan.home, folder, plan.options.verbose or in_ci())
+        if plan.options.runs_elsewhere:
+            from dsci.elsewhere.run import run_elsewhere
+
+            folder, record = run_elsewhere(plan, launcher, _tell_github)
+        else:
+            folder, record = run_job(plan, launcher, _tell_github)
+        if not plan.run_folder:
+            publish(plan.home, folder, plan.options.verbose or in_ci())
     if record.status == "cancelled":
         # session.error would let nox go on to the next session.
         sys.exit(_CANCELLED)

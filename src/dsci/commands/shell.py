@@ -7,6 +7,8 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
+from dsci.elsewhere.handover import as_handed_over
+from dsci.elsewhere.shell import enter_container
 from dsci.engine.core.plan import make_plan
 from dsci.engine.dry_run import dry_run
 from dsci.engine.enter import enter
@@ -27,6 +29,8 @@ def open_job_shell(name: str, arguments: Sequence[str]) -> int:
     if options.dry_run:
         print(dry_run(plan))
         return 0
+    if options.runs_elsewhere:
+        return enter_container(plan, command)
     # Standard output is the command's own.
     with redirect_stdout(sys.stderr):
-        return enter(plan, command)
+        return enter(as_handed_over(plan), command)

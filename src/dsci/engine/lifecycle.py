@@ -35,9 +35,27 @@ def run_job(
 
     With a `last_step`, no step starts after the one of that name.
     """
+    plan.home.check()
+    options, record = plan.options, new_record(plan, launcher)
+    folder = plan.run_folder or plan.home.runs / record.id
+    log = RunLog(folder, record, options)
+    with in_use(folder), claimed_workspace(plan) as plan, open_shell(log, options.offline) as shell:
+        log.save()
+        on_start(folder)
+        with (
+            ending_recorded(log, plan.workspace.temporary),
+            interruptible(options.timeout),
+            suppress(_FarEnough),
+        ):
+            take_steps(plan, shell, _Performer(log, last_step))
+            _check_that_something_ran(plan, log)
+    return folder, record
+
+
+def new_record(plan: Plan, launcher: Sequence[str]) -> Record:
     started = datetime.now(timezone.utc)
     options = plan.options
-    record = Record(
+    return Record(
         id=new_run_id(plan.job.name, started),
         job=plan.job.name,
         stack=plan.stack.name,
@@ -55,15 +73,6 @@ def run_job(
         repeat=[*launcher, *replace(options, accept_loss=False, verbose=False).arguments()],
         pytest_arguments=list(options.pytest_arguments),
     )
-    folder = plan.home.runs / record.id
-    log = RunLog(folder, record, options)
-    with in_use(folder), claimed_workspace(plan) as plan, open_shell(log, options.offline) as shell:
-        log.save()
-        on_start(folder)
-        with _ending_recorded(plan, log), _interruptible(options.timeout), suppress(_FarEnough):
-            take_steps(plan, shell, _Performer(log, last_step))
-            _check_that_something_ran(plan, log)
-    return folder, record
 
 
 class _FarEnough(Exception):
@@ -118,7 +127,7 @@ def _check_that_something_ran(plan: Plan, log: RunLog) -> None:
 
 
 @contextmanager
-def _ending_recorded(plan: Plan, log: RunLog) -> Iterator[None]:
+def ending_recorded(log: RunLog, temporary: Path) -> Iterator[None]:
     record = log.record
     try:
         yield
@@ -131,7 +140,7 @@ def _ending_recorded(plan: Plan, log: RunLog) -> Iterator[None]:
         log.fail(Cause(str(late), "Raise --timeout if the job needs longer."))
     except (OSError, tarfile.TarError, EOFError) as error:
         # Frees the room that the record needs.
-        remove(plan.workspace.temporary)
+        remove(temporary)
         log.fail(as_failure(error).cause)
     except Exception as error:
         log.fail(Cause(f"deepspeed-ci has a bug: {error!r}", detail=traceback.format_exc()))
@@ -142,7 +151,7 @@ def _ending_recorded(plan: Plan, log: RunLog) -> Iterator[None]:
 
 
 @contextmanager
-def _interruptible(timeout: float | None) -> Iterator[None]:
+def interruptible(timeout: float | None) -> Iterator[None]:
     """Turn the first signal, or the deadline, into an exception. Later ones must not cut the clean-up."""
 
     def ignore_signals() -> None:

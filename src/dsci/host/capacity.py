@@ -1,7 +1,8 @@
-"""The cores and memory that this process may really use, container limits included."""
+"""The cores, memory and open files that this process may really use, container limits included."""
 
 import math
 import os
+import resource
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -30,6 +31,16 @@ def usable_memory_mib(root: Path = CGROUPS, membership: Path = MEMBERSHIP) -> in
             # Page cache counts against the limit too, but gives way.
             limits.append(int(limit[0]) - int(statistics.get("anon") or statistics.get("total_rss") or 0))
     return min(limits) >> 20
+
+
+def most_open_files() -> int:
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+
+
+def allow_open_files(count: int) -> None:
+    """Raise this process's own limit to `count`, as far as the hard limit allows. Its children inherit it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(count, hard)), hard))
 
 
 def _groups(controller: str, root: Path, membership: Path) -> Iterator[Path]:

@@ -50,4 +50,9 @@ def file_sha256(path: Path) -> str:
 
 def digest(*parts: object) -> str:
     """A short key for plain data."""
-    return hashlib.sha256(msgspec.json.encode(parts, enc_hook=str, order="deterministic")).hexdigest()[:16]
+    try:
+        encoded = msgspec.json.encode(parts, enc_hook=str, order="deterministic")
+    except UnicodeEncodeError:
+        # A file name that is not UTF-8.
+        encoded = ascii(msgspec.to_builtins(parts, enc_hook=str, order="deterministic")).encode()
+    return hashlib.sha256(encoded).hexdigest()[:16]

@@ -17,13 +17,13 @@ GRACE_SECONDS = 2.0
 
 def tagged(tag: str, value: str | None = None) -> list[psutil.Process]:
     """The tag survives `setsid` and the death of a parent, which a process group and a tree do not."""
+    # This runs after every command, and parsing each environment would cost more than a quick one.
+    entry = f"\0{tag}=".encode() if value is None else f"\0{tag}={value}\0".encode()
     found = []
     for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            carried = process.environ().get(tag)
-            if carried is not None and value in (None, carried) and pid != os.getpid():
-                found.append(process)
+        with suppress(psutil.Error, OSError), open(f"/proc/{pid}/environ", "rb", buffering=0) as environment:
+            if entry in b"\0" + environment.read() and pid != os.getpid():
+                found.append(psutil.Process(pid))
     return found
 
 

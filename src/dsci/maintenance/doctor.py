@@ -6,52 +6,81 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from dsci.accelerators.machine import probe_hardware
-from dsci.accelerators.table import WITH_DEVICES
+from dsci.accelerators.table import WITH_DEVICES, Accelerator
 from dsci.engine.core.log import Log
-from dsci.engine.core.plan import make_plan
+from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.core.shell import Shell, open_shell
-from dsci.engine.prepare.needs import cxx_name, missing_needs, missing_tools
-from dsci.engine.prepare.toolchain.cuda import toolkits_on_machine
+from dsci.engine.prepare.compilers import IN_ENGLISH, cxx_name, find_compiler, host_compiler
+from dsci.engine.prepare.definition import check_definition
+from dsci.engine.prepare.machine import probe
+from dsci.engine.prepare.needs import Probed, missing_needs, missing_tools
+from dsci.engine.prepare.toolchain.cuda import foreseen_objections, toolkits_on_machine
 from dsci.host.capacity import usable_memory_mib
-from dsci.host.facts import shared_memory_gib
+from dsci.host.facts import free_shared_memory_mib, nearest_existing, shared_memory_gib
 from dsci.host.variables import clean_variables
+from dsci.model.errors import Failure
 from dsci.model.options import Options
-from dsci.model.record import Device, Hardware
+from dsci.model.record import Cause, Device
 from dsci.project.project import Project
+from dsci.project.requirement_files import cuda_version, python_markers, read_lock
 from dsci.store.home import Home
 
 
 def diagnose(project: Project) -> Iterator[str]:
     with open_shell(Log(Path("/"))) as shell:
-        hardware = probe_hardware(shell.ask, shell.variables)
+        probed = probe(shell)
         yield "This machine"
-        yield from (f"  {name:16}{value}" for name, value in _facts(shell, hardware).items())
-    yield "\nJobs"
-    for job in project.jobs:
-        plan = make_plan(job, Options(), project.typed_in, project)
-        missing = [*missing_tools(plan, shell.variables), *missing_needs(plan, hardware, shell.variables)]
-        yield f"  {job.name:24}{'not ready' if missing else 'ready'}"
-        yield from (f"      {cause.message} {cause.cure}" for cause in missing)
+        yield from (f"  {name:16}{value}" for name, value in _facts(shell, probed).items())
+        yield "\nJobs"
+        for job in project.jobs:
+            missing = list(_obstacles(make_plan(job, Options(), project.typed_in, project), shell, probed))
+            yield f"  {job.name:24}{'not ready' if missing else 'ready'}"
+            yield from (f"      {cause.message} {cause.cure}".rstrip() for cause in missing)
 
 
-def _facts(shell: Shell, hardware: Hardware) -> dict[str, str]:
-    home = Home.locate().root
-    existing = next(path for path in (home, *home.parents) if path.exists())
+def _obstacles(plan: Plan, shell: Shell, probed: Probed) -> Iterator[Cause]:
+    """Asks the same functions that a run does."""
+    yield from plan.home.problems()
+    yield from missing_tools(plan, shell.variables)
+    yield from missing_needs(plan, probed, shell.variables)
+    try:
+        check_definition(plan)
+        # Any other torch shows its CUDA version only once it is installed.
+        is_locked = not (plan.stack.as_of or plan.uses_host_torch)
+        lock = read_lock(plan.pins.stack_lock(plan.stack), python_markers(plan.python)) if is_locked else {}
+    except Failure as failure:
+        yield failure.cause
+        return
+    if plan.needs_cuda_toolkit and (cuda := cuda_version(lock)) and host_compiler(shell.variables):
+        yield from foreseen_objections(plan, shell, cuda, plan.architectures(probed.hardware))
+
+
+def _facts(shell: Shell, probed: Probed) -> dict[str, str]:
+    hardware, home = probed.hardware, Home.locate().root
+    cxx = find_compiler(cxx_name(shell.variables), shell.variables) or "c++"
+    banner = shell.with_variables(IN_ENGLISH).ask([cxx, "--version"])
     toolkits = [f"{toolkit.version} in {toolkit.home}" for toolkit in toolkits_on_machine(shell)]
-    writable = "" if os.access(existing, os.W_OK) else ", not writable"
+    free = shutil.disk_usage(nearest_existing(home)).free
     return {
         "system": hardware.system,
         "processor": f"{hardware.cores} cores of {hardware.cpu}",
-        "memory": f"{usable_memory_mib() / 1024:.1f} GiB usable, {shared_memory_gib():.1f} GiB shared",
-        **{kind.title: ", ".join(map(_describe, kind.devices(hardware))) or "none" for kind in WITH_DEVICES},
+        "memory": f"{usable_memory_mib() / 1024:.1f} GiB usable",
+        "/dev/shm": f"{free_shared_memory_mib() / 1024:.2f} of {shared_memory_gib():.2f} GiB free",
+        **{kind.title: _devices(kind, probed) for kind in WITH_DEVICES},
         "driver": hardware.driver or "none",
         "Python": sys.version.split()[0],
-        "C++ compiler": (shell.ask([cxx_name(shell.variables), "--version"]) or "none").splitlines()[0],
+        "C++ compiler": (banner or "none").splitlines()[0],
         "CUDA toolkits": ", ".join(toolkits) or "none; jobs install the pinned one",
-        "DSCI_HOME": f"{home} ({shutil.disk_usage(existing).free / 2**30:.0f} GiB free{writable})",
+        "DSCI_HOME": f"{home} ({free / 2**30:.0f} GiB free)",
         "ignored": ", ".join(clean_variables(os.environ)[1]) or "no variables",
     }
+
+
+def _devices(kind: Accelerator, probed: Probed) -> str:
+    complaint = probed.complaints.get(kind.probe[0])
+    return ", ".join(map(_describe, kind.devices(probed.hardware))) or (
+        f"unknown: {complaint}" if complaint else "none"
+    )
 
 
 def _describe(device: Device) -> str:

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from dsci.model import option_values as values
+from dsci.model import place_values as places
 from dsci.model.errors import Failure
 from dsci.model.job import TORCH_FAMILY, Job
+from dsci.model.pytest_arguments import manner_of
 
 T = TypeVar("T")
 
@@ -26,6 +28,8 @@ class Flag:
     # Takes several words after one flag.
     many_words: bool = False
     shorthands: tuple["Shorthand", ...] = ()
+    # Takes any number of words, and means something with none too.
+    may_stand_alone: bool = False
 
     def spell(self, text: str) -> tuple[str, str]:
         for short in self.shorthands:
@@ -169,13 +173,41 @@ class Options:
         write=values.assignments,
     )
 
+    # Empty means the workflow's image, and None no container.
+    container: str | None = _option(
+        None,
+        "--container",
+        "run in the workflow's image, or in this one",
+        "IMAGE",
+        read=places.image,
+        write=lambda image: [image] if image else [],
+        may_stand_alone=True,
+    )
+    # sbatch's options with their values. None means no cluster.
+    slurm: tuple[tuple[str, str], ...] | None = _option(
+        None,
+        "--slurm",
+        "submit to Slurm, with these options of sbatch",
+        "NAME=VALUE",
+        read=places.sbatch_options,
+        write=places.sbatch_texts,
+        may_stand_alone=True,
+    )
+    shards: int = _option(0, "--shards", "with --slurm, an array of N shards", "N", read=places.shards)
+
+    @property
+    def runs_elsewhere(self) -> bool:
+        return self.container is not None or self.slurm is not None
+
     def arguments(self) -> list[str]:
         """The command-line form, without the pytest arguments."""
         words: list[str] = []
         for name, flag in _FLAGS.items():
             if (value := getattr(self, name)) == getattr(Options, name):
                 continue
-            if flag.metavar:
+            if flag.may_stand_alone:
+                words += [flag.name, *flag.write(value)]
+            elif flag.metavar:
                 words += [word for text in flag.write(value) for word in flag.spell(text)]
             else:
                 words.append(flag.name)
@@ -214,7 +246,7 @@ def _refuse_contradictions(job: Job, options: Options) -> None:
             "Add --accelerator cpu to rehearse the job with ranks.",
         )
     compiles = options.ops or options.architectures or options.jit_ops or options.debug_info
-    if not job.installs_deepspeed and (compiles or options.host_torch or options.shard):
+    if not job.installs_deepspeed and (compiles or options.host_torch or options.shard or options.shards):
         raise Failure(f"{job.name} installs no DeepSpeed, so it takes no options for ops, torch or shards.")
     unpinned = {name for name, _ in options.versions}
     if (options.host_torch or job.stack(options.stack).image_torch) and unpinned & set(TORCH_FAMILY):
@@ -225,8 +257,12 @@ def _refuse_contradictions(job: Job, options: Options) -> None:
         raise Failure(f"{job.name} runs no tests, so it takes no --failed.")
     if options.failed and options.replay:
         raise Failure("--replay runs the tests of the run that it names, so it takes no --failed.")
-    if options.replay and options.shard:
+    if options.replay and (options.shard or options.shards):
         raise Failure("--replay runs the tests of the run that it names, so it takes no --shard.")
+    if options.slurm is not None and manner_of(options.pytest_arguments).debugs:
+        raise Failure("A Slurm job has no terminal for the debugger.", "Start the run inside `srun --pty`.")
+    if options.shards and (options.slurm is None or options.shard):
+        raise Failure("--shards N runs all N shards on Slurm, so it takes --slurm and no --shard.")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -246,8 +282,9 @@ def _parser(job: Job) -> _Parser:
     for name, flag in _FLAGS.items():
         if not flag.metavar:
             add(flag.name, dest=name, action="store_true", help=flag.help)
-        elif flag.many_words:
-            add(flag.name, dest=name, action="extend", nargs="+", metavar=flag.metavar, help=flag.help)
+        elif flag.many_words or flag.may_stand_alone:
+            count = "*" if flag.may_stand_alone else "+"
+            add(flag.name, dest=name, action="extend", nargs=count, metavar=flag.metavar, help=flag.help)
         else:
             add(flag.name, dest=name, action="append", metavar=flag.metavar, help=flag.help)
         for short in flag.shorthands:

@@ -20,6 +20,8 @@ from dsci_other_phases import OtherPhases
 from dsci_ranks import Reporter, report_child_processes
 from dsci_split import split
 
+pytest_plugins = ["dsci_shared_memory"]
+
 _LONGEST_TEXT = 20_000
 _LONGEST_OUTPUT = 4000
 _MOST_TESTS_ALONE = 200

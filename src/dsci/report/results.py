@@ -43,7 +43,8 @@ def _read_phase(results: Results, phase: PhaseResult) -> None:
     record, first = results.record, len(results.cases)
     try:
         for case in read_cases(results.folder / phase.junit):
-            case.phase, case.run_folder = phase.name, results.folder
+            # In the run of a whole job array, each shard has a folder of its own.
+            case.phase, case.run_folder = phase.name, results.folder / Path(phase.junit).parent.parent
             if case.outcome == "failed":
                 if phase.project != DEEPSPEED:
                     case.file, case.line = "", 0

@@ -13,6 +13,18 @@ from pathlib import Path
 
 import platformdirs
 
+from dsci.host.facts import folder_problem
+from dsci.model.errors import Failure
+from dsci.model.record import Cause
+
+# conda's programs have room for a prefix of 255 bytes, and a toolchain lies up to 50 below the root.
+LONGEST_PATH = 200
+_CHOOSE_ANOTHER = "Set DSCI_HOME to another folder."
+
+
+def _is_harmless(character: str) -> bool:
+    return character.isprintable() and character not in ":"
+
 
 @dataclass(frozen=True)
 class Home:
@@ -22,6 +34,27 @@ class Home:
     def locate(cls) -> "Home":
         named = os.path.expanduser(os.environ.get("DSCI_HOME", ""))
         return cls(Path(named or platformdirs.user_cache_dir("dsci")).resolve())
+
+    def problems(self) -> Iterator[Cause]:
+        """Why no job could run with this folder."""
+        path = str(self.root)
+        if unfit := sorted({character for character in path if not _is_harmless(character)}):
+            shown = " ".join(ascii(character) for character in unfit)
+            yield Cause(
+                f"DSCI_HOME ({path!a}) has {shown} in its path, which search paths or build tools misread.",
+                _CHOOSE_ANOTHER,
+            )
+        if (length := len(os.fsencode(path))) > LONGEST_PATH:
+            yield Cause(
+                f"The path of DSCI_HOME is {length} bytes long, and toolchains allow {LONGEST_PATH}.",
+                _CHOOSE_ANOTHER,
+            )
+        if problem := folder_problem(self.root):
+            yield Cause(f"DSCI_HOME ({path}) {problem}.", _CHOOSE_ANOTHER)
+
+    def check(self) -> None:
+        for cause in self.problems():
+            raise Failure(cause.message, cause.cure)
 
     @property
     def runs(self) -> Path:

@@ -35,6 +35,10 @@ class Plan:
     python: str
     # Which of the job's workspaces. Runs at the same time each get their own.
     slot: int = 0
+    # Chosen by whoever started this run in a container or on a cluster, and reports on it afterwards.
+    run_folder: Path | None = None
+    # Keeps apart the workspaces of systems that share one DSCI_HOME.
+    workspace_suffix: str = ""
 
     @property
     def pins(self) -> Pins:
@@ -175,6 +179,8 @@ class Plan:
         if not self.installs_deepspeed:
             # An earlier run's DeepSpeed must not answer for this source.
             parts.append("bare")
+        if self.workspace_suffix:
+            parts.append(self.workspace_suffix)
         return Workspace(self.home.workspaces / "-".join([*parts, str(self.slot)]))
 
     def forks(self, phase: Phase) -> bool:

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -87,6 +87,10 @@ class Shell:
         if entry.exists():
             os.utime(entry)
         return entry
+
+    def keep(self, resource: AbstractContextManager[T]) -> T:
+        """Enter a context until the shell is closed, and so until all its commands have ended."""
+        return self._held.enter_context(resource)
 
     def attempt(
         self,

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -14,12 +14,34 @@ from dsci.engine.core.shell import Command, Shell
 from dsci.engine.core.step import Description
 from dsci.engine.core.variables import job_variables
 from dsci.engine.prepare.definition import check_definition
-from dsci.engine.prepare.needs import missing_needs, missing_tools
+from dsci.engine.prepare.needs import Probed, missing_needs, missing_tools
+from dsci.host.capacity import allow_open_files
+from dsci.host.shared_memory import own_share
+from dsci.host.temporary import usable_tmpdir
 from dsci.host.variables import clean_variables
 from dsci.model.errors import Failure
 from dsci.model.record import Hardware
 
 _DUMP_VARIABLES = "import json, os, sys; json.dump(dict(os.environ), open(sys.argv[1], 'w'))"
+
+# The usual soft limit of Linux.
+_OPEN_FILES = 1024
+
+
+def probe(shell: Shell, with_devices: bool = True) -> Probed:
+    """A vendor's program that fails does not show that there is no device, so its words are kept."""
+    complaints: dict[str, str] = {}
+
+    def ask(arguments: Sequence[str]) -> str | None:
+        if not shell.which(arguments[0]):
+            return None
+        finished = shell.attempt(Command(arguments), timeout=60, live=False)
+        if not finished.ok:
+            words = " ".join(finished.text.split())[:500] or "It printed nothing."
+            complaints[arguments[0]] = f"{arguments[0]} {finished.outcome}. {words}"
+        return finished.text if finished.ok else None
+
+    return Probed(probe_hardware(ask, shell.variables, with_devices), complaints)
 
 
 @dataclass(frozen=True)
@@ -43,17 +65,22 @@ class CheckMachine:
             log.note(f"uv takes its settings from {settings}.")
         profile = self._read_profile() if self._reads_profile else {}
         shell = self.shell.with_variables(profile)
-        hardware = log.findings.hardware = self._probe(shell)
+        probed = self._probe(shell)
+        hardware = log.findings.hardware = probed.hardware
         names = [device.name for device in plan.runs_on.devices(hardware)]
         log.say(
             ", ".join([f"{hardware.cores} cores of {hardware.cpu}", f"{hardware.memory_mib} MiB", *names])
         )
-        self._refuse_what_is_missing(shell, hardware)
+        self._refuse_what_is_missing(shell, probed)
+        allow_open_files(_OPEN_FILES)
         for arguments in plan.job.diagnostics:
             if shell.which(arguments[0]):
                 shell.attempt(Command(arguments), timeout=60)
         shell.hold(plan.home.data).mkdir(exist_ok=True)
-        return Machine(hardware, profile | job_variables(plan, hardware, shell.variables))
+        own = shell.keep(usable_tmpdir(shell.variables))
+        if plan.phases:
+            own |= shell.keep(own_share())
+        return Machine(hardware, profile | own | job_variables(plan, hardware, shell.variables))
 
     def describe(self) -> Description:
         needs = self.plan.job.needs
@@ -76,15 +103,15 @@ class CheckMachine:
 
     def foresee(self) -> Machine:
         check_definition(self.plan)
-        hardware = self._probe(self.shell)
+        hardware = self._probe(self.shell).hardware
         return Machine(hardware, job_variables(self.plan, hardware, self.shell.variables))
 
-    def _probe(self, shell: Shell) -> Hardware:
-        return probe_hardware(shell.ask, shell.variables, self.plan.options.accelerator != CPU.name)
+    def _probe(self, shell: Shell) -> Probed:
+        return probe(shell, self.plan.options.accelerator != CPU.name)
 
-    def _refuse_what_is_missing(self, shell: Shell, hardware: Hardware) -> None:
+    def _refuse_what_is_missing(self, shell: Shell, probed: Probed) -> None:
         missing = list(missing_tools(self.plan, shell.variables))
-        lacking = list(missing_needs(self.plan, hardware, shell.variables))
+        lacking = list(missing_needs(self.plan, probed, shell.variables))
         if self.plan.options.accelerator != CPU.name:
             missing += lacking
         elif lacking:

@@ -9,7 +9,7 @@ from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
 from dsci.engine.prepare.sources.files import obtain_file
 from dsci.host.files import digest, remove
-from dsci.model.errors import Failure
+from dsci.model.errors import Cancelled, Failure, OutOfTime
 from dsci.project.pins import CondaPackage
 from dsci.store.entries import ensure_entry
 
@@ -59,9 +59,15 @@ def _link(packages: list[CondaPackage], files: list[Path], folder: Path) -> None
         described = rattler.PackageRecord(name, version, rattler.BuildString(build), 0, subdir)
         records.append(rattler.RepoDataRecord(described, file.name, file.as_uri(), file.parent.as_uri()))
     cache = folder / "unpacked"
-    asyncio.run(
-        rattler.install(
-            records, folder / "prefix", cache_dir=cache, execute_link_scripts=False, show_progress=False
+    try:
+        asyncio.run(
+            rattler.install(
+                records, folder / "prefix", cache_dir=cache, execute_link_scripts=False, show_progress=False
+            )
         )
-    )
+    except (Cancelled, OutOfTime, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        # A panic in its Rust code is no Exception, and its class cannot be imported.
+        raise Failure(f"Cannot unpack the toolchain into DSCI_HOME ({folder}): {error}") from error
     remove(cache)

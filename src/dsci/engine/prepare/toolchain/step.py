@@ -10,9 +10,15 @@ from pathlib import Path
 
 from dsci.engine.core.shell import Command, Shell
 from dsci.engine.core.step import Description
+from dsci.engine.prepare.compilers import (
+    IN_ENGLISH,
+    compiler_variables,
+    cxx_name,
+    find_compiler,
+    host_compiler,
+)
 from dsci.engine.prepare.compiling import launcher
 from dsci.engine.prepare.compiling.cache import PREFIX_SCRIPT, Compilers
-from dsci.engine.prepare.needs import cxx_name
 from dsci.engine.prepare.prepared import Prepared, PreparedStep
 from dsci.engine.prepare.sources.files import NeedsNetwork
 from dsci.engine.prepare.toolchain.cache_settings import remote_cache_variables
@@ -43,6 +49,7 @@ class ProvideToolchain(PreparedStep):
             )
             versions |= {
                 "nvcc": toolkit.version,
+                "nvcc's host compiler": host_compiler(shell.variables) or "none",
                 "toolkit": "pinned" if toolkit.pinned else str(toolkit.home),
             }
         tools = self._install_tools()
@@ -57,6 +64,7 @@ class ProvideToolchain(PreparedStep):
             (empty_folder(self._empty_libaio) / "libaio.so").write_text(
                 "/* This job runs without libaio. */\n"
             )
+        english = shell.with_variables(IN_ENGLISH)
         compilers = Compilers(
             cxx=self._cxx,
             nvcc=str(toolkit.home / "bin" / "nvcc") if toolkit else "",
@@ -67,7 +75,7 @@ class ProvideToolchain(PreparedStep):
             identity=digest(
                 cxx_version,
                 file_sha256(Path(self._cxx)),
-                shell.ask([shell.ask([self._cxx, "-print-prog-name=as"]) or "as", "--version"]),
+                english.ask([english.ask([self._cxx, "-print-prog-name=as"]) or "as", "--version"]),
                 _host_compiler_of_nvcc(shell) if toolkit else "",
             ),
             nvcc_version=toolkit.version if toolkit else "",
@@ -94,7 +102,7 @@ class ProvideToolchain(PreparedStep):
 
     @property
     def _cxx(self) -> str:
-        return self.shell.which(cxx_name(self.shell.variables)) or "c++"
+        return find_compiler(cxx_name(self.shell.variables), self.shell.variables) or "c++"
 
     @property
     def _torch_cuda(self) -> str:
@@ -106,13 +114,12 @@ class ProvideToolchain(PreparedStep):
         return self.plan.workspace.root / "no-libaio" / "lib"
 
     def _banner_command(self) -> Command:
-        return Command([self._cxx, "-E", "-v", "-x", "c++", os.devnull])
+        return Command([self._cxx, "-E", "-v", "-x", "c++", os.devnull], variables=IN_ENGLISH)
 
     def _variables(self, toolkit: Toolkit | None, tools: Path | None) -> dict[str, str]:
         shell = self.shell
         variables = shell.prepended("PATH", self.plan.workspace.programs)
-        if "CXX" in shell.variables:
-            variables["CXX"] = self._cxx
+        variables |= compiler_variables(shell.variables, with_nvcc=bool(toolkit))
         if toolkit:
             variables["CUDA_HOME"] = str(toolkit.home)
         if toolkit and short(toolkit.version) != short(self._torch_cuda):
@@ -139,8 +146,7 @@ class ProvideToolchain(PreparedStep):
 
 
 def _host_compiler_of_nvcc(shell: Shell) -> str:
-    """nvcc compiles host code with CC or gcc, whatever CXX says."""
-    compiler = shell.which(shell.variables.get("CC") or "gcc")
+    compiler = host_compiler(shell.variables)
     return file_sha256(Path(compiler)) if compiler else ""
 
 

@@ -1,0 +1,1 @@
+"""Running in an image, through podman, Docker or Apptainer."""

@@ -1,0 +1,213 @@
+"""What of the host a container gets: folders, variables and devices. Paths are the same on both sides."""
+
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import unquote
+
+import platformdirs
+from uv import find_uv_bin
+
+from dsci.engine.core.plan import Plan
+from dsci.host.package_data import DATA, PACKAGE
+from dsci.host.variables import clean_variables
+from dsci.model.errors import Failure
+from dsci.model.source import Checkout, GitRef
+from dsci.model.workflow import Container
+
+# Everything else, above all PATH and the compilers, must be the image's own.
+_PASSED = re.compile(
+    r"DSCI_.*|UV_.*|HF_.*|HUGGING_?FACE_.*|TRANSFORMERS_.*|NCCL_.*|(?i:(https?|all|no)_proxy)"
+    r"|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|GIT_SSL_CAINFO|GIT_CONFIG_(COUNT|KEY_\d+|VALUE_\d+)"
+    r"|(CUDA|ASCEND_RT)_VISIBLE_DEVICES|CUDA_DEVICE_ORDER|OMP_NUM_THREADS"
+    r"|CI|GITHUB_(ACTIONS|EVENT_NAME|REPOSITORY)|TERM|(NO|FORCE)_COLOR"
+)
+_NAMES_WHAT_IS_READ = (
+    *("DSCI_SESSIONS", "DSCI_REQUIREMENTS", "UV_CONFIG_FILE", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
+)
+_NAMES_WHAT_IS_WRITTEN = (
+    *("DSCI_SCRATCH", "UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR"),
+    *("HF_HUB_CACHE", "HF_DATASETS_CACHE", "TRANSFORMERS_CACHE"),
+)
+_ASSIGNS = ("-e", "--env")
+_TRANSLATED = ("--shm-size", "--gpus", "--device", *_ASSIGNS)
+# A fixed name would keep a second run from starting, and only some runs have a terminal.
+_RUNNERS_OWN = (
+    "--name",
+    "--rm",
+    "-it",
+    "-i",
+    "-t",
+    "--interactive",
+    "--tty",
+    "--network",
+    "--net",
+    "--entrypoint",
+)
+# Docker's default of 64 MiB does not hold one rank.
+_LEAST_SHARED_MEMORY_GIB = 2
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: Path
+    writable: bool
+
+    def option(self) -> str:
+        """Every engine reads this as CSV, so quotes keep a comma in a path."""
+        fields = ["type=bind", f"source={self.source}", f"destination={self.target}"]
+        quoted = [
+            '"{}"'.format(text.replace('"', '""')) if {",", '"'} & set(text) else text for text in fields
+        ]
+        return "--mount=" + ",".join(quoted if self.writable else [*quoted, "ro"])
+
+
+@dataclass(frozen=True)
+class Access:
+    mounts: tuple[Mount, ...]
+    workdir: Path
+    # Variables of the job's own that pass too.
+    names: tuple[str, ...]
+    # The workflow's variables, and those that say where the host's files are.
+    assigned: Mapping[str, str]
+    shared_memory: str
+    gpus: str
+    devices: tuple[str, ...]
+    # The rest of the workflow's options, which are Docker's.
+    docker_options: tuple[str, ...]
+
+    def variables(self, outer: Mapping[str, str]) -> dict[str, str]:
+        """pip's settings arrive as uv's, since the container does not see their files."""
+        kept = clean_variables(outer)[0]
+        return {name: value for name, value in kept.items() if _PASSED.fullmatch(name) or name in self.names}
+
+    def without_devices(self) -> "Access":
+        runtime = ("--runtime", "--privileged", "--group-add")
+        options = tuple(option for option in self.docker_options if not option.startswith(runtime))
+        return replace(self, gpus="", devices=(), docker_options=options)
+
+
+def access_for(plan: Plan) -> Access:
+    container = plan.job.container_for(plan.stack, plan.python) or Container("")
+    options = _split_options(container.options)
+    sizes = [value for name, value in options if name == "--shm-size"]
+    locations = _locations(plan)
+    access = Access(
+        mounts=fewest_mounts([*_own_mounts(plan, locations), *_volumes(container)]),
+        workdir=plan.project.typed_in if plan.project.checkout else plan.home.root,
+        names=(*dict(plan.job.default_variables), *(data.variable for data in plan.job.needs.data)),
+        assigned=dict(value.partition("=")[::2] for name, value in options if name in _ASSIGNS) | locations,
+        shared_memory=sizes[-1]
+        if sizes
+        else f"{max(plan.job.needs.shared_memory_gib, _LEAST_SHARED_MEMORY_GIB)}g",
+        # A job whose workflow has no container needs its GPUs in a named image too.
+        gpus=dict(options).get("--gpus", "all" if plan.runs_on.needs_cuda_toolkit else ""),
+        devices=tuple(value for name, value in options if name == "--device"),
+        docker_options=tuple(
+            f"{name}={value}" if value else name
+            for name, value in options
+            if name not in (*_TRANSLATED, *_RUNNERS_OWN)
+        ),
+    )
+    return access if plan.runs_on.device else access.without_devices()
+
+
+def make_writable_folders(access: Access) -> None:
+    """Docker would make them itself, for root."""
+    for mount in access.mounts:
+        if mount.writable and not mount.source.exists():
+            mount.source.mkdir(parents=True)
+
+
+def fewest_mounts(mounts: list[Mount]) -> tuple[Mount, ...]:
+    """Outermost first, less those that another covers: uv cannot link files from one mount to another."""
+    kept: list[Mount] = []
+    for mount in sorted(mounts, key=lambda mount: (len(mount.target.parts), not mount.writable)):
+        around = [other for other in kept if mount.target.is_relative_to(other.target)]
+        if around:
+            nearest = around[-1]
+            same_files = nearest.source / mount.target.relative_to(nearest.target) == mount.source
+            if nearest.target == mount.target or (same_files and nearest.writable >= mount.writable):
+                continue
+        kept.append(mount)
+    return tuple(kept)
+
+
+def users_options() -> list[str]:
+    try:
+        return shlex.split(os.environ.get("DSCI_CONTAINER_OPTIONS", ""))
+    except ValueError as error:
+        raise Failure(f"Cannot read DSCI_CONTAINER_OPTIONS: {error}.") from error
+
+
+def _split_options(lines: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Each option with its value, whether a space or = stands between them."""
+    pairs: list[tuple[str, str]] = []
+    for word in shlex.split(" ".join(lines)):
+        if word.startswith("-") or not pairs:
+            name, _, value = word.partition("=")
+            pairs.append((name, value))
+        else:
+            pairs[-1] = (pairs[-1][0], word)
+    return pairs
+
+
+def _locations(plan: Plan) -> dict[str, str]:
+    """The container has another HOME, so nothing may be left to a default below that."""
+    models = os.environ.get("HF_HOME") or platformdirs.user_cache_dir("huggingface")
+    locations = {"DSCI_HOME": str(plan.home.root), "HF_HOME": os.path.abspath(os.path.expanduser(models))}
+    git_settings = Path(os.environ.get("GIT_CONFIG_GLOBAL") or Path.home() / ".gitconfig")
+    if git_settings.is_file():
+        locations["GIT_CONFIG_GLOBAL"] = str(git_settings.absolute())
+    return locations
+
+
+def _own_mounts(plan: Plan, locations: Mapping[str, str]) -> Iterator[Mount]:
+    variables = clean_variables(os.environ)[0]
+    written = [locations["DSCI_HOME"], locations["HF_HOME"], *map(variables.get, _NAMES_WHAT_IS_WRITTEN)]
+    written += os.environ.get("DSCI_CONTAINER_MOUNTS", "").split(os.pathsep)
+    for name in filter(None, written):
+        path = Path(os.path.abspath(plan.project.typed_in / os.path.expanduser(name)))
+        yield Mount(path, path, writable=True)
+    read: list[str | Path | None] = [PACKAGE, DATA / "sessions", DATA / "requirements", find_uv_bin()]
+    read += [plan.options.wheelhouse, plan.options.replay, locations.get("GIT_CONFIG_GLOBAL")]
+    read += map(variables.get, (*_NAMES_WHAT_IS_READ, *(data.variable for data in plan.job.needs.data)))
+    for place in filter(None, (*read, *_repositories(plan))):
+        if (path := Path(os.path.abspath(place))).exists():
+            yield Mount(path, path, writable=False)
+
+
+def _repositories(plan: Plan) -> Iterator[Path]:
+    remotes = [plan.companion_remote(companion) for companion in plan.companions]
+    folders = [plan.project.checkout] if plan.project.checkout else []
+    if isinstance(plan.source, Checkout):
+        folders.append(plan.source.path)
+    elif isinstance(plan.source, GitRef):
+        remotes.append(plan.source)
+    folders += [
+        Path(unquote(remote.url.removeprefix("file://")))
+        for remote in remotes
+        if remote.url.startswith(("file://", "/"))
+    ]
+    for folder in folders:
+        yield folder
+        # A worktree keeps its history in the main checkout.
+        if (folder / ".git").is_file():
+            found = subprocess.run(
+                ["git", "-C", folder, "rev-parse", "--git-common-dir"], capture_output=True, check=False
+            )
+            yield folder / os.fsdecode(found.stdout.strip())
+
+
+def _volumes(container: Container) -> Iterator[Mount]:
+    """Those of the workflow's volumes that this machine has. The others belong to its runner alone."""
+    for volume in container.volumes:
+        source, target, mode = [*volume.split(":"), "", ""][:3]
+        if target and os.path.isabs(source) and os.path.exists(source):
+            yield Mount(Path(source), Path(target), writable="ro" not in mode.split(","))

@@ -1,0 +1,46 @@
+"""Which container engine runs an image."""
+
+import os
+import re
+
+from dsci.elsewhere.container.apptainer import Apptainer, is_image_file
+from dsci.elsewhere.container.engine import Engine
+from dsci.elsewhere.container.oci import OciEngine
+from dsci.engine.core.shell import Command, Shell
+from dsci.model.errors import Failure
+
+ENGINES = ("podman", "docker", "apptainer")
+
+
+def candidates(image: str, on_cluster: bool) -> tuple[str, ...]:
+    named = os.environ.get("DSCI_CONTAINER_ENGINE", "").strip().lower()
+    if named and named not in ENGINES:
+        raise Failure(f"DSCI_CONTAINER_ENGINE is {named!r}.", f"Set it to one of {', '.join(ENGINES)}.")
+    if is_image_file(image):
+        return ("apptainer",)
+    if named:
+        return (named,)
+    # Only Apptainer's containers are sure to stay inside a Slurm job's limits.
+    return ("apptainer", "podman", "docker") if on_cluster else ENGINES
+
+
+def working_engine(shell: Shell, names: tuple[str, ...]) -> Engine:
+    """The first that answers. Docker's client is often installed where no daemon runs."""
+    complaints = []
+    for name in names:
+        if not shell.which(name):
+            complaints.append(f"{name} is not installed.")
+            continue
+        question = [name, "--version"] if name == "apptainer" else [name, "info"]
+        answer = shell.attempt(Command(question), timeout=60, listed=False)
+        if not answer.ok:
+            complaints.append(f"`{' '.join(question)}` {answer.outcome}: {' '.join(answer.lines[-2:])}")
+        elif name == "apptainer":
+            return Apptainer()
+        else:
+            # podman says "rootless: true", and Docker lists "rootless" among its security options.
+            return OciEngine(name, bool(re.search(r"^\s*rootless(: true)?$", answer.text, re.MULTILINE)))
+    raise Failure(
+        f"No container engine works here. {' '.join(complaints)}",
+        f"Install or start {' or '.join(names)}.",
+    )

@@ -1,0 +1,56 @@
+"""An image with all that it takes to start commands in it."""
+
+import getpass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dsci.elsewhere.container.access import Access
+from dsci.elsewhere.container.engine import Engine, Image
+from dsci.elsewhere.handover import WORKSPACE
+from dsci.elsewhere.place import Start
+from dsci.engine.core.shell import NETWORK_TIMEOUT, Arguments, Command, Finished, Shell
+
+
+@dataclass(frozen=True)
+class Container:
+    engine: Engine
+    image: Image
+    access: Access
+    # The entry of DSCI_HOME with the driver's virtualenv for this image, and the container's HOME.
+    driver: Path
+    name: str = ""
+
+    @property
+    def python(self) -> Path:
+        return self.driver / "venv" / "bin" / "python"
+
+    @property
+    def home(self) -> Path:
+        return self.driver / "home"
+
+    def start_python(
+        self, arguments: Sequence[str], added: Mapping[str, str], outer: Mapping[str, str]
+    ) -> Start:
+        # A virtualenv made in one image may not load in another, or on the host.
+        workspace = {WORKSPACE: self.image.digest.rpartition(":")[2][:8]}
+        return self._start([self.python, *arguments], {**added, **workspace}, outer)
+
+    def arrive(self) -> None:
+        self.engine.load_on_node(self.image)
+
+    def without_devices(self) -> "Container":
+        return replace(self, access=self.access.without_devices())
+
+    def attempt(self, shell: Shell, arguments: Arguments, added: Mapping[str, str] | None = None) -> Finished:
+        start = self.without_devices()._start(arguments, added or {}, shell.variables)
+        command = Command(start.arguments, start.cwd, start.variables)
+        return shell.attempt(command, timeout=NETWORK_TIMEOUT, live=False)
+
+    def _start(self, arguments: Arguments, added: Mapping[str, str], outer: Mapping[str, str]) -> Start:
+        # The image may have no account for the user, and torch asks for the name.
+        variables = {"HOME": str(self.home), "USER": getpass.getuser(), **self.access.assigned, **added}
+        assignments = [f"{name}={value}" for name, value in variables.items()]
+        # `env` would take a program for an assignment if its path had a =.
+        words = ["env", *assignments, "sh", "-c", 'exec "$@"', "sh", *map(str, arguments)]
+        return self.engine.start(self.image, self.access, words, outer, self.name)

@@ -1,0 +1,130 @@
+"""podman and Docker, which take the same commands."""
+
+import os
+import re
+import secrets
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dsci.elsewhere.container.access import Access, users_options
+from dsci.elsewhere.container.engine import INSTALL_SCRIPT, Image
+from dsci.elsewhere.place import Start
+from dsci.engine.core.shell import Command, Shell
+from dsci.host.files import digest
+from dsci.model.errors import Failure
+from dsci.store.entries import ensure_entry
+from dsci.store.home import Home
+
+_PULL_TIMEOUT = 2 * 60 * 60
+
+
+def with_registry(name: str) -> str:
+    """A workflow's short names mean Docker Hub, where podman would ask which registry is meant."""
+    first, slash, _ = name.partition("/")
+    if slash and (first == "localhost" or re.search("[.:]", first)):
+        return name
+    return f"docker.io/{name}" if slash else f"docker.io/library/{name}"
+
+
+@dataclass(frozen=True)
+class OciEngine:
+    program: str
+    # Then root in the container is the user outside.
+    is_rootless: bool
+
+    def obtain(self, home: Home, shell: Shell, name: str) -> Image:
+        name = name.removeprefix("docker://")
+        if image := self._inspect(shell, name):
+            return image
+        if shell.offline:
+            raise Failure(
+                f"{self.program} has no image {name}, and this run is offline.",
+                f"Bring it with `{self.program} load`.",
+            )
+        shell.log.tell(f"Pulling {name}.")
+        pull = Command([self.program, "pull", with_registry(name)])
+        shell.with_retries(lambda: shell.execute(f"Pulling {name}", pull, timeout=_PULL_TIMEOUT))
+        if image := self._inspect(shell, with_registry(name)):
+            return replace(image, name=name.partition("@")[0])
+        raise Failure(f"{self.program} pulled {name}, and then did not find it.")
+
+    def with_packages(self, home: Home, shell: Shell, image: Image, packages: Sequence[str]) -> Image:
+        tag = f"localhost/dsci-with-packages:{digest(image.reference, packages)}"
+        if not (extended := self._inspect(shell, tag)):
+            name = f"dsci-{secrets.token_hex(6)}"
+            run = [self.program, "run", f"--name={name}", "--user=0:0", "--network=host", "--entrypoint=sh"]
+            try:
+                install = Command([*run, image.reference, "-c", INSTALL_SCRIPT, "sh", *packages])
+                shell.execute(f"Adding {', '.join(packages)} to the image", install, live=False)
+                shell.execute("Keeping the image", Command([self.program, "commit", name, tag]), live=False)
+            finally:
+                self.remove(name)
+            extended = self._inspect(shell, tag)
+        return replace(image, reference=extended.reference if extended else tag)
+
+    def share_with_nodes(self, home: Home, shell: Shell, image: Image) -> Image:
+        def save(folder: Path) -> None:
+            command = Command([self.program, "save", "--output", folder / "image.tar", image.reference])
+            shell.execute("Saving the image for the compute nodes", command, live=False)
+
+        entry = shell.hold(home.toolchains / f"image-{digest(image.reference)}")
+        ensure_entry(entry, save)
+        return replace(image, archive=entry / "image.tar")
+
+    def load_on_node(self, image: Image) -> None:
+        if subprocess.run(
+            [self.program, "image", "inspect", image.reference], capture_output=True
+        ).returncode:
+            subprocess.run([self.program, "load", "--quiet", "--input", str(image.archive)], check=False)
+
+    def start(
+        self, image: Image, access: Access, arguments: Sequence[str], outer: Mapping[str, str], name: str = ""
+    ) -> Start:
+        passed = access.variables(outer)
+        # The host's network, so that its proxies, mirrors and compiler cache are at the same addresses.
+        words = [self.program, "run", "--rm", "--init", "--pull=never", "--network=host"]
+        words.append("--user=0:0" if self.is_rootless else f"--user={os.getuid()}:{os.getgid()}")
+        # SELinux would otherwise keep it from the mounts, unless they were relabelled for good.
+        words.append("--security-opt=label=disable")
+        # podman refuses a size for the host's own /dev/shm.
+        if "--ipc=host" not in (*access.docker_options, *users_options()):
+            words.append(f"--shm-size={access.shared_memory}")
+        if name:
+            words += [f"--name={name}", "--interactive"]
+        if name and os.isatty(0) and sys.stdout.isatty():
+            words.append("--tty")
+        if access.gpus:
+            words += self._gpu_options(access.gpus)
+        words += [f"--device={device}" for device in access.devices]
+        words += [mount.option() for mount in access.mounts]
+        # By name only: any user of the machine can read a command line.
+        words += [f"--env={variable}" for variable in sorted(passed)]
+        words += [*access.docker_options, *users_options(), f"--workdir={access.workdir}"]
+        words += [f"--entrypoint={arguments[0]}", image.reference, *arguments[1:]]
+        return Start(words, {**outer, **passed}, Path("/"))
+
+    def remove(self, name: str) -> None:
+        # Left to itself, podman's `rm` would wait ten seconds.
+        for verb in (["kill"], ["rm", "--force"]):
+            subprocess.run([self.program, *verb, name], capture_output=True, check=False)
+
+    def _gpu_options(self, gpus: str) -> list[str]:
+        if self.program == "docker":
+            return [f"--gpus={gpus}"]
+        # Before version 5, podman takes --gpus and does nothing.
+        named = gpus.strip('"').removeprefix("device=").split(",")
+        wanted = map(str, range(int(gpus))) if gpus.isdigit() else named
+        return [f"--device=nvidia.com/gpu={gpu}" for gpu in wanted]
+
+    def _inspect(self, shell: Shell, name: str) -> Image | None:
+        shown = "image {{.Id}} {{range .RepoDigests}}{{.}} {{end}}"
+        answer = shell.ask([self.program, "image", "inspect", f"--format={shown}", "--", name])
+        found = re.search(r"^image (?:sha256:)?(\w+) ?(?:\S*@(\S+))?", answer or "", re.MULTILINE)
+        if not found:
+            return None
+        name, _, asked_for = name.partition("@")
+        # An image that no registry has seen is known by its id alone.
+        return Image(name, asked_for or found[2] or f"sha256:{found[1]}", found[1])

@@ -1,0 +1,92 @@
+"""A run with `--container` or `--slurm`, from its first record to its last."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from dsci.elsewhere.container.attend import attend
+from dsci.elsewhere.container.prepare import describe_container, prepare_container
+from dsci.elsewhere.handover import DSCI, RUN_FOLDER, job_arguments
+from dsci.elsewhere.homecoming import Part, joined_record, parts_of
+from dsci.elsewhere.place import Host, Place
+from dsci.elsewhere.slurm.request import describe_request, sbatch_options
+from dsci.elsewhere.slurm.submission import check_slurm, submit_and_follow
+from dsci.engine.core.log import RunLog
+from dsci.engine.core.plan import Plan
+from dsci.engine.core.shell import Command, Shell, open_shell
+from dsci.engine.lifecycle import ending_recorded, interruptible, new_record
+from dsci.model.errors import Failure
+from dsci.model.record import Record
+from dsci.store.home import in_use
+from dsci.store.runs import save_record
+
+_FETCH = ("-m", "dsci.elsewhere.fetch")
+
+
+class _LogUntilHandover(RunLog):
+    def save(self) -> None:
+        """Its own verdict says only that the job was sent off, and must never be stored."""
+        if self.record.status == "running":
+            super().save()
+
+
+def run_elsewhere(
+    plan: Plan, launcher: Sequence[str], on_start: Callable[[Path], None]
+) -> tuple[Path, Record]:
+    """Like `run_job`."""
+    plan.home.check()
+    own = new_record(plan, launcher)
+    folder = plan.home.runs / own.id
+    log = _LogUntilHandover(folder, own, plan.options)
+    parts = parts_of(folder, plan.options.shards)
+    with in_use(folder), open_shell(log, plan.options.offline) as shell:
+        log.save()
+        on_start(folder)
+        # The job's deadline is kept on the other side, so waiting in a queue does not count.
+        with ending_recorded(log, folder / "temporary"), interruptible(None):
+            _send(plan, log, shell, parts)
+        own.seconds = log.elapsed()
+        record = joined_record(own, folder, parts)
+        save_record(folder, msgspec.convert(log.redactor.data(msgspec.to_builtins(record)), Record))
+    return folder, record
+
+
+def describe_elsewhere(plan: Plan) -> Iterator[str]:
+    """For `--dry-run`, above the steps of the job itself."""
+    if plan.options.container is not None:
+        yield from describe_container(plan)
+    if plan.options.slurm is not None:
+        yield from describe_request(plan)
+    yield "There the job takes these steps, shown as they would be on this machine."
+
+
+def _send(plan: Plan, log: RunLog, shell: Shell, parts: list[Part]) -> None:
+    if plan.options.slurm is None:
+        with log.step("image"):
+            container = prepare_container(plan, shell)
+        with log.step("container"):
+            attend(
+                container, log, [*DSCI, "run", *job_arguments(plan)], {RUN_FOLDER: str(log.folder)}, parts[0]
+            )
+        return
+    request = sbatch_options(plan)
+    with log.step("check cluster"):
+        check_slurm(shell, request)
+    place: Place = Host(plan.project.typed_in)
+    if plan.options.container is not None:
+        with log.step("image"):
+            place = prepare_container(plan, shell)
+    with log.step("fetch on the login node"):
+        _fetch(plan, shell, place)
+    with log.step("slurm"):
+        submit_and_follow(plan, shell, place, request, parts)
+
+
+def _fetch(plan: Plan, shell: Shell, place: Place) -> None:
+    start = place.without_devices().start_python([*_FETCH, *job_arguments(plan)], {}, os.environ)
+    finished = replace(shell, variables=start.variables).attempt(Command(start.arguments, start.cwd))
+    if not finished.ok:
+        raise Failure("Fetching on the login node failed.", detail="\n".join(finished.lines[-30:]))

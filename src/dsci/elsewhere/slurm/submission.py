@@ -1,0 +1,143 @@
+"""Submitting a run, or its shards as one job array, and judging how Slurm ended them."""
+
+import contextlib
+import importlib.util
+import io
+import shutil
+import signal
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from dsci.elsewhere.handover import DSCI, RUN_FOLDER, job_arguments
+from dsci.elsewhere.homecoming import Part
+from dsci.elsewhere.place import Place
+from dsci.elsewhere.slurm.follow import Submitted, follow
+from dsci.elsewhere.slurm.node import become_job
+from dsci.elsewhere.slurm.request import Request, as_arguments
+from dsci.engine.core.plan import Plan
+from dsci.engine.core.shell import Command, Shell
+from dsci.model.errors import Failure
+from dsci.model.record import Cause
+
+_CHANGE_THE_REQUEST = "Give sbatch's options after --slurm, as in --slurm partition=gpu account=lab mem=32G."
+_CANCEL_SECONDS = 4
+# How long NFS may keep showing an old file after another machine has replaced it.
+_FILE_SYSTEM_SECONDS = 60
+
+
+def slurm_lacks() -> Iterator[Cause]:
+    if not shutil.which("sbatch"):
+        yield Cause("sbatch is not installed.", "Type the command on a login node of the cluster.")
+    if not importlib.util.find_spec("submitit"):
+        yield Cause(
+            "submitit is not installed.", "Install deepspeed-ci with its extra: pip install '.[slurm]'."
+        )
+
+
+def check_slurm(shell: Shell, request: Request) -> None:
+    """Learn of a wrong partition or account now, not after minutes of downloads."""
+    for cause in slurm_lacks():
+        raise Failure(cause.message, cause.cure)
+    if "%" in str(shell.log.folder):
+        raise Failure(
+            "DSCI_HOME has a % in its path, which Slurm takes for a placeholder.", "Choose another."
+        )
+    trial = Command(["sbatch", "--test-only", *as_arguments(request), "--wrap=true"])
+    answer = shell.attempt(trial, timeout=120, live=False)
+    if not answer.ok:
+        raise _refusal(request, answer.text)
+
+
+def submit_and_follow(plan: Plan, shell: Shell, place: Place, request: Request, parts: list[Part]) -> None:
+    log = shell.log
+    # A Ctrl-C must wait until there is a job to cancel.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+    jobs: list[Submitted] = []
+    try:
+        try:
+            jobs = _submit(plan, shell, place, request, parts)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        log.tell(f"Submitted as Slurm job {jobs[0].id.partition('_')[0]}: {' '.join(as_arguments(request))}")
+        follow(shell, jobs)
+    except BaseException:
+        _cancel(shell, jobs)
+        raise
+    finally:
+        # They hold the values of --env.
+        for call in log.folder.glob("slurm/*.pkl"):
+            call.unlink()
+    nodes = sorted({job.state.node for job in jobs} - {""})
+    log.note(f"Slurm job {jobs[0].id.partition('_')[0]}, on {', '.join(nodes) or 'no node'}.")
+    log.conclude(", ".join(dict.fromkeys(str(job.state) for job in jobs)))
+    for job in jobs:
+        if cause := job.state.interruption(job.title) or _unfinished(job):
+            log.fail(cause)
+
+
+def _submit(plan: Plan, shell: Shell, place: Place, request: Request, parts: list[Part]) -> list[Submitted]:
+    import submitit
+    from submitit.core.utils import FailedJobError
+
+    executor = submitit.SlurmExecutor(shell.log.folder / "slurm")
+    executor.update_parameters(
+        wckey=None,
+        stderr_to_stdout=True,
+        use_srun=False,
+        # Otherwise bash ends at SIGTERM, and Slurm kills the job before it has finished its record.
+        setup=["trap : TERM"],
+        # submitit's warning of the time limit, SIGUSR2, would kill the job. This signal does nothing.
+        additional_parameters={name.replace("-", "_"): value for name, value in request.items()}
+        | {"signal": "URG@0"},
+    )
+    calls = [
+        partial(
+            become_job,
+            place,
+            [*DSCI, "run", *job_arguments(plan, part.shard, offline=True)],
+            {RUN_FOLDER: str(part.folder)},
+        )
+        for part in parts
+    ]
+    try:
+        # submitit prints sbatch's complaint as well as raising it.
+        with contextlib.redirect_stderr(io.StringIO()):
+            jobs = executor.submit_array(calls)
+    except FailedJobError as error:
+        raise _refusal(request, str(error)) from error
+    return [Submitted(job.job_id, part, job.paths.stdout) for job, part in zip(jobs, parts, strict=True)]
+
+
+def _refusal(request: Request, words: str) -> Failure:
+    return Failure(f"Slurm refuses {' '.join(as_arguments(request))}.", _CHANGE_THE_REQUEST, detail=words)
+
+
+def _cancel(shell: Shell, jobs: list[Submitted]) -> None:
+    if not jobs:
+        return
+    submission = jobs[0].id.partition("_")[0]
+    if shell.attempt(Command(["scancel", submission]), timeout=30, live=False).ok:
+        shell.log.note(f"Cancelled Slurm job {submission}.")
+        follow(shell, jobs, _CANCEL_SECONDS)
+    else:
+        shell.log.note(f"Slurm job {submission} may still be running: `scancel {submission}` failed.")
+
+
+def _unfinished(job: Submitted) -> Cause | None:
+    deadline = time.monotonic() + (_FILE_SYSTEM_SECONDS if job.state.name == "COMPLETED" else 0)
+    while not job.part.has_ended() and time.monotonic() < deadline:
+        time.sleep(1)
+    if job.part.has_ended():
+        return None
+    if not job.output.exists():
+        return Cause(
+            f"Slurm job {job.title} wrote nothing to {job.output.parent}.",
+            "Set DSCI_HOME to a folder that the compute nodes share with this machine.",
+        )
+    when = "finished" if job.part.record() else "started"
+    return Cause(
+        f"Slurm job {job.title} ended before the run had {when}: {job.state}.",
+        "" if job.part.record() else "The nodes must see the checkout and this Python at the same paths.",
+        detail="\n".join(job.output.read_text(errors="replace").splitlines()[-30:]),
+    )

@@ -1,0 +1,182 @@
+"""`--container` and `--slurm`, as far as they can be tested without an engine or a cluster."""
+
+import csv
+import random
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from support.rig import PROGRAMS, Rig
+
+from dsci.catalog import find_job
+from dsci.elsewhere.container.access import Mount, access_for, fewest_mounts
+from dsci.elsewhere.container.apptainer import Apptainer
+from dsci.elsewhere.container.engine import Image
+from dsci.elsewhere.container.oci import OciEngine, with_registry
+from dsci.elsewhere.handover import job_arguments
+from dsci.elsewhere.homecoming import joined_record, parts_of
+from dsci.elsewhere.slurm.queue import parse_states
+from dsci.elsewhere.slurm.request import as_arguments, sbatch_options
+from dsci.engine.core.plan import make_plan
+from dsci.model.errors import Failure
+from dsci.model.options import parse_options
+from dsci.model.record import Cause, Record, Step
+from dsci.store.home import in_use
+from dsci.store.runs import save_record
+
+
+def plan_of(job, *options, typed_in=Path("/")):
+    return make_plan(find_job(job), parse_options(find_job(job), options), typed_in)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        ["--slurm", "partition=a,b", "cpus-per-task=2", "exclusive"],
+        ["--slurm", "exclusive", "--slurm", "partition=a,b,cpus_per_task=2"],
+        ["--slurm=--partition=a,b --cpus-per-task=2", "--slurm", "Exclusive,"],
+    ],
+)
+def test_sbatchs_options_may_be_written_in_several_ways_and_repeat(typed):
+    job = find_job("nv_a6000")
+    options = parse_options(job, [*typed, "--container", "--shards", "3"])
+    assert dict(options.slurm) == {"partition": "a,b", "cpus-per-task": "2", "exclusive": ""}
+    assert options.container == "" and parse_options(job, options.arguments()) == options
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        (["--container"], "runs in no container"),
+        (["--container=--privileged"], "one image"),
+        (["--shards", "2"], "takes --slurm"),
+        (["--slurm", "--shards", "257"], "1 to 256"),
+        (["--slurm", "comment=a\n#SBATCH --uid=0"], "not an option of sbatch"),
+        (["--slurm", "array=1-9"], "--shards N"),
+        (["--slurm", "--", "--pdb"], "no terminal"),
+    ],
+)
+def test_what_cannot_work_is_refused(typed, words):
+    with pytest.raises(Failure, match=words):
+        plan_of("cpu_torch_latest", *typed)
+
+
+def test_the_request_follows_the_jobs_data_unless_the_user_says_otherwise():
+    def request(*options):
+        return set(as_arguments(sbatch_options(plan_of("aws_torch_latest_full", "--slurm", *options))))
+
+    assert {"--gres=gpu:4", "--cpus-per-task=16", "--mem=96G", "--time=180", "--no-requeue"} <= request()
+    own = request("gpus=h100:2", "mem-per-cpu=2G", "--timeout", "601")
+    assert {"--gpus=h100:2", "--time=16"} <= own and not {"--gres=gpu:4", "--mem=96G"} & own
+    assert not any("gpu" in word for word in request("--accelerator", "cpu"))
+
+
+def test_squeues_rows_are_read_among_other_output():
+    listing = "squeue: warning: a|b\n7_0|PENDING|ReqNodeNotAvail, UnavailableNodes:n[1-2]||6:00:00\n7_1|TIMEOUT|TimeLimit|n3|1:00\n"
+    waiting, late = parse_states(listing).values()
+    assert (
+        not waiting.is_over and "UnavailableNodes:n[1-2]" in str(waiting) and not waiting.interruption("7_0")
+    )
+    assert (
+        late.is_over
+        and late.interruption("7_1").message == "Slurm job 7_1 on n3 reached its time limit of 1:00."
+    )
+
+
+def test_the_other_side_gets_the_same_options_with_a_source_that_needs_no_folder(tmp_path):
+    (tmp_path / "ds").mkdir()
+    typed = ("--source", "ds", "--container", "--slurm", "--shards", "3", "--", "-k", "zero")
+    plan = plan_of("nv_a6000", *typed, typed_in=tmp_path)
+    job, *arguments = job_arguments(plan, (2, 3), offline=True)
+    there = plan_of(job, *arguments)
+    assert there.source == plan.source and not there.options.runs_elsewhere
+    assert (there.options.shard, there.options.offline, there.options.pytest_arguments) == (
+        (2, 3),
+        True,
+        ("-k", "zero"),
+    )
+
+
+def test_each_engine_gets_the_workflows_devices_and_no_secret_on_its_command_line():
+    def start(engine, job, *options):
+        outer = {"HF_TOKEN": "hf_secret", "PATH": "/hosts/own", "CXX": "hosts-own"}
+        return engine.start(Image("n", "d", "r"), access_for(plan_of(job, *options)), ["true"], outer)
+
+    docker, podman = OciEngine("docker", False), OciEngine("podman", True)
+    for engine, wanted in (
+        (docker, {"--gpus=all", "--shm-size=8G", "--env=HF_TOKEN"}),
+        (podman, {"--device=nvidia.com/gpu=all", "--shm-size=8G", "--user=0:0"}),
+        (Apptainer(), {"--nv"}),
+    ):
+        words = start(engine, "nv_a6000").arguments
+        assert wanted <= set(words) and not any("secret" in word or "CXX" in word for word in words)
+    assert "--device=/dev/davinci4" in start(docker, "ascend_npu").arguments
+    rehearsal = start(docker, "ascend_npu", "--accelerator", "cpu").arguments
+    assert not any(word.startswith(("--device", "--name")) for word in rehearsal)
+
+
+@pytest.mark.parametrize(
+    ("short", "whole"),
+    [
+        ("python:3.12-slim", "docker.io/library/python:3.12-slim"),
+        ("ascendai/cann", "docker.io/ascendai/cann"),
+        ("mirror:5000/cann", "mirror:5000/cann"),
+        ("localhost/own", "localhost/own"),
+    ],
+)
+def test_a_short_name_means_what_it_does_to_docker(short, whole):
+    assert with_registry(short) == whole
+
+
+def test_fewer_mounts_show_the_same_files_and_keep_what_is_writable():
+    rng = random.Random(5)
+    for _ in range(300):
+        paths = [Path("/", *rng.choices(["a", "b,", 'c"'], k=rng.randint(1, 3))) for _ in range(6)]
+        wanted = [Mount(path, path, rng.random() < 0.5) for path in paths]
+        kept = fewest_mounts(wanted)
+        for mount in wanted:
+            innermost = [one for one in kept if mount.target.is_relative_to(one.target)][-1]
+            assert innermost.writable >= mount.writable
+            assert f"source={mount.source}" in next(csv.reader([mount.option().removeprefix("--mount=")]))
+        assert not any(one.writable and one.target in other.target.parents for one in kept for other in kept)
+
+
+@pytest.mark.parametrize(
+    ("states", "mishap", "verdict"),
+    [
+        (["passed"], "", "passed"),
+        (["passed", "passed"], "", "passed"),
+        (["failed"], "", "failed"),
+        ([None], "", "failed"),
+        (["running"], "", "cancelled"),
+        (["passed", None], "", "failed"),
+        (["passed", "passed"], "It was preempted.", "failed"),
+    ],
+)
+def test_a_run_is_green_only_if_every_part_is_and_nothing_cut_it_short(tmp_path, states, mishap, verdict):
+    own = Record("own", "job", steps=[Step("slurm", "passed")])
+    folder = tmp_path / "own"
+    save_record(folder, own)
+    parts = parts_of(folder, len(states))
+    for part, state in zip(parts, states, strict=True):
+        if state:
+            shard = "/".join(map(str, part.shard or ()))
+            save_record(
+                part.folder,
+                Record("theirs", "job", status=state, shard=shard, steps=[Step("check machine", state)]),
+            )
+    ended = replace(own, status="failed", causes=[Cause(mishap)]) if mishap else replace(own, status="passed")
+    with in_use(folder):
+        joined = joined_record(ended, folder, parts)
+    assert (joined.id, joined.status) == ("own", verdict)
+
+
+def test_without_the_programs_a_dry_run_works_and_a_run_names_what_is_missing(tmp_path):
+    bare = Rig(tmp_path / "home", tmp_path, {"PATH": PROGRAMS})
+    shown = bare.run("nv_a6000", "--container", "--slurm", "account=lab", "--shards", "2", "--dry-run").output
+    assert all(
+        word in shown for word in ("apptainer", "--nv", "--account=lab", "--array=0-1", "==> environment")
+    )
+    assert not bare.home.exists()
+    assert "sbatch is not installed" in bare.run("nv_a6000", "--slurm").red().cause["message"]
+    assert "podman is not installed" in bare.run("precompile_ops", "--container").red().cause["message"]
