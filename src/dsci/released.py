@@ -24,6 +24,7 @@ MOVED = {
     **_into("engine", "engine.core", "plan workspace"),
     **_into("engine.build", "engine.prepare.compiling", "cache diagnostics pool shadows unit"),
     **_into("engine.build", "engine.prepare.projects", "jit_locks"),
+    **_into("github", "host", "git"),
     "dsci.engine.build": [],
     "dsci.engine.testing": [],
     "dsci.engine.testing.targets": ["dsci.engine.prepare.sources.targets"],

@@ -19,6 +19,12 @@ def text(typed: list[str], _job: Job) -> str:
     return typed[-1].strip()
 
 
+def base(typed: list[str], _job: Job) -> str:
+    if len(typed) > 1:
+        raise ValueError("one commit or branch")
+    return "".join(typed).strip()
+
+
 def stack(typed: list[str], _job: Job) -> str:
     return typed[-1].strip().lower()
 

@@ -172,6 +172,17 @@ class Options:
         read=values.variables,
         write=values.assignments,
     )
+    record_use: bool = _option(False, "--record-use", "note what each test uses, for --changed")
+    # The base of the change, which is empty for the main branch. None runs every test.
+    changed: str | None = _option(
+        None,
+        "--changed",
+        "only the tests that the change since BASE can affect",
+        "BASE",
+        read=values.base,
+        write=lambda base: [base] if base else [],
+        may_stand_alone=True,
+    )
 
     # Empty means the workflow's image, and None no container.
     container: str | None = _option(
@@ -257,6 +268,10 @@ def _refuse_contradictions(job: Job, options: Options) -> None:
         raise Failure(f"{job.name} runs no tests, so it takes no --failed.")
     if options.failed and options.replay:
         raise Failure("--replay runs the tests of the run that it names, so it takes no --failed.")
+    if (options.record_use or options.changed is not None) and not job.all_phases:
+        raise Failure(f"{job.name} runs no tests, so it takes neither --record-use nor --changed.")
+    if options.changed is not None and (options.record_use or options.replay):
+        raise Failure("--changed leaves tests out, so it goes with neither --record-use nor --replay.")
     if options.replay and (options.shard or options.shards):
         raise Failure("--replay runs the tests of the run that it names, so it takes no --shard.")
     if options.slurm is not None and manner_of(options.pytest_arguments).debugs:

@@ -102,6 +102,23 @@ class PhaseResult:
     split: str = ""
     # The user chose among its tests. None in records that don't say.
     narrowed: bool | None = None
+    # With `--changed`: how many of the phase's tests, in all shards, the change cannot affect.
+    left_out: int = 0
+
+
+@dataclass
+class Selected:
+    """What `--changed` decided."""
+
+    # The commit that the change started from.
+    base: str
+    map_commit: str = ""
+    # Why no test was left out after all.
+    why_all: str = ""
+    # The changed code that no passing test of the map ran.
+    not_run: list[str] = field(default_factory=list)
+    # How many tests the map has, if none was affected and so no phase started.
+    left_out_unprepared: int = 0
 
 
 @dataclass
@@ -183,6 +200,7 @@ class Findings:
     # Relative to the run's folder.
     wheel: str = ""
     sdist: str = ""
+    selected: Selected | None = None
     # What commands printed for the report, by action. The first row is the header.
     tables: dict[str, list[list[str]]] = field(default_factory=dict)
 

@@ -10,6 +10,8 @@ from multiprocessing import forkserver, resource_tracker
 from pathlib import Path
 from typing import Any, Sequence
 
+from dsci_use import USER_VARIABLE
+
 _TEST_NAME = "PYTEST_CURRENT_TEST"
 
 
@@ -57,4 +59,4 @@ class _SharedServer(forkserver.ForkServer):
 
 
 def _variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name != _TEST_NAME}
+    return {name: value for name, value in os.environ.items() if name not in (_TEST_NAME, USER_VARIABLE)}

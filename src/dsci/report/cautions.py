@@ -1,4 +1,4 @@
-"""What a verdict does not cover: accepted flaky tests, and tests that the CPU did not run."""
+"""What a verdict does not cover: tests that were left out, accepted as flaky or not run by the CPU."""
 
 import re
 from collections import Counter
@@ -11,10 +11,11 @@ from dsci.report.summary import Summary
 _RANKS_REQUIRED = re.compile(r"because not enough GPUs are available: (\d{1,4}) required")
 _USUAL_RANKS = 4
 _MOST_FLAKY_TESTS = 50
+_MOST_PLACES = 20
 
 
 def cautions(summary: Summary) -> list[Block]:
-    blocks: list[Block] = []
+    blocks = _selection(summary)
     if summary.flaky:
         blocks += [
             Paragraph(f"{counted(len(summary.flaky), 'flaky test')} failed, then passed and got accepted:"),
@@ -26,6 +27,28 @@ def cautions(summary: Summary) -> list[Block]:
         )
     if hint := _more_with_ranks(summary):
         blocks.append(Paragraph(hint))
+    return blocks
+
+
+def _selection(summary: Summary) -> list[Block]:
+    if not (selected := summary.record.selected):
+        return []
+    if selected.why_all:
+        return [Paragraph(f"--changed left out no test. {selected.why_all}")]
+    # Each shard counts what the whole phase left out.
+    by_phase = {phase.name: phase.left_out for phase in summary.record.phases}
+    left_out = counted(sum(by_phase.values()) + selected.left_out_unprepared, "test")
+    change = f"the change since {selected.base[:12]}"
+    if summary.cases or summary.record.causes:
+        words = f"Left out {left_out} that {change} cannot affect, by the map of {selected.map_commit[:12]}."
+    else:
+        words = f"No test is affected by {change}, so nothing was tested. Left out {left_out}."
+    blocks: list[Block] = [Paragraph(words)]
+    if selected.not_run:
+        blocks += [
+            Paragraph("No passing test of the map ran this changed code:"),
+            Bullets(selected.not_run, _MOST_PLACES),
+        ]
     return blocks
 
 

@@ -135,6 +135,8 @@ def _ran_all_it_could(record: Record) -> bool:
     """A red run may have stopped early, and pytest's arguments may choose other tests each time."""
     if record.status != "passed" or record.pytest_arguments:
         return False
+    if record.selected and not record.selected.why_all:
+        return False
     if any(revision.hidden_paths for revision in record.revisions.values()):
         return False
     return not record.partial or not job_options(record).keys().isdisjoint(SELECTING_OPTIONS)

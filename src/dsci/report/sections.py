@@ -17,6 +17,7 @@ def headline(summary: Summary) -> str:
     record = summary.record
     qualifiers = [
         "rehearsal" if record.rehearsal else "",
+        "selected tests" if record.selected and not record.selected.why_all else "",
         "partial run" if record.partial else "",
         f"shard {record.shard}" if record.shard else "",
     ]

@@ -107,6 +107,7 @@ def _problems(records: list[Record]) -> list[str]:
             problems.append(f"No test of phase {name} passed in any shard.")
     # The user's choice may leave a phase nothing, but not the whole run.
     every = [phase for record in records for phase in record.phases]
-    if every and not problems and all(phase.status == "passed" and not phase.tests.passed for phase in every):
+    idle = all(phase.status == "passed" and not (phase.tests.passed or phase.left_out) for phase in every)
+    if every and idle and not problems:
         problems.append("No test passed in any shard: the options select none that ran.")
     return problems

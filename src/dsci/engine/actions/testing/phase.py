@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from dsci.engine.actions.testing.addon import Addon
 from dsci.engine.actions.testing.attempts import Attempts
 from dsci.engine.actions.testing.command import confine_settings, pytest_command, random_seed
 from dsci.engine.actions.testing.empty_phases import Tested, remember_empty
@@ -29,6 +30,7 @@ _TOO_FEW_DEVICES = re.compile(r"not enough (GPUs|devices|accelerators)", re.IGNO
 class RunTests(PreparedStep):
     phase: Phase
     before: Tested = field(default_factory=Tested)
+    addon: Addon = field(default_factory=Addon)
 
     @property
     def name(self) -> str:
@@ -83,7 +85,10 @@ class RunTests(PreparedStep):
         phase, log = self.phase, self.shell.log
         result = self._new_result(selection, "running")
         try:
-            self._run_tests(attempts)
+            with self.addon.around(self.prepared, result, attempts.cases):
+                self._run_tests(attempts)
+            if result.left_out:
+                result.narrowed = selection.has_left_out = True
             _check_meaningful(self.plan, phase, selection, attempts)
             if not (selection.is_narrowed or self.plan.options.replay):
                 files = {case.file for case in attempts.cases.values()} | attempts.files_of_all_shards

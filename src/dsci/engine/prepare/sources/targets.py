@@ -24,10 +24,12 @@ class Selection:
     named: dict[str, list[str]] = field(default_factory=dict)
     # If given, only the tests with these ids.
     only: list[str] = field(default_factory=list)
+    # --changed dropped some of the collected tests.
+    has_left_out: bool = False
 
     @property
     def is_narrowed(self) -> bool:
-        return bool(self.named or self.only) or any(
+        return bool(self.named or self.only or self.has_left_out) or any(
             argument.startswith(_CHOOSES_TESTS) for argument in self.arguments
         )
 
