@@ -149,6 +149,8 @@ class RunTests(PreparedStep):
 
     def _record_attempts(self, result: PhaseResult, attempts: Attempts) -> None:
         log, phase = self.shell.log, self.phase
+        # The job may have been ended before its known failures were excused.
+        self._excuse(attempts)
         result.workers, result.split = attempts.workers, attempts.split
         result.imported = min(attempts.imported, default="")
         if 0 < attempts.workers < phase.workers:

@@ -10,13 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from dsci.engine.prepare.compiling.cache import Compilers
+from dsci.engine.prepare.compiling.shadows import is_in_project
 from dsci.engine.prepare.compiling.unit import Unit, parse_unit
 
+_PACKAGE = "deepspeed"
 # torch only accepts a compiler with such a name.
 CXX_WRAPPER = "dsci-g++"
 NVCC_WRAPPER = "dsci-nvcc"
 SETTINGS = "DSCI_COMPILERS"
 TREE = "DSCI_TREE"
+# The virtualenv's site-packages.
+INSTALLED = "DSCI_INSTALLED"
 # While tests run: the file of their events.
 EVENTS = "DSCI_EVENTS"
 
@@ -42,16 +46,40 @@ def main() -> int:
         compiler = compilers.nvcc if cuda else compilers.cxx
         os.execv(compiler, [compiler, *_rejoined(arguments, compilers.home)])
     threads = [argument for argument in arguments if argument.startswith("--threads=")]
-    variables = {**os.environ, **compilers.variables(unit, threads)}
-    status = _compile(compilers, unit, variables)
+    if twin := _compiled_from_the_tree(compilers, arguments, unit, threads):
+        unit, status = twin, 0
+    else:
+        status = _compile(compilers, unit, threads)
     if status == 0 and unit.dependency_file:
         _hand_over_dependencies(unit, arguments[arguments.index("-o") + 1])
     return status
 
 
-def _compile(compilers: Compilers, unit: Unit, variables: dict[str, str]) -> int:
+def _compiled_from_the_tree(
+    compilers: Compilers, arguments: list[str], unit: Unit, threads: list[str]
+) -> Unit | None:
+    """A companion imports the installed DeepSpeed, whose sources give the same objects as the tree's.
+
+    That holds only if the wheel has every header that the compiler read.
+    """
+    installed = Path(os.environ[INSTALLED])
+    if not (compilers.ccache and (unit.folder / unit.source).resolve().is_relative_to(installed / _PACKAGE)):
+        return None
+    moved = [
+        argument.replace(f"{installed}/{_PACKAGE}/", f"{unit.folder}/{_PACKAGE}/")
+        for argument in _rejoined(arguments, compilers.home)
+    ]
+    twin = jit_unit(compilers, moved, unit.cuda, Path.cwd(), unit.folder)
+    if not twin or _compile(compilers, twin, threads):
+        return None
+    is_packaged = all((installed / name).is_file() for name in twin.files_read() if is_in_project(name))
+    return twin if is_packaged else None
+
+
+def _compile(compilers: Compilers, unit: Unit, threads: list[str]) -> int:
     """Inside a test, say so if the cache lacks the object. The test would otherwise seem to hang."""
     command, events = compilers.command(unit), os.environ.get(EVENTS)
+    variables = {**os.environ, **compilers.variables(unit, threads)}
     if not events:
         return subprocess.call(command, cwd=unit.folder, env=variables)
     began, op = time.monotonic(), Path.cwd().name

@@ -108,6 +108,7 @@ class PrepareJitOps(PreparedStep):
             # ninja would start a compiler for each core, in each test that compiles an op on demand.
             "MAX_JOBS": str(max(1, min(pool_size(), usable_memory_mib() // COMPILER_MIB // workers))),
             launcher.SETTINGS: compiler_settings,
+            launcher.INSTALLED: str(self.prepared.virtualenv.site_packages),
             launcher.TREE: str(plan.workspace.tree(DEEPSPEED)),
         }
         if plan.needs_cuda_toolkit:
