@@ -19,7 +19,7 @@ JOB = Job(
     stacks=(Stack("current", pins="accelerate", deepspeed="0.20.3", rehearsal_without=("triton",)),),
     needs=Needs(accelerator="cuda"),
     diagnostics=(("nvcc", "--version"), ("nvidia-smi",)),
-    build=Build(extras=("dev",)),
+    build=Build(extras=("dev",), jit_ops=("fused_adam", "cpu_adam")),
     companions=(Companion("accelerate", extras=("testing",)),),
     phases=(Phase("accelerate", project="accelerate", targets=("deepspeed",), arguments=("--verbose",)),),
 )

@@ -267,6 +267,7 @@ FORM = {field.name: field.default for field in JOBS["cpu_torch_latest"].workflow
     ("event", "inputs", "versions", "refs"),
     [
         ("merge_group", {}, {}, {}),
+        ("pull_request", {}, {}, {}),
         ("schedule", {}, {}, {"transformers": "HEAD"}),
         ("workflow_dispatch", FORM, {"torch": "2.10.0"}, {"transformers": "main"}),
         ("workflow_dispatch", FORM | {"transformers_ref": ""}, {"torch": "2.10.0"}, {"transformers": "main"}),
@@ -286,6 +287,7 @@ def test_the_event_and_its_inputs_choose_the_versions(workflow, run, tmp_path, e
     printed = run("sh", "-c", step["run"].replace("exec nox", "printf '%s\\n'"), cwd=tmp_path, **variables)
     options = parse_options(JOBS["cpu_torch_latest"], printed.splitlines()[3:])
     assert (dict(options.versions), dict(options.refs)) == (versions, refs)
+    assert options.changed == ("abc" if event == "pull_request" else None)
 
 
 def test_each_pythons_check_is_reported_also_when_the_gate_skips(workflow):
