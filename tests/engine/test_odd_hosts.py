@@ -212,6 +212,13 @@ def test_an_unfit_home_is_named(here, tmp_path, monkeypatch, name):
     assert re.search("not ready.*Set DSCI_HOME", doctor_on(here, "formatting"), re.DOTALL)
 
 
+def test_a_home_that_a_shell_would_misread_stops_only_jobs_with_tests(here, tmp_path, monkeypatch):
+    monkeypatch.setenv("DSCI_HOME", str(tmp_path / "cache (old)"))
+    assert "DSCI_HOME has ( ) in its path" in refusal_of(here, "cpu_torch_latest")
+    assert "DSCI_HOME" in doctor_on(here, "cpu_torch_latest")
+    assert "DSCI_HOME" not in doctor_on(Project.find(tmp_path), "formatting")
+
+
 def test_a_home_that_cannot_be_written_is_named(rig):
     # Not even root can write there.
     result = rig.run("mini_ops", DSCI_HOME="/proc/sys/kernel/dsci")

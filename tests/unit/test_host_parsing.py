@@ -66,6 +66,10 @@ def test_nvcc_is_given_cc_or_else_the_c_compiler_of_cxx(tmp_path):
         return Path(chosen["CC"]).relative_to(tmp_path).name if "CC" in chosen else None
 
     assert given(CXX="ccache g++-12") == "gcc-12" and given(CXX="g++-12", CC="ccache gcc-11") == "gcc-11"
+    program(tmp_path, "clang-14", "")
+    for name in ("clang", "clang++"):
+        (tmp_path / name).symlink_to("clang-14")
+    assert given(CXX="clang++") == "clang"
     os.rename(tmp_path / "c++", tmp_path / "g++")
     (tmp_path / "c++").symlink_to("g++")
     assert given() is None

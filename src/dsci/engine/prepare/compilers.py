@@ -47,9 +47,12 @@ def host_compiler(variables: Mapping[str, str]) -> str | None:
     if not (cxx := find_compiler(cxx_name(variables), variables)):
         return None
     # c++ may be a link to a compiler of another family or version than cc beside it.
-    real = Path(os.path.realpath(cxx))
+    files = (Path(os.path.realpath(cxx)), Path(cxx))
     siblings = (
-        real.with_name(real.name.replace(plus, plain)) for plus, plain in _C_NAMES if plus in real.name
+        file.with_name(file.name.replace(plus, plain))
+        for file in files
+        for plus, plain in _C_NAMES
+        if plus in file.name
     )
     return next((str(sibling) for sibling in siblings if os.access(sibling, os.X_OK)), cxx)
 

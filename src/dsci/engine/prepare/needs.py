@@ -19,6 +19,7 @@ from dsci.model.source import Checkout
 
 # uv and the unpacking of toolchains hold hundreds at once.
 FEWEST_OPEN_FILES = 256
+_SPECIAL_TO_A_SHELL = frozenset("()<>|&;$`\\'\"")
 _REHEARSE = "Or rehearse it with --accelerator cpu."
 
 
@@ -48,6 +49,11 @@ def missing_tools(plan: Plan, variables: Mapping[str, str]) -> Iterator[Cause]:
         problem = folder_problem(Path(scratch)) if os.path.isdir(scratch) else "is not a folder"
         if problem:
             yield Cause(f"DSCI_SCRATCH ({scratch}) {problem}.", "Set it to a folder that you can write to.")
+    if plan.phases and (special := sorted(_SPECIAL_TO_A_SHELL & set(str(plan.home.root)))):
+        yield Cause(
+            f"DSCI_HOME has {' '.join(special)} in its path, which torch's JIT builds do not quote.",
+            "Set DSCI_HOME to another folder.",
+        )
     yield from _missing_room_for_ranks(plan)
 
 
