@@ -11,6 +11,7 @@ import pytest
 from support.machines import IN_THE_IMAGE, image_for, processes_of, start_waiting
 from support.repositories import git, write
 from support.rig import FIXTURES, Rig
+from support.terminal import at_a_terminal
 
 from dsci.host.files import file_sha256
 
@@ -124,6 +125,8 @@ def test_a_command_runs_in_the_jobs_environment_in_the_image(boxed):
         "shell", "mini_tests", *boxed.options, "--accelerator=cpu", "--", "python", "-c", script
     )
     assert (done.returncode, done.stdout) == (7, "True\n"), done.stderr
+    # This one unpacked a companion's archive, which names another owner than the container's root.
+    assert {path.lstat().st_uid for path in boxed.home.rglob("*")} == {os.getuid()}
 
 
 @pytest.mark.parametrize("engine", ["podman"])
@@ -131,6 +134,28 @@ def test_dockers_default_of_shared_memory_is_refused_at_once(boxed, checkout):
     write(checkout, {"csrc/cpu/comm/shm.cpp": ""})
     cause = boxed.run("mini_tests", "--accelerator=cpu", DSCI_CONTAINER_OPTIONS="--shm-size=64m").red().cause
     assert cause["step"] == "check machine" and "/dev/shm has 64 MiB free" in cause["message"]
+
+
+def test_the_debugger_has_the_terminal(boxed, checkout):
+    write(checkout, {"tests/unit/test_it.py": "def test_it():\n    secret = 6 * 7\n    assert 0\n"})
+    command = boxed.command(
+        "mini_tests", "--accelerator=cpu", "--phase=plain", "--", "--pdb", "unit/test_it.py"
+    )
+    status, shown = at_a_terminal(boxed, command, [("(Pdb)", "p secret + 100"), ("(Pdb)", "c")])
+    assert status == 1 and "142" in shown and "FAILED: mini_tests" in shown, shown
+
+
+def test_torch_host_is_the_images_own(boxed, tmp_path):
+    write(
+        tmp_path,
+        {"site/torch-2.9.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: torch\nVersion: 2.9.0\n"},
+    )
+    mount = (
+        f"--mount=type=bind,source={tmp_path / 'site'},destination=/usr/local/lib/python3.11/dist-packages"
+    )
+    options = ("--accelerator=cpu", "--phase=plain", "--torch=host", "--install-only")
+    result = boxed.run("mini_tests", *options, DSCI_CONTAINER_OPTIONS=mount).green()
+    assert "stand in for the pins: torch 2.9.0" in result.notes
 
 
 def test_an_engine_that_cannot_start_the_image_is_quoted(boxed):

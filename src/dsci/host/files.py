@@ -37,6 +37,9 @@ def unpack(archive: Path, folder: Path) -> None:
     with tarfile.open(archive) as members:
         # Debian 12's Python has no `filter` argument, and ignores this attribute.
         members.extraction_filter = getattr(tarfile, "data_filter", None)
+        # Its root would give the files to the archive's owner, and the user could not delete them.
+        for member in members:
+            member.uid, member.gid, member.uname, member.gname = os.getuid(), os.getgid(), "", ""
         members.extractall(folder)
 
 

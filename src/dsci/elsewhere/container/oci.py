@@ -87,6 +87,8 @@ class OciEngine:
         # The host's network, so that its proxies, mirrors and compiler cache are at the same addresses.
         words = [self.program, "run", "--rm", "--init", "--pull=never", "--network=host"]
         words.append("--user=0:0" if self.is_rootless else f"--user={os.getuid()}:{os.getgid()}")
+        # Or root in the container could make files that the user cannot delete.
+        words.append("--cap-drop=CHOWN")
         # SELinux would otherwise keep it from the mounts, unless they were relabelled for good.
         words.append("--security-opt=label=disable")
         # podman refuses a size for the host's own /dev/shm.
