@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 from packaging.version import Version
 
 from dsci.bisection.candidate import Candidate
-from dsci.engine.core.plan import Plan
+from dsci.engine.core.plan import OWN_PYTHON, Plan
 from dsci.engine.core.shell import Shell
 from dsci.engine.prepare.packages.uv import Resolution, index_options, run_uv
 from dsci.host.downloads import Downloader
@@ -128,7 +128,10 @@ class Packages:
         resolution = Resolution(plan.pins, plan.job, plan.stack, with_versions(wanted, pins), self.folder)
         resolution.write_inputs()
         resolution.output.write_text("".join(f"{name}=={version}\n" for name, version in preferred.items()))
-        python = ("--python", sys.executable, "--python-version", plan.python)
+        python = ["--python", sys.executable]
+        if plan.python != OWN_PYTHON:
+            # uv would take X.Y for X.Y.0, which some locked packages refuse.
+            python += ["--python-version", python_markers(plan.python)["python_full_version"]]
         try:
             run_uv(self.shell, "Resolving the packages", resolution.command(*python, *index_options(plan)))
         except Failure as failure:

@@ -80,8 +80,12 @@ class Repository:
     def origin_is_edited(self) -> bool:
         return bool(self._ask_checkout("status", "--porcelain", "--untracked-files=no"))
 
-    def check_out(self, commit: str) -> Path:
-        self._git("checkout", "--quiet", "--force", "--detach", commit)
+    def check_out(self, commit: str, keep_head: bool = False) -> Path:
+        """With `keep_head`, the commit's files stand as edits of whichever commit was checked out last."""
+        if keep_head and self._ask("rev-parse", "--verify", "--quiet", "HEAD"):
+            self._git("read-tree", "--reset", "-u", commit)
+        else:
+            self._git("checkout", "--quiet", "--force", "--detach", commit)
         # A checkout that was killed may have left files of another commit.
         self._git("clean", "--quiet", "-ffdx")
         return self.folder

@@ -79,7 +79,8 @@ class Space:
         elif not is_commit(revision):
             source = revision
         elif private:
-            source = str(self.repository(DEEPSPEED).check_out(revision))
+            # The commit is part of DeepSpeed's version, so each new HEAD would cost a wheel and an install.
+            source = str(self.repository(DEEPSPEED).check_out(revision, keep_head=plan.installs_deepspeed))
         else:
             source = f"{self._origin(DEEPSPEED)}@{revision}"
         pins = {companion.name: plan.companion_pin(companion) for companion in plan.job.companions}
