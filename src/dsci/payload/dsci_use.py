@@ -65,7 +65,8 @@ def switch_to(user: str) -> str:
     os.environ[USER_VARIABLE] = user
     _noted.clear()
     _rearm_probes()
-    for kind, name in _lasting_notes:
+    # The start-up counts for all tests, the earlier ones too.
+    for kind, name in _lasting_notes if user != START_UP else ():
         note(kind, name)
     return before
 
