@@ -89,6 +89,9 @@ def test_with_leaves_a_pin_for_one_run(adopter, checkout, index):
     assert {"kind": "package", "name": "first", "before": "1.0", "after": "2.0"} in report["since_green"][
         "changes"
     ]
+    moved = adopter.run("my_job", "--with", "second==2.0").green()
+    assert "Moving the virtualenv's packages" in moved.output
+    assert moved.record["packages"] == {"first": "1.0", "second": "2.0"}
     assert "No solution" in adopter.run("my_job", "--with", "first==9").red().cause["detail"]
 
     again = adopter.run("my_job").green()

@@ -13,7 +13,7 @@ from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell
 from dsci.engine.prepare.packages.inventory import take_inventory
 from dsci.engine.prepare.packages.uv import as_uri, install_command, run_uv, uv, write_list
-from dsci.engine.prepare.packages.virtualenv import Virtualenv, distributions, state_file
+from dsci.engine.prepare.packages.virtualenv import State, Virtualenv, distributions, state_file
 from dsci.host.files import write_atomically
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, TORCH_FAMILY
@@ -66,6 +66,15 @@ class Installer:
         }
         (folder / "build-tools.txt").write_text(lock_text(tools))
         run_uv(self.shell, "Installing the locked packages", locked_command(self.plan))
+
+    def move_from(self, earlier: State) -> None:
+        """Make a virtualenv that has another lock's packages hold just this lock's."""
+        surplus = sorted(earlier.inventory.packages.keys() - self.virtualenv.lock.keys())
+        with self.changing():
+            if surplus:
+                command = Command(uv("pip", "uninstall", "--python", self.plan.workspace.python, *surplus))
+                self.shell.execute("Removing what the lock lacks", command)
+            self.install_locked(self.virtualenv.lock)
 
     def drop_additions_unless(self, requirements: str) -> None:
         """Uninstall what came from beyond the lock, if the digest of DeepSpeed's requirements is another."""

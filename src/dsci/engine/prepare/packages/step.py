@@ -14,7 +14,13 @@ from dsci.engine.prepare.packages.interpreter import Interpreter, find_interpret
 from dsci.engine.prepare.packages.inventory import Inventory, foreseen_inventory
 from dsci.engine.prepare.packages.locks import lock_path, requested_pins, resolve_command
 from dsci.engine.prepare.packages.uv import uv
-from dsci.engine.prepare.packages.virtualenv import State, Virtualenv, distributions, reusable_state
+from dsci.engine.prepare.packages.virtualenv import (
+    State,
+    Virtualenv,
+    distributions,
+    reusable_state,
+    stored_state,
+)
 from dsci.engine.prepare.sources.suitability import base_requirements
 from dsci.engine.prepare.sources.tree import Tree
 from dsci.host.files import digest, remove
@@ -55,6 +61,9 @@ class MakeVirtualenv:
         if isinstance(found, State):
             log.say("The virtualenv is up to date.")
             installer.save()
+        elif earlier := self._state_to_move_from(fingerprint, requirements):
+            log.say(f"Moving the virtualenv's packages: {found}.")
+            installer.move_from(earlier)
         else:
             tell = log.note if folder.exists() else log.say
             tell(f"Making the virtualenv: {found}.")
@@ -106,6 +115,23 @@ class MakeVirtualenv:
             host = [(folder, distributions(Path(folder))) for folder in interpreter.site_packages]
             fingerprint["host's packages"] = digest(host)
         return fingerprint
+
+    def _state_to_move_from(self, fingerprint: dict[str, str], requirements: str) -> State | None:
+        """From one `--with` to the next, the other packages stay, and with them their bytecode."""
+        plan = self.plan
+        if (
+            not plan.options.versions
+            or plan.uses_host_torch
+            or not (old := stored_state(plan.workspace.venv))
+        ):
+            return None
+        # Torch's CUDA libraries share folders, so that removing one can damage another.
+        fixed = ("Python", "folder", "companions", "torch")
+        is_alike = all(old.fingerprint.get(name) == fingerprint.get(name) for name in fixed)
+        # With every version the same, a file has changed, which uv would not notice.
+        has_moved = {**old.fingerprint, "hashes": ""} != {**fingerprint, "hashes": ""}
+        is_intact = reusable_state(plan.workspace.venv, old.fingerprint, requirements) == old
+        return old if is_alike and has_moved and is_intact else None
 
     def _create(self, installer: Installer) -> None:
         virtualenv = installer.virtualenv

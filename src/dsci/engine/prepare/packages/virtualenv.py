@@ -73,13 +73,18 @@ def distributions(folder: Path) -> list[str]:
     return sorted(name for name in names if name.endswith((".dist-info", ".egg-info", ".egg-link", ".pth")))
 
 
+def stored_state(venv: Path) -> State | None:
+    try:
+        return msgspec.json.decode(state_file(venv).read_bytes(), type=State)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
 def reusable_state(venv: Path, fingerprint: Mapping[str, str], requirements_digest: str) -> State | str:
     """The virtualenv's state if it can be used again, or else what changed."""
     if not venv.exists():
         return "there is none yet"
-    try:
-        state = msgspec.json.decode(state_file(venv).read_bytes(), type=State)
-    except (OSError, msgspec.DecodeError):
+    if not (state := stored_state(venv)):
         return "its last install did not finish"
     old = state.fingerprint
     if changes := [
