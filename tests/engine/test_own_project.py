@@ -111,12 +111,12 @@ def test_with_is_refused_where_the_job_would_overrule_it(adopter, checkout, inde
 
 def test_another_torch_brings_its_own_family(adopter, checkout, index):
     for version in ("2.0", "2.1"):
-        index("torch", version)
+        index("torch", version, "triton" if version == "2.1" else "first")
         index("torchvision", version, f"torch=={version}")
     write(checkout, {f"{STACKS}/mine.in": "first\nsecond\ntorch==2.0\ntorchvision==2.0\n"})
     lock(adopter, "--job", "my_job")
     packages = adopter.run("my_job", "--with", "torch==2.1").green().record["packages"]
-    assert (packages["torch"], packages["torchvision"]) == ("2.1", "2.1")
+    assert (packages["torch"], packages["torchvision"]) == ("2.1", "2.1") and "triton" not in packages
 
 
 def test_files_replace_their_packaged_namesakes_and_leave_the_rest(adopter, checkout, index):

@@ -216,6 +216,14 @@ def make_plan(job: Job, options: Options, typed_in: Path, project: Project | Non
     project = project or Project.find(typed_in)
     if options.accelerator == CPU.name:
         job = job.rehearsed(options.stack)
+    moved = dict(options.versions)
+    if (
+        CPU.name in (options.accelerator, job.needs.accelerator)
+        and "torch" in moved
+        and "triton" not in moved
+    ):
+        # As in torch's own CPU builds. The triton of torch 2.7 asks for a GPU when DeepSpeed is imported.
+        job = replace(job, build=replace(job.build, without=(*job.build.without, "triton")))
     stack = job.stack(options.stack)
     if options.wheelhouse:
         options = replace(options, wheelhouse=typed_in / options.wheelhouse)
