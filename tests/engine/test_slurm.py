@@ -72,6 +72,13 @@ def test_it_composes_with_a_container(cluster, checkout, engine):
     assert cluster.report()["tests"]["passed"] == 9 and "@sha256:" in result.record["toolchain"]["image"]
 
 
+def test_ops_are_compiled_on_the_nodes_and_not_on_the_login_node(cluster):
+    result = cluster.run("mini_ops", "--slurm", "--shards", "2").green()
+    (fetching,) = result.folder.glob("logs/*login-node.log")
+    assert sorted(op["name"] for op in result.record["ops"]) == ["alpha", "beta"]
+    assert "alpha.cpp" not in fetching.read_text() and result.record["compilations"]
+
+
 def test_ctrl_c_cancels_the_submission(cluster):
     process, job = submit_waiting(cluster)
     began = time.monotonic()

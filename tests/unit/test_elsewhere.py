@@ -12,7 +12,7 @@ from dsci.catalog import find_job
 from dsci.elsewhere.container.access import Mount, access_for, fewest_mounts
 from dsci.elsewhere.container.apptainer import Apptainer
 from dsci.elsewhere.container.engine import Image
-from dsci.elsewhere.container.oci import OciEngine, with_registry
+from dsci.elsewhere.container.oci import OciEngine, registry_digest, with_registry
 from dsci.elsewhere.handover import job_arguments
 from dsci.elsewhere.homecoming import joined_record, parts_of
 from dsci.elsewhere.slurm.queue import parse_states
@@ -126,6 +126,12 @@ def test_each_engine_gets_the_workflows_devices_and_no_secret_on_its_command_lin
 )
 def test_a_short_name_means_what_it_does_to_docker(short, whole):
     assert with_registry(short) == whole
+
+
+def test_an_image_is_named_by_the_digest_of_its_own_repository():
+    listed = ["mirror:5000/cuda@sha256:aa", "nvidia/cuda@sha256:bb", "docker.io/library/python@sha256:cc"]
+    names = ("nvidia/cuda:12.6", "mirror:5000/cuda", "python:3.12", "python@sha256:dd", "built-here")
+    assert [registry_digest(name, listed)[7:] for name in names] == ["bb", "aa", "cc", "dd", ""]
 
 
 def test_fewer_mounts_show_the_same_files_and_keep_what_is_writable():

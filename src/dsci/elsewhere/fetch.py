@@ -18,7 +18,7 @@ from dsci.engine.lifecycle import claimed_workspace
 from dsci.engine.prepare.toolchain.cuda import fetch_pinned_toolkit
 from dsci.engine.steps import install_projects, prepare_virtualenv
 from dsci.model.errors import Failure, as_failure
-from dsci.model.job import Needs
+from dsci.model.job import Needs, RunCommand
 from dsci.model.options import parse_options
 from dsci.project.project import Project
 
@@ -45,6 +45,9 @@ def _with_nothing_to_compile(plan: Plan) -> Plan:
     )
     build = replace(plan.job.build, all_ops=False, target=None)
     job = replace(plan.job, needs=Needs(), build=build, companions=companions, diagnostics=())
+    if plan.precompiles and not job.all_actions:
+        # It is never started. Without its ops and without an action, the job would be refused as empty.
+        job = replace(job, actions=(RunCommand("install", ("true",), needs_deepspeed=True),))
     options = replace(plan.options, ops=(), accelerator="cpu", install_only=True)
     return replace(plan, job=job, options=options)
 

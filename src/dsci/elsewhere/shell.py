@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -30,7 +31,10 @@ def enter_container(plan: Plan, command: Sequence[str]) -> int:
             container = replace(prepare_container(plan, shell), name=f"dsci-{secrets.token_hex(6)}")
         arguments = [*DSCI, "shell", *job_arguments(plan), "--", *command]
         start = container.start_python(arguments, {"SHELL": "bash"}, os.environ)
+        # Ctrl-C is the command's to answer.
+        before = signal.signal(signal.SIGINT, lambda *_: None)
         try:
             return subprocess.call(start.arguments, cwd=start.cwd, env=start.variables)
         finally:
             container.engine.remove(container.name)
+            signal.signal(signal.SIGINT, before)

@@ -29,6 +29,14 @@ def with_registry(name: str) -> str:
     return f"docker.io/{name}" if slash else f"docker.io/library/{name}"
 
 
+def registry_digest(name: str, listed: Sequence[str]) -> str:
+    """`listed` has the image as REPOSITORY@DIGEST. It may have another digest in each repository."""
+    name, _, asked_for = name.partition("@")
+    repository = with_registry(re.sub(r":[^/]*$", "", name))
+    pairs = (entry.partition("@")[::2] for entry in listed)
+    return asked_for or next((known for place, known in pairs if with_registry(place) == repository), "")
+
+
 @dataclass(frozen=True)
 class OciEngine:
     program: str
@@ -124,9 +132,9 @@ class OciEngine:
     def _inspect(self, shell: Shell, name: str) -> Image | None:
         shown = "image {{.Id}} {{range .RepoDigests}}{{.}} {{end}}"
         answer = shell.ask([self.program, "image", "inspect", f"--format={shown}", "--", name])
-        found = re.search(r"^image (?:sha256:)?(\w+) ?(?:\S*@(\S+))?", answer or "", re.MULTILINE)
+        found = re.search(r"^image (?:sha256:)?(\w+)(.*)", answer or "", re.MULTILINE)
         if not found:
             return None
-        name, _, asked_for = name.partition("@")
         # An image that no registry has seen is known by its id alone.
-        return Image(name, asked_for or found[2] or f"sha256:{found[1]}", found[1])
+        known_as = registry_digest(name, found[2].split()) or f"sha256:{found[1]}"
+        return Image(name.partition("@")[0], known_as, found[1])
