@@ -103,6 +103,14 @@ def test_a_long_tmpdir_and_an_odd_file_name_give_a_normal_run_that_leaves_no_sha
     assert not {buffer, semaphore} & set(os.listdir("/dev/shm"))
 
 
+def test_a_checkout_and_a_test_file_whose_names_are_not_utf_8_get_their_verdict(rig, checkout, tmp_path):
+    (checkout / os.fsdecode(b"tests/unit/test_caf\xe9.py")).write_text("def test_it():\n    assert 1 == 2\n")
+    rig.cwd = checkout.rename(tmp_path / os.fsdecode(b"d\xe9p\xf4t"))
+    result = rig.run("mini_tests", "--phase", "plain").red()
+    assert result.phases["plain"]["tests"] == {"passed": 1, "failed": 1, "skipped": 0, "flaky": 0}
+    assert "test_caf?.py::test_it" in result.output and not result.record["causes"]
+
+
 def test_two_runs_share_no_name_and_remove_only_their_own(tmp_path):
     def buffer(variables, worker):
         port = 29500 + 1000 * worker + int(variables["DSCI_PORT_OFFSET"])

@@ -24,7 +24,8 @@ class Redactor:
     def text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "***")
-        return _USER_IN_URL.sub("***@", text)
+        # All that is shown or stored comes this way, and a path need not be UTF-8.
+        return _USER_IN_URL.sub("***@", text).encode(errors="replace").decode()
 
     def data(self, value: Any) -> Any:
         """The same for every string in nested lists and dictionaries."""

@@ -36,6 +36,11 @@ def pytest_addoption(parser: Any) -> None:
     parser.addoption("--dsci-request", help="deepspeed-ci's JSON file for this run")
 
 
+def pytest_itemcollected(item: Any) -> None:
+    # As the events spell it. xdist could not send a name that is not UTF-8 either.
+    item._nodeid = item.nodeid.encode(errors="replace").decode()
+
+
 def pytest_configure(config: Any) -> None:
     request = json.loads(Path(config.getoption("dsci_request")).read_bytes())
     config.pluginmanager.register(_Selector(request))
