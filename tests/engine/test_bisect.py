@@ -74,8 +74,9 @@ def files_of(folder):
 def test_after_a_red_run_it_names_the_commit_that_broke_the_test(rig, checkout, tmp_path):
     test = "import deepspeed\ndef test_greeting():\n    assert deepspeed.GREETING != 'bye'"
     good = commit(checkout, {"tests/unit/test_greeting.py": test})
-    rig.run("mini_tests", "--phase", "plain").green()
+    rig.run("mini_tests", "--phase", "plain", "--record-use").green()
     culprit = commit(checkout, {"deepspeed/__init__.py": "GREETING = 'bye'"})
+    rig.run("mini_tests", "--phase", "plain", "--", "unit/test_basics.py").green()
     setup = (checkout / "setup.py").read_text()
     commit(checkout, {"setup.py": "raise OSError('does not build')"})
     commit(checkout, {"setup.py": setup})
@@ -199,6 +200,7 @@ def test_bad_requests_are_refused_with_their_cause(quick, checkout):
     commit(checkout, BROKEN)
     for arguments, message in (
         ((), "has no red run"),
+        (("--good", "HEAD~1", "--slurm"), "runs its trials here"),
         (("--good", "nowhere"), "has no commit 'nowhere'"),
         (("--good=--upload-pack=z",), "is not a pin"),
         (("--good", "alpha==1.0", "--bad", "alpha==5.0"), "No set of packages for quick has alpha==5.0"),

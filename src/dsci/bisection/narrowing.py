@@ -12,7 +12,8 @@ from dsci.bisection.space import Space
 from dsci.model.job import DEEPSPEED
 from dsci.report.outline import counted
 
-_FAILS_TOO = "The good end fails too when it is repeated, so chance is the cause."
+_FAILS_TOO = "The good end fails too when it is repeated, so it passed by chance. Name an older --good."
+_MOST_ENTANGLED = 8
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ class Narrowing:
         )
         return self.judge.search(line).last_good == 0
 
+    def _releases(self, name: str, good: Candidate, bad: Candidate) -> list[str]:
+        start, end = self.space.value(good, name), self.space.value(bad, name)
+        return self.space.packages.releases(name, start, end) if start and end else [start, end]
+
     def _search(self, line: Line) -> Answer:
         answer = self.judge.search(line)
         self.confidence *= answer.confidence
@@ -74,6 +79,11 @@ class Narrowing:
         needed, rest, failing = list[str](), self.space.moved(good, bad), bad
         if len(rest) == 1:
             return rest, bad
+        if good.revisions == bad.revisions and len(rest) <= _MOST_ENTANGLED:
+            # One package may have brought all the others along. The one with most releases divides them best.
+            for name in sorted(rest, key=lambda name: -len(self._releases(name, good, bad))):
+                if self.space.mixed(good, bad, [name]) == bad:
+                    return [name], bad
         self.judge.progress.say(f"Finding which of the {len(rest)} things that moved break it.")
         while rest:
             line = self._line_of_moves(good, failing, needed, rest)
@@ -100,7 +110,7 @@ class Narrowing:
         start, end = self.space.value(good, name), self.space.value(bad, name)
         if name in dict(bad.revisions) and (is_commit(start) or end == WORKING_TREE):
             return self._first_bad_commit(name, start, end, bad)
-        values = self.space.packages.releases(name, start, end) if start and end else [start, end]
+        values = self._releases(name, good, bad)
         held = {other: self.space.value(bad, other) for other in others if other not in dict(bad.revisions)}
 
         @cache
@@ -173,15 +183,24 @@ class Narrowing:
         good, bad, name = boundary.last_good, boundary.first_bad, boundary.culprit.name
         if good is None or not boundary.culprit.moved_along:
             return None
-        packages, held = self.space.packages, {name: self.space.value(good, name)}
-        pins = {other: self.space.value(bad, other) for other in packages.moved(good, bad) if other != name}
-        movable = {
-            other: pins[other] for other in pins if packages.changed(good, {**held, other: pins[other]}, bad)
-        }
-        if not movable or not (without := packages.changed(good, {**held, **movable}, bad)):
+        without, pins = good, {name: self.space.value(good, name)}
+        followers = [other for other in self.space.packages.moved(good, bad) if other != name]
+        for other in sorted(followers, key=lambda other: -len(self._releases(other, good, bad))):
+            # Each goes as far towards its bad version as the pins so far let it.
+            releases = self._releases(other, good, bad)
+            low, high, middle = 0, len(releases), len(releases) - 1
+            while high - low > 1:
+                if found := self.space.packages.changed(good, {**pins, other: releases[middle]}, bad):
+                    without, low = found, middle
+                else:
+                    high = middle
+                middle = (low + high) // 2
+            if low:
+                pins[other] = releases[low]
+        if not (movable := self.space.packages.moved(good, without)):
             return None
         self.judge.progress.say(f"Trying the packages that {name} brings along, without it.")
-        line = Line([_moving(list(movable)), f"{name} too"], [without, bad].__getitem__, [1, 1])
+        line = Line([_moving(movable), f"{name} too"], [without, bad].__getitem__, [1, 1])
         return without if self._search(line).first_bad == 0 else None
 
 

@@ -31,6 +31,7 @@ class Packages:
     shell: Shell
     folder: Path
     _resolved: dict[str, dict[str, str] | None] = field(default_factory=dict)
+    _files: dict[str, set[tuple[Version, bool]]] = field(default_factory=dict)
 
     @cached_property
     def locked(self) -> dict[str, str]:
@@ -95,7 +96,12 @@ class Packages:
     def is_yanked(self, name: str, version: str) -> bool:
         return (Version(version), True) in self._published(name)
 
-    def _published(self, name: str) -> Iterator[tuple[Version, bool]]:
+    def _published(self, name: str) -> set[tuple[Version, bool]]:
+        if name not in self._files:
+            self._files[name] = set(self._list_files(name))
+        return self._files[name]
+
+    def _list_files(self, name: str) -> Iterator[tuple[Version, bool]]:
         """Each file's version, and whether its makers have withdrawn it."""
         options = self.plan.options
         files = [(path.name, False) for path in options.wheelhouse.iterdir()] if options.wheelhouse else []

@@ -1,7 +1,7 @@
 """What the user asked for, and the stored runs that fill in the rest."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -21,8 +21,12 @@ from dsci.report.locate import find_run, runs_under
 from dsci.store.home import Home
 from dsci.store.runs import RUN_ID, load_record, run_folders
 
-# These choose among a run's tests or judge the whole run, and a trial does neither.
-_NOT_FOR_TRIALS = ("replay", "accept_flaky", "accept_loss", "install_only", "failed", "verbose")
+# A trial has its own choice of tests, its own verdict and its own output, and it runs on this machine.
+_NOT_FOR_TRIALS = (
+    *("replay", "failed", "changed", "install_only"),
+    *("accept_flaky", "accept_loss", "verbose", "record_use"),
+    *("container", "slurm", "shards"),
+)
 
 
 @dataclass
@@ -52,21 +56,21 @@ def read_request(
     project: Project, job: Job, good: Sequence[str], bad: Sequence[str], arguments: Sequence[str]
 ) -> Request:
     home, typed = Home.locate(), parse_options(job, arguments)
-    if typed.dry_run:
-        raise Failure("A bisection has no dry run: each trial decides which one comes next.")
-    if (manner := manner_of(typed.pytest_arguments)).debugs or manner.only_lists:
-        raise Failure("A trial runs its tests unattended, so pytest can neither debug nor only list them.")
+    _refuse_unsuitable(typed)
     (good_end, good_folder), (bad_end, bad_folder) = (_read_end(home, job, texts) for texts in (good, bad))
     folder = bad_folder
     if not (folder or (good and bad and typed.pytest_arguments)):
-        folder = _last_red_run(home, project, job, only_if_newest=bool(bad))
+        folder = _last_red_run(home, project, job, only_if_newest=bool(good or bad))
     record = _record_of(folder, job) if folder else None
     if record and record.status != "failed":
         raise Failure(f"The run {record.id} is not red: its status is {record.status}.")
     green: GreenRun | Record | None = _record_of(good_folder, job) if good_folder else None
+    red = Evidence.read(folder, record) if folder and record else None
     if not (green or (good and bad)):
         green = (
-            past_of(home, folder, record).green if folder and record else _last_green_run(home, project, job)
+            _green_before(home, project, folder, red)
+            if folder and red
+            else _last_green_run(home, project, job)
         )
     if not (good or bad or record):
         raise Failure(f"{job.name} has no red run in {home.runs}.", "Run it, or name --good and --bad.")
@@ -77,8 +81,16 @@ def read_request(
             end.run, end.revisions, end.packages = run.id, run.revisions, run.packages
     options = _options(job, typed, arguments, record)
     plan = make_plan(job, replace(options, seed=typed.seed), project.typed_in, project)
-    red = Evidence.read(folder, record) if folder and record else None
     return Request(plan, good_end, bad_end, folder, red, green, options.seed)
+
+
+def _refuse_unsuitable(typed: Options) -> None:
+    if typed.dry_run:
+        raise Failure("A bisection has no dry run: each trial decides which one comes next.")
+    if typed.runs_elsewhere:
+        raise Failure("A bisection runs its trials here.", "Start it inside the container, or inside `srun`.")
+    if (manner := manner_of(typed.pytest_arguments)).debugs or manner.only_lists:
+        raise Failure("A trial runs its tests unattended, so pytest can neither debug nor only list them.")
 
 
 def _read_end(home: Home, job: Job, texts: Sequence[str]) -> tuple[End, Path | None]:
@@ -135,9 +147,27 @@ def _last_red_run(home: Home, project: Project, job: Job, only_if_newest: bool) 
     return None
 
 
+def _green_before(home: Home, project: Project, folder: Path, red: Evidence) -> GreenRun | Record | None:
+    """The history's green run, unless that left the test out and a stored one did not."""
+    green, test = past_of(home, folder, red.record).green, red.symptoms()[0].test
+    if not (green and green.partial and test) or test in green.passed:
+        return green
+    for older, record in _greens(home, project, red.record.job):
+        passed = (case.id for case in Evidence.read(older, record).cases if case.outcome == "passed")
+        if record.id < red.record.id and (not record.partial or test in passed):
+            return record
+    return green
+
+
 def _last_green_run(home: Home, project: Project, job: Job) -> Record | None:
-    greens = (run for run in map(load_record, run_folders(home, job.name)) if run.status == "passed")
-    return next((run for run in greens if not _is_of_another_checkout(run, project)), None)
+    return next((record for _, record in _greens(home, project, job.name)), None)
+
+
+def _greens(home: Home, project: Project, job: str) -> Iterator[tuple[Path, Record]]:
+    for folder in run_folders(home, job):
+        record = load_record(folder)
+        if record.status == "passed" and not _is_of_another_checkout(record, project):
+            yield folder, record
 
 
 def _is_of_another_checkout(record: Record, project: Project) -> bool:
@@ -153,6 +183,10 @@ def _options(job: Job, typed: Options, arguments: Sequence[str], red: Record | N
         # The words before the options are `dsci run JOB` or `nox -s JOB --`.
         options = parse_options(job, [*(word for word in red.repeat[3:] if word != "--"), *arguments])
         options = replace(options, phases=typed.phases or options.phases)
+        if hidden := [name for name, value in options.variables if value == "***"]:
+            raise Failure(
+                f"The red run's record hides the value of {hidden[0]}.", "Give it again with --env."
+            )
         origin = red.revisions.get(DEEPSPEED, Revision("")).origin
         if options.source and not typed.source and origin.startswith("/") and "@" not in options.source:
             # It was typed in a folder that the record does not name.
