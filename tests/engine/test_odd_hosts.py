@@ -18,6 +18,7 @@ from dsci.engine.core.shell import open_shell
 from dsci.engine.prepare import needs
 from dsci.engine.prepare.machine import CheckMachine
 from dsci.engine.prepare.toolchain.cuda import choose_toolkit
+from dsci.host import shared_memory
 from dsci.host.shared_memory import own_share
 from dsci.maintenance.doctor import diagnose
 from dsci.model.errors import Failure
@@ -129,10 +130,31 @@ def test_two_runs_share_no_name_and_remove_only_their_own(tmp_path):
         left = set(os.listdir(tmp_path))
         assert of_first <= left and not of_second & (left | by_hand)
     assert set(os.listdir(tmp_path)) == by_hand
-    # As if the first had been killed.
+    # Another program's, on a port of the first's. They would be the first's own only beside its lease.
     leave(first)
-    with own_share(tmp_path):
-        assert not of_first & set(os.listdir(tmp_path))
+    with own_share(tmp_path) as third, own_share(tmp_path / "absent") as none:
+        assert third != first and not none
+    assert of_first <= set(os.listdir(tmp_path))
+
+
+def test_what_a_killed_run_left_is_removed_and_a_container_gets_other_ports(tmp_path, monkeypatch):
+    # Beyond the offsets of real runs, which other tests start meanwhile.
+    monkeypatch.setattr(shared_memory, "_OFFSETS", (40, 60))
+    host, container = tmp_path / "host", tmp_path / "container"
+    container.mkdir()
+    write(host, {f"dsci-{os.getuid()}-40-lease": "", f"sem.dsci-{os.getuid()}-40-mp-x": ""})
+    with own_share(host) as first, own_share(container) as second:
+        assert (first["DSCI_PORT_OFFSET"], second["DSCI_PORT_OFFSET"]) == ("40", "60")
+        assert not list(host.glob("sem.*"))
+
+
+def test_missing_headers_and_a_missing_torch_of_the_image_are_seen(here, tmp_path, monkeypatch):
+    monkeypatch.setattr(needs.sysconfig, "get_path", lambda _: str(tmp_path))
+    for said in (refusal_of(here, "precompile_ops"), doctor_on(here, "precompile_ops")):
+        assert "python3-dev" in said
+    program(tmp_path / "bin", "nvidia-smi", "echo '0, GPU-1, NVIDIA H100, 9.0, 81559, 580.1'")
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    assert "no python3 on PATH has one" in doctor_on(Project.find(tmp_path), "nv_flash_attn")
 
 
 def test_too_little_shared_memory_is_refused_at_once(here, monkeypatch):

@@ -40,7 +40,14 @@ def test_shards_are_one_array_and_one_report(cluster, checkout, tmp_path):
     cluster.home, cluster.options = tmp_path / "a home", ()
     write(checkout, {"tests/unit/test_many.py": MANY_TESTS})
     options = ("--phase", "plain", "--slurm", "partition=usual,comment=a $(b)", "time=7", "--shards", "3")
-    result = cluster.run("mini_tests", *options, HF_FAILING=5, UV_CACHE_DIR=None).red()
+    # sbatch would let these override the script.
+    overriding = {
+        "SBATCH_TIMELIMIT": 9,
+        "SBATCH_REQUEUE": 1,
+        "SBATCH_EXPORT": "NONE",
+        "SBATCH_PARTITION": "absent",
+    }
+    result = cluster.run("mini_tests", *options, HF_FAILING=5, UV_CACHE_DIR=None, **overriding).red()
 
     report = cluster.report()
     assert (report["status"], report["tests"]["passed"], report["tests"]["failed"]) == ("failed", 8, 1)

@@ -142,9 +142,11 @@ def test_fewer_mounts_show_the_same_files_and_keep_what_is_writable():
         kept = fewest_mounts(wanted)
         for mount in wanted:
             innermost = [one for one in kept if mount.target.is_relative_to(one.target)][-1]
-            assert innermost.writable >= mount.writable
+            assert innermost.writable == any(one.writable for one in wanted if one.target == mount.target)
             assert f"source={mount.source}" in next(csv.reader([mount.option().removeprefix("--mount=")]))
-        assert not any(one.writable and one.target in other.target.parents for one in kept for other in kept)
+        for mount in kept:
+            around = [one for one in kept if one.target in mount.target.parents]
+            assert not around or around[-1].writable != mount.writable
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ thousands, and whatever has one of its ports or its prefix is its own.
 import fcntl
 import os
 import re
+import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,8 +20,8 @@ RANK_MIB = 66
 _FIRST_PORT = 29500
 _PORTS_PER_WORKER = 1000
 _PORTS_PER_RUN = 20
-# 0 is left to tests that are started by hand.
-_OFFSETS = range(_PORTS_PER_RUN, _PORTS_PER_WORKER, _PORTS_PER_RUN)
+# The ports just above 29500 are left to people, who type them for tests and trainings of their own.
+_OFFSETS = (*range(620, _PORTS_PER_WORKER, _PORTS_PER_RUN), *range(220, 620, _PORTS_PER_RUN))
 
 
 @dataclass(frozen=True)
@@ -45,38 +46,46 @@ class Share:
 
 @contextmanager
 def own_share(folder: Path = SHARED_MEMORY) -> Iterator[dict[str, str]]:
-    """Yields the variables of a share that no other run has, and empties it afterwards."""
+    """Yields the variables of a share that nobody else is using, and empties it afterwards."""
     for share in map(Share, _OFFSETS if os.access(folder, os.W_OK) else ()):
-        with _lease(folder / f"{share.prefix}lease") as is_free:
-            if is_free:
-                # A run that was killed could not do this.
+        lease = folder / f"{share.prefix}lease"
+        with ExitStack() as held:
+            was_abandoned = lease.exists()
+            if not (_hold_ports(held, share) and _hold_names(held, lease)):
+                continue
+            # Without a killed run's lease beside them, such files are another program's.
+            if was_abandoned:
                 _empty(folder, share)
-                try:
-                    yield share.variables
-                finally:
-                    _empty(folder, share)
-                return
+            elif any(map(share.owns, os.listdir(folder))):
+                continue
+            held.callback(_empty, folder, share)
+            yield share.variables
+            return
     yield {}
 
 
-@contextmanager
-def _lease(file: Path) -> Iterator[bool]:
-    """The lock lies in /dev/shm itself, so it counts for every container and DSCI_HOME that shares that."""
-    descriptor = os.open(file, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
+def _hold_ports(held: ExitStack, share: Share) -> bool:
+    """An abstract socket is seen by all that share the ports, such as other users and containers."""
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # Its last holder may have deleted the file after it was opened here.
-            is_free = os.path.samestat(os.fstat(descriptor), file.stat())
-        except (BlockingIOError, FileNotFoundError):
-            is_free = False
-        try:
-            yield is_free
-        finally:
-            if is_free:
-                file.unlink(missing_ok=True)
-    finally:
-        os.close(descriptor)
+        held.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0dsci-ports-{share.offset}")
+    except OSError:
+        return False
+    return True
+
+
+def _hold_names(held: ExitStack, lease: Path) -> bool:
+    """A lock in /dev/shm is seen by all that share that, even with a network of their own."""
+    try:
+        descriptor = os.open(lease, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
+        held.callback(os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # Its last holder may have deleted the file after it was opened here.
+        if not os.path.samestat(os.fstat(descriptor), lease.stat()):
+            return False
+    except OSError:
+        return False
+    held.callback(lease.unlink, missing_ok=True)
+    return True
 
 
 def _empty(folder: Path, share: Share) -> None:

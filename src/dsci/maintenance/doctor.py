@@ -13,7 +13,8 @@ from dsci.engine.core.shell import Shell, open_shell
 from dsci.engine.prepare.compilers import IN_ENGLISH, cxx_name, find_compiler, host_compiler
 from dsci.engine.prepare.definition import check_definition
 from dsci.engine.prepare.machine import probe
-from dsci.engine.prepare.needs import Probed, missing_needs, missing_tools
+from dsci.engine.prepare.needs import Probed, missing_devices, missing_needs, missing_tools
+from dsci.engine.prepare.packages.interpreter import _python_of_image as python_of_image
 from dsci.engine.prepare.toolchain.cuda import foreseen_objections, toolkits_on_machine
 from dsci.host.capacity import usable_memory_mib
 from dsci.host.facts import free_shared_memory_mib, nearest_existing, shared_memory_gib
@@ -43,8 +44,11 @@ def _obstacles(plan: Plan, shell: Shell, probed: Probed) -> Iterator[Cause]:
     yield from plan.home.problems()
     yield from missing_tools(plan, shell.variables)
     yield from missing_needs(plan, probed, shell.variables)
+    missing_device = any(missing_devices(plan, probed))
     try:
         check_definition(plan)
+        if plan.stack.image_torch and not missing_device:
+            python_of_image(plan, shell)
         # Any other torch shows its CUDA version only once it is installed.
         is_locked = not (plan.stack.as_of or plan.uses_host_torch)
         lock = read_lock(plan.pins.stack_lock(plan.stack), python_markers(plan.python)) if is_locked else {}

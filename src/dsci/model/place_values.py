@@ -19,6 +19,8 @@ _SET_BY_THE_RUN = (
     "wrap",
     "chdir",
     "requeue",
+    "export",
+    "export-file",
     "wait",
     "clusters",
 )

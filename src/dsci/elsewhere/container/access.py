@@ -23,7 +23,8 @@ from dsci.model.workflow import Container
 _PASSED = re.compile(
     r"DSCI_.*|UV_.*|HF_.*|HUGGING_?FACE_.*|TRANSFORMERS_.*|NCCL_.*|(?i:(https?|all|no)_proxy)"
     r"|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|GIT_SSL_CAINFO|GIT_CONFIG_(COUNT|KEY_\d+|VALUE_\d+)"
-    r"|(CUDA|ASCEND_RT)_VISIBLE_DEVICES|CUDA_DEVICE_ORDER|OMP_NUM_THREADS"
+    r"|(CUDA|ROCR|HIP|HABANA|ASCEND_RT)_VISIBLE_(DEVICES|MODULES)|ZE_AFFINITY_MASK"
+    r"|CUDA_DEVICE_ORDER|OMP_NUM_THREADS"
     r"|CI|GITHUB_(ACTIONS|EVENT_NAME|REPOSITORY)|TERM|(NO|FORCE)_COLOR"
 )
 _NAMES_WHAT_IS_READ = (
@@ -49,6 +50,8 @@ _RUNNERS_OWN = (
     "--net",
     "--entrypoint",
 )
+# For a job whose workflow names none.
+_DEVICE_FILES = {"AMD GPU": ("/dev/kfd", "/dev/dri"), "Intel GPU": ("/dev/dri",)}
 # Docker's default of 64 MiB does not hold one rank.
 _LEAST_SHARED_MEMORY_GIB = 2
 
@@ -108,7 +111,8 @@ def access_for(plan: Plan) -> Access:
         else f"{max(plan.job.needs.shared_memory_gib, _LEAST_SHARED_MEMORY_GIB)}g",
         # A job whose workflow has no container needs its GPUs in a named image too.
         gpus=dict(options).get("--gpus", "all" if plan.runs_on.needs_cuda_toolkit else ""),
-        devices=tuple(value for name, value in options if name == "--device"),
+        devices=tuple(value for name, value in options if name == "--device")
+        or _DEVICE_FILES.get(plan.runs_on.device, ()),
         docker_options=tuple(
             f"{name}={value}" if value else name
             for name, value in options
@@ -126,14 +130,16 @@ def make_writable_folders(access: Access) -> None:
 
 
 def fewest_mounts(mounts: list[Mount]) -> tuple[Mount, ...]:
-    """Outermost first, less those that another covers: uv cannot link files from one mount to another."""
+    """Outermost first, less those inside one of their kind: uv cannot link from one mount to another."""
     kept: list[Mount] = []
-    for mount in sorted(mounts, key=lambda mount: (len(mount.target.parts), not mount.writable)):
+    # Where one target is wanted twice, writing wins.
+    by_target = {mount.target: mount for mount in sorted(mounts, key=lambda mount: mount.writable)}
+    for mount in sorted(by_target.values(), key=lambda mount: len(mount.target.parts)):
         around = [other for other in kept if mount.target.is_relative_to(other.target)]
         if around:
             nearest = around[-1]
             same_files = nearest.source / mount.target.relative_to(nearest.target) == mount.source
-            if nearest.target == mount.target or (same_files and nearest.writable >= mount.writable):
+            if same_files and nearest.writable == mount.writable:
                 continue
         kept.append(mount)
     return tuple(kept)

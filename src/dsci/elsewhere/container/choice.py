@@ -20,8 +20,8 @@ def candidates(image: str, on_cluster: bool) -> tuple[str, ...]:
         return ("apptainer",)
     if named:
         return (named,)
-    # Only Apptainer's containers are sure to stay inside a Slurm job's limits.
-    return ("apptainer", "podman", "docker") if on_cluster else ENGINES
+    # Docker's daemon is outside a Slurm job's limits, and would hand out other jobs' GPUs.
+    return ("apptainer", "podman") if on_cluster else ENGINES
 
 
 def working_engine(shell: Shell, names: tuple[str, ...]) -> Engine:

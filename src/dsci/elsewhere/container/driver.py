@@ -23,7 +23,9 @@ _PROFILE = "[ ! -r /root/.bashrc ] || . /root/.bashrc\n"
 
 
 def driver_folder(plan: Plan, image_digest: str) -> Path:
-    key = digest(image_digest, file_sha256(_LOCK), PACKAGE, plan.options.host_torch, plan.home.root)
+    # These two decide which Python it gets.
+    kind = (plan.options.host_torch, plan.installs_deepspeed)
+    key = digest(image_digest, file_sha256(_LOCK), PACKAGE, plan.home.root, *kind)
     return plan.home.toolchains / f"driver-{key}"
 
 

@@ -1,8 +1,10 @@
 """What a job asks Slurm for."""
 
 import math
+import os
 import shlex
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from dsci.engine.core.plan import Plan
 
@@ -15,6 +17,8 @@ _GIB_PER_CORE = 4
 _MINUTES = 360
 # So that `--timeout` rings before Slurm's limit, and names the test that was running.
 _MINUTES_TO_REPORT = 5
+# A site or a user may set these for all jobs, as in SBATCH_ACCOUNT.
+_WHERE_AND_WHO = ("account", "partition", "qos", "reservation", "constraint", "wckey")
 # Any of these takes the place of the option that the job implies. Slurm refuses some of them together.
 _ALTERNATIVES = {
     "gres": ("gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket"),
@@ -30,7 +34,20 @@ def sbatch_options(plan: Plan) -> Request:
         for name, value in _implied(plan).items()
         if not given.keys() & set(_ALTERNATIVES.get(name, ()))
     }
-    return implied | given
+    from_shell = {
+        name: value for name in _WHERE_AND_WHO if (value := os.environ.get(f"SBATCH_{name.upper()}"))
+    }
+    return implied | from_shell | given
+
+
+@contextmanager
+def without_sbatch_variables() -> Iterator[list[str]]:
+    """sbatch lets them override a script's options. Yields the names of those that the request lacks."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("SBATCH_")}
+    try:
+        yield sorted(name for name in hidden if name.removeprefix("SBATCH_").lower() not in _WHERE_AND_WHO)
+    finally:
+        os.environ.update(hidden)
 
 
 def as_arguments(request: Request) -> list[str]:
@@ -61,6 +78,8 @@ def _implied(plan: Plan) -> dict[str, str | bool]:
         "time": str(minutes),
         # A second start would hide what ended the first.
         "no-requeue": True,
+        # DSCI_HOME and its like must reach the node.
+        "export": "ALL",
     }
     if devices:
         request["gres"] = f"{'gpu' if plan.runs_on.device.endswith('GPU') else plan.runs_on.name}:{devices}"

@@ -3,10 +3,12 @@
 import contextlib
 import importlib.util
 import io
+import os
 import shutil
 import signal
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from dsci.elsewhere.handover import DSCI, RUN_FOLDER, job_arguments
@@ -14,7 +16,7 @@ from dsci.elsewhere.homecoming import Part
 from dsci.elsewhere.place import Place
 from dsci.elsewhere.slurm.follow import Submitted, follow
 from dsci.elsewhere.slurm.node import become_job
-from dsci.elsewhere.slurm.request import Request, as_arguments
+from dsci.elsewhere.slurm.request import Request, as_arguments, without_sbatch_variables
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell
 from dsci.model.errors import Failure
@@ -44,7 +46,10 @@ def check_slurm(shell: Shell, request: Request) -> None:
             "DSCI_HOME has a % in its path, which Slurm takes for a placeholder.", "Choose another."
         )
     trial = Command(["sbatch", "--test-only", *as_arguments(request), "--wrap=true"])
-    answer = shell.attempt(trial, timeout=120, live=False)
+    with without_sbatch_variables() as ignored:
+        answer = replace(shell, variables=dict(os.environ)).attempt(trial, timeout=120, live=False)
+    if ignored:
+        shell.log.note(f"Ignored {', '.join(ignored)}: give such options after --slurm.")
     if not answer.ok:
         raise _refusal(request, answer.text)
 
@@ -102,7 +107,7 @@ def _submit(plan: Plan, shell: Shell, place: Place, request: Request, parts: lis
     ]
     try:
         # submitit prints sbatch's complaint as well as raising it.
-        with contextlib.redirect_stderr(io.StringIO()):
+        with contextlib.redirect_stderr(io.StringIO()), without_sbatch_variables():
             jobs = executor.submit_array(calls)
     except FailedJobError as error:
         raise _refusal(request, str(error)) from error

@@ -3,12 +3,13 @@
 import os
 import platform
 import shutil
+import sysconfig
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dsci.accelerators.table import CPU, accelerator_named
-from dsci.engine.core.plan import Plan, workers_for
+from dsci.engine.core.plan import OWN_PYTHON, Plan, workers_for
 from dsci.engine.core.variables import scratch_root
 from dsci.engine.prepare.compilers import compiler_name, cxx_name, find_compiler
 from dsci.host.capacity import most_open_files, usable_cores
@@ -38,6 +39,7 @@ def missing_tools(plan: Plan, variables: Mapping[str, str]) -> Iterator[Cause]:
         yield Cause("git is not installed.", "Install it: apt install git, or dnf install git.")
     if plan.installs_deepspeed:
         yield from _missing_compilers(variables)
+        yield from _missing_headers(plan)
     if (wheelhouse := plan.options.wheelhouse) and not wheelhouse.is_dir():
         yield Cause(f"The wheelhouse {wheelhouse} is not a folder.", "Fill one with `invoke wheelhouse`.")
     if (limit := most_open_files()) < FEWEST_OPEN_FILES:
@@ -105,6 +107,17 @@ def _missing_compilers(variables: Mapping[str, str]) -> Iterator[Cause]:
         )
     if (named := compiler_name(variables.get("CC", ""))) and not find_compiler(named, variables):
         yield Cause(f"CC names {named}, which is not installed.", "Install it, or unset CC.")
+
+
+def _missing_headers(plan: Plan) -> Iterator[Cause]:
+    """Any other Python than this one is found, or downloaded, only later."""
+    is_own = plan.python == OWN_PYTHON and (plan.options.host_torch or not plan.stack.image_torch)
+    header = Path(sysconfig.get_path("include"), "Python.h")
+    if is_own and (plan.precompiles or plan.jit_ops) and not header.exists():
+        yield Cause(
+            f"This Python has no headers ({header}), so no op would compile.",
+            "Install them: apt install python3-dev, or dnf install python3-devel.",
+        )
 
 
 def _missing_room_for_ranks(plan: Plan) -> Iterator[Cause]:
