@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from dsci.model.job import Build, Companion, Job, Needs, Phase, Stack
 from dsci.model.presets import AWS_CONTAINER, CHANGES_TO_MASTER, CODE_GATE
 from dsci.model.workflow import Workflow
@@ -8,7 +10,10 @@ JOB = Job(
     workflow=Workflow(
         name="aws-accelerate",
         check="aws-accelerate / accelerate integration tests",
-        triggers=CHANGES_TO_MASTER,
+        # The weekly run notices when accelerate's head and DeepSpeed part.
+        triggers=replace(
+            CHANGES_TO_MASTER, schedule="0 2 * * 1", scheduled_options=("--latest", "accelerate")
+        ),
         gate=CODE_GATE,
         runner=("self-hosted", "gpu-ci", "gpu-l40s", "l40s-1gpu", "aws"),
         timeout_minutes=60,

@@ -77,6 +77,6 @@ JOB = Job(
             multi_device_tests=(MultiDeviceTest("test_multi_gpu"), MultiDeviceTest("test_multi_replica")),
         ),
     ),
-    # MII imports the installed DeepSpeed, so its first test compiles the inference ops again, one by one.
+    # MII's tests download models.
     test_timeout=1800,
 )

@@ -5,6 +5,7 @@ on:
   push: {branches: [master]}
   pull_request:
     branches: [master]
+  schedule: [{cron: "0 2 * * 1"}]
 concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
   cancel-in-progress: true
@@ -39,7 +40,16 @@ jobs:
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
         with: {job: aws_accelerate, lfs: true, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
       - id: nox
-        run: exec nox -s aws_accelerate
+        run: exec nox -s aws_accelerate -- ${SCHEDULED:+--latest accelerate}
+        env: {SCHEDULED: "${{ github.event_name == 'schedule' || '' }}"}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
         with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+
+  issue:
+    name: issue for a failed scheduled run
+    needs: aws_accelerate
+    if: ${{ !cancelled() && github.event_name == 'schedule' && needs.aws_accelerate.result != 'skipped' }}
+    permissions: {contents: read, issues: write}
+    uses: ./.github/workflows/dsci-issue.yml # zizmor: ignore[self-repository]
+    with: {job: aws_accelerate, result: "${{ needs.aws_accelerate.result }}"}

@@ -55,7 +55,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
-        with: {job: aws_torch_latest_full, packages: git-lfs pdsh, lfs: true, remote-cache: "${{ github.event_name == 'schedule' && secrets.DSCI_REMOTE_CACHE || vars.DSCI_REMOTE_CACHE }}"}
+        with: {job: aws_torch_latest_full, packages: git-lfs pdsh, lfs: true, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
         env: {DSCI_SCRATCH: /mnt/aio}
       - id: nox
         run: exec nox -s aws_torch_latest_full -- ${INPUT_TORCH_PRESET:+--with="$INPUT_TORCH_PRESET"} ${INPUT_TRANSFORMERS_VERSION:+--with="$INPUT_TRANSFORMERS_VERSION"} ${INPUT_TRANSFORMERS_REF:+--ref="$INPUT_TRANSFORMERS_REF"} ${SCHEDULED:+--latest transformers}

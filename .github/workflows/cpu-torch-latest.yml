@@ -52,7 +52,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false, fetch-depth: 0}
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
-        with: {job: cpu_torch_latest, packages: numactl pdsh, remote-cache: "${{ github.event_name == 'schedule' && secrets.DSCI_REMOTE_CACHE || vars.DSCI_REMOTE_CACHE }}"}
+        with: {job: cpu_torch_latest, packages: numactl pdsh, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
       - uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         if: github.event_name == 'pull_request'
         with: {path: '${{ env.DSCI_HOME }}/maps/${{ env.DSCI_JOB }}', key: 'dsci-map-${{ env.DSCI_LEG }}-${{ github.run_id }}-${{ github.run_attempt }}', restore-keys: 'dsci-map-${{ env.DSCI_LEG }}-'}
@@ -65,6 +65,7 @@ jobs:
           SCHEDULED: "${{ github.event_name == 'schedule' || '' }}"
           BASE: ${{ github.event.pull_request.base.sha }}
       - name: Record what the tests use, with the pins that pull requests have
+        id: record
         if: ${{ !cancelled() && github.event_name == 'schedule' }}
         run: exec nox -s cpu_torch_latest -- --record-use
       - uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
@@ -72,7 +73,7 @@ jobs:
         with: {path: '${{ env.DSCI_HOME }}/maps/${{ env.DSCI_JOB }}', key: 'dsci-map-${{ env.DSCI_LEG }}-${{ github.run_id }}-${{ github.run_attempt }}'}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
-        with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+        with: {run-folder: "${{ steps.nox.outcome == 'success' && steps.record.outcome == 'failure' && steps.record.outputs.run_folder || steps.nox.outputs.run_folder }}"}
 
   issue:
     name: issue for a failed scheduled run

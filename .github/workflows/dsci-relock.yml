@@ -9,6 +9,8 @@ permissions: {contents: read}
 env: {DSCI_REQUIREMENTS: requirements}
 jobs:
   lock:
+    # From another branch, the pull request would carry that branch's commits.
+    if: github.event_name == 'schedule' || github.ref_name == github.event.repository.default_branch
     runs-on: ubuntu-24.04
     outputs: {moved: "${{ steps.lock.outputs.moved }}"}
     steps:

@@ -49,6 +49,7 @@ on:
       level: {type: choice, options: [low]}
   push: {tags: ["v*"]}
   pull_request: {branches: "**", paths: [setup.py]}
+  merge_group: {types: [checks_requested]}
 jobs:
   smoke:
     name: python / install smoke (Python ${{ matrix.version }})
@@ -56,6 +57,7 @@ jobs:
     runs-on: ubuntu-24.04
     container: python:${{ matrix.version }}-slim
   upload:
+    environment: live
     runs-on: [self-hosted, big]
     steps: [{run: upload, env: {TOKEN: "${{ secrets.UPLOAD }}"}}]
 """
@@ -71,6 +73,7 @@ def test_it_shows_what_would_be_lost_and_takes_only_what_is_there_or_asked_for(r
     (checkout.path / ".github/workflows/python.yml").write_text(THEIRS)
     printed = run("dsci", "init", "--package", PACKAGE, cwd=checkout.path, status=1)
     assert re.findall("loses (.*)", printed) == [
+        "trigger: merge_group (types checks_requested)",
         "trigger: push (tags v*)",
         "input: level = low",
         "input: level, a choice",
@@ -79,6 +82,7 @@ def test_it_shows_what_would_be_lost_and_takes_only_what_is_there_or_asked_for(r
         "check: python / install smoke (Python 3.9)",
         "check: upload",
         "secret: UPLOAD",
+        "environment: live",
     ]
     assert "adds image: python:3.12-slim" in printed and "Of 2 to replace, 2 would lose" in printed
     assert set(

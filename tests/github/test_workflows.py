@@ -201,14 +201,7 @@ def test_only_a_scheduled_run_on_a_runner_without_pull_requests_can_write_the_re
         expression = expression.replace(f"{context}.DSCI_REMOTE_CACHE", repr(context))
     for event in ("pull_request", "merge_group", "workflow_dispatch"):
         assert holds(expression, event=event) == "vars"
-    writes = name in (
-        "aws_torch_latest_full",
-        "cpu_torch_latest",
-        "formatting",
-        "no_torch",
-        "precompile_ops",
-        "python_install",
-    )
+    writes = name in ("formatting", "no_torch", "precompile_ops", "python_install")
     assert holds(expression, event="schedule") == ("secrets" if writes else "vars")
 
 

@@ -10,6 +10,7 @@ from dsci.engine.actions.command_table import tagged_table
 from dsci.engine.core.plan import make_plan
 from dsci.engine.prepare.definition import check_definition
 from dsci.maintenance.locking import stacks_to_lock
+from dsci.model.errors import Failure
 from dsci.model.options import Options
 from dsci.project.project import Project
 
@@ -79,3 +80,16 @@ def test_every_job_for_a_device_can_be_rehearsed_from_a_lock(job, tmp_path):
 def test_a_shared_lock_keeps_its_torch_when_it_is_locked_for_a_job_with_an_images(tmp_path):
     ((job, stack),) = stacks_to_lock(Project.find(tmp_path), [find_job("hpu_gaudi2")], "current").values()
     assert (job.name, stack.pins) == ("cpu_torch_latest", find_job("hpu_gaudi2").stacks[0].pins)
+
+
+@pytest.mark.parametrize(
+    ("job", "options", "message"),
+    [
+        ("nv_flash_attn", Options(accelerator="cpu", phases=("flash_attn",)), "would check nothing"),
+        ("release_check", Options(), "no tag to check"),
+        ("dco", Options(), "in a checkout"),
+    ],
+)
+def test_a_run_that_could_not_fail_is_refused(job, options, message, tmp_path):
+    with pytest.raises(Failure, match=message):
+        check_definition(make_plan(find_job(job), options, tmp_path))

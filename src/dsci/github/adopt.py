@@ -38,6 +38,8 @@ class Adoption:
     changes: dict[str, bytes]
     # The workflows that it does not touch, each with the reason.
     left_alone: dict[str, str]
+    # The workflows whose pull requests run only some of the tests.
+    selecting: tuple[str, ...] = ()
 
     @property
     def replaced(self) -> list[str]:
@@ -54,6 +56,8 @@ class Adoption:
         for name, lines in compared.items():
             yield f"{name}:"
             yield from (f"  {plain(line)}" for line in lines or ["no difference"])
+            if name in self.selecting:
+                yield "  Pull requests run only the tests that their change can affect. Other runs test all."
         if compared:
             losing = sum(bool(losses(lines)) for lines in compared.values())
             yield (
@@ -109,7 +113,8 @@ def plan_adoption(jobs: Sequence[Job], folder: Path, package: str, request: Requ
         if (name := path.relative_to(root).as_posix()) not in wanted
     }
     changes = {name: content for name, content in wanted.items() if not _holds(root / name, content)}
-    return Adoption(root, changes, left_alone)
+    selecting = tuple(job.workflow.file for job in written if job.workflow.selects_tests)
+    return Adoption(root, changes, left_alone, selecting)
 
 
 def adopt(jobs: Sequence[Job], folder: Path, package: str, force: bool) -> list[str]:

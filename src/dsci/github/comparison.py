@@ -10,7 +10,7 @@ import yaml
 # A fact is its kind, such as "trigger", and its text.
 Fact = tuple[str, str]
 
-_KINDS = ("trigger", "input", "runner", "image", "check", "secret")
+_KINDS = ("trigger", "input", "runner", "image", "check", "secret", "environment")
 _MATRIX_VALUE = re.compile(r"\$\{\{\s*matrix\.([\w-]+)\s*\}\}")
 # Every workflow has the first, and the second is optional.
 _OWN_SECRETS = ("GITHUB_TOKEN", "DSCI_REMOTE_CACHE")
@@ -23,12 +23,7 @@ def differences(old: str, new: str) -> list[str]:
     except (yaml.YAMLError, AttributeError, TypeError, KeyError):
         return ["It cannot be read as a workflow, so all that it does may be lost."]
     after = set(_facts(new))
-    # An event without any filter covers all that it did with one.
-    lost = {
-        (kind, text)
-        for kind, text in before - after
-        if kind != "trigger" or (kind, text.split()[0]) not in after
-    }
+    lost = {fact for fact in before - after if not _is_covered(fact, after)}
     return [
         f"{verb} {kind}: {text}"
         for verb, facts in (("loses", lost), ("adds", after - before))
@@ -38,6 +33,12 @@ def differences(old: str, new: str) -> list[str]:
 
 def losses(lines: list[str]) -> list[str]:
     return [line for line in lines if not line.startswith("adds ")]
+
+
+def _is_covered(fact: Fact, after: set[Fact]) -> bool:
+    """An event without a filter covers all branches and paths, but only the usual types."""
+    kind, text = fact
+    return kind == "trigger" and "types " not in text and (kind, text.split()[0]) in after
 
 
 def _facts(text: str) -> Iterator[Fact]:
@@ -78,6 +79,8 @@ def _inputs(fields: dict[str, Any]) -> Iterator[str]:
 def _job_facts(key: str, job: dict[str, Any]) -> Iterator[Fact]:
     name, container = job.get("name", key), job.get("container")
     image = container["image"] if isinstance(container, dict) else container
+    if environment := job.get("environment"):
+        yield "environment", environment["name"] if isinstance(environment, dict) else environment
     for leg in _legs(job.get("strategy", {}).get("matrix")):
         # GitHub tells the legs apart itself, unless the name does.
         values = f" ({', '.join(map(str, leg.values()))})" if leg and not _MATRIX_VALUE.search(name) else ""

@@ -24,6 +24,13 @@ _SETUP = ".github/actions/dsci-setup"
 _FINISH = ".github/actions/dsci-finish"
 _ISSUE = ".github/workflows/dsci-issue.yml"
 
+_RUN = "steps.nox.outputs.run_folder"
+# The issue must show the run that failed.
+_RUN_OR_RECORDING = (
+    "steps.nox.outcome == 'success' && steps.record.outcome == 'failure' "
+    f"&& steps.record.outputs.run_folder || {_RUN}"
+)
+
 _CACHE = "27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5"
 # zizmor prefers `$/` to `./`, but actionlint does not know that form.
 _LOCAL = "./{} # zizmor: ignore[self-repository]"
@@ -125,6 +132,9 @@ def _job_values(job: Job) -> dict[str, Any]:
         "triggers": workflow.triggers,
         "container": job.container_for(job.stacks[0], python),
         "check": workflow.check.replace("{python}", python),
+        "run_folder": _RUN_OR_RECORDING
+        if workflow.selects_tests and workflow.triggers.scheduled_options
+        else _RUN,
         "gate_check": _gate_check(workflow),
         "checkout_inputs": _checkout_inputs(workflow),
         "container_options": _container_options(workflow.container),
@@ -169,7 +179,8 @@ def _remote_cache(workflow: Workflow) -> str:
     triggers = workflow.triggers
     # Such code can leave anything on a self-hosted runner, for the next scheduled run to execute.
     exposed = "self-hosted" in workflow.runner and (triggers.pull_request or triggers.merge_queue)
-    if exposed or not triggers.schedule:
+    # Scheduled options leave the pins, as for another project's head.
+    if exposed or not triggers.schedule or triggers.scheduled_options:
         return "${{ vars.DSCI_REMOTE_CACHE }}"
     return "${{ github.event_name == 'schedule' && secrets.DSCI_REMOTE_CACHE || vars.DSCI_REMOTE_CACHE }}"
 

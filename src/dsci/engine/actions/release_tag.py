@@ -44,8 +44,8 @@ class VerifyReleaseTag(Check):
 
     def _tags(self) -> list[str]:
         match self.plan.source:
-            case Release(version):
-                return [f"v{version}"]
+            case Release():
+                return []
             case GitRef(_, ref):
                 return [ref.removeprefix("refs/tags/")]
             case Checkout(path):

@@ -7,8 +7,8 @@ from packaging.utils import canonicalize_name
 from dsci.engine.core.plan import Plan
 from dsci.engine.prepare.packages.stale_lock import check_lock
 from dsci.model.errors import Failure
-from dsci.model.job import DEEPSPEED, CheckSignOffs, RunCommand
-from dsci.model.source import Checkout
+from dsci.model.job import DEEPSPEED, CheckReleaseTag, CheckSignOffs, RunCommand
+from dsci.model.source import Checkout, Release
 from dsci.project.requirement_files import python_markers, read_lock, read_requirements
 
 
@@ -36,6 +36,15 @@ def _check_actions(plan: Plan) -> None:
     reads_commits = any(isinstance(action, CheckSignOffs) for action in plan.actions)
     if reads_commits and not (isinstance(plan.source, Checkout) or plan.options.dry_run):
         raise Failure(f"{job.name} reads a branch's commits.", "Run it in a checkout, or give --source one.")
+    if (
+        any(isinstance(action, CheckReleaseTag) for action in plan.actions)
+        and isinstance(plan.source, Release)
+        and not plan.options.dry_run
+    ):
+        raise Failure("An sdist has no tag to check.", "Run it in a checkout, or give --source URL@TAG.")
+    left_out = [action for action in plan.actions if isinstance(action, RunCommand) and action.needs_device]
+    if plan.is_rehearsal and left_out and len(left_out) == len(plan.actions):
+        raise Failure(f"{left_out[0].name} needs the job's device, so this rehearsal would check nothing.")
     if twice := [name for name, count in Counter(item.name for item in job.all_actions).items() if count > 1]:
         raise Failure(f"{file} has two actions named {twice[0]}.")
     projects = (DEEPSPEED, *(companion.name for companion in job.companions if companion.install))
