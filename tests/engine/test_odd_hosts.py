@@ -50,7 +50,9 @@ LITTERING_TEST = """
         pathlib.Path("/dev/shm", semaphore + "-leaked").touch()
         pathlib.Path(tempfile.gettempdir(), "made").write_text(f"{buffer} {semaphore}-leaked")
 """
+# It also changes a header's ctime while it compiles, as a virtualenv that is made meanwhile does.
 GERMAN = r"""
+    case " $* " in *" -c "*) sleep 0.1; chmod u+r csrc/includes/*.h;; esac
     if [ "$LC_ALL" = C ]; then exec g++ "$@"; fi
     case " $* " in *" -v "*) g++ "$@" 2>&1 | sed 's/^gcc version/gcc-Version/'; exit;; esac
     exec g++ "$@"

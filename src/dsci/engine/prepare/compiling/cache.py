@@ -62,7 +62,9 @@ class Compilers:
             # `nvcc -E` shows one architecture only, so a key made from it would miss an edit under
             # `#if __CUDA_ARCH__`. In this mode the key is made from the files themselves.
             "CCACHE_DEPEND": "1",
-            "CCACHE_SLOPPINESS": "locale",
+            # torch's headers are links into uv's cache, so any virtualenv that is made changes their ctime.
+            # ccache would take that for an edit during the compilation, and compile again without storing.
+            "CCACHE_SLOPPINESS": "locale,include_file_ctime",
             "CCACHE_PREFIX": "false" if lookup_only else PREFIX_SCRIPT,
             "DSCI_UNHASHED_FLAGS": " ".join(unhashed),
             # Errors are found in the output by their English words.
