@@ -65,6 +65,11 @@ class Narrowing:
         start, end = self.space.value(good, name), self.space.value(bad, name)
         return self.space.packages.releases(name, start, end) if start and end else [start, end]
 
+    def _likeliest_first(self, names: list[str], good: Candidate, bad: Candidate) -> list[str]:
+        """Packages that the job itself asks for, and of those the one with most releases."""
+        asked_for = self.space.packages.asked_for
+        return sorted(names, key=lambda name: (name not in asked_for, -len(self._releases(name, good, bad))))
+
     def _search(self, line: Line) -> Answer:
         answer = self.judge.search(line)
         self.confidence *= answer.confidence
@@ -80,8 +85,8 @@ class Narrowing:
         if len(rest) == 1:
             return rest, bad
         if good.revisions == bad.revisions and len(rest) <= _MOST_ENTANGLED:
-            # One package may have brought all the others along. The one with most releases divides them best.
-            for name in sorted(rest, key=lambda name: -len(self._releases(name, good, bad))):
+            # One package may have brought all the others along.
+            for name in self._likeliest_first(rest, good, bad):
                 if self.space.mixed(good, bad, [name]) == bad:
                     return [name], bad
         self.judge.progress.say(f"Finding which of the {len(rest)} things that moved break it.")
@@ -185,7 +190,7 @@ class Narrowing:
             return None
         without, pins = good, {name: self.space.value(good, name)}
         followers = [other for other in self.space.packages.moved(good, bad) if other != name]
-        for other in sorted(followers, key=lambda other: -len(self._releases(other, good, bad))):
+        for other in self._likeliest_first(followers, good, bad):
             # Each goes as far towards its bad version as the pins so far let it.
             releases = self._releases(other, good, bad)
             low, high, middle = 0, len(releases), len(releases) - 1

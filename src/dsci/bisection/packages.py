@@ -41,6 +41,12 @@ class Packages:
         lock = read_lock(plan.pins.stack_lock(plan.stack), python_markers(plan.python))
         return {name: locked.version for name, locked in lock.items()}
 
+    @cached_property
+    def asked_for(self) -> set[str]:
+        """The packages that the stack's input names. The others are only there for these."""
+        wanted = read_requirements(self.plan.pins.stack_input(self.plan.stack))
+        return {canonicalize_name(item.name) for item in wanted}
+
     def of(self, candidate: Candidate) -> dict[str, str]:
         return self.locked | dict(candidate.versions)
 
