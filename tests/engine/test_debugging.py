@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from support.repositories import write
+from support.repositories import edit, write
 from support.terminal import at_a_terminal
-from support.verdicts import PLAIN, TWO_RANKS, outcomes
+from support.verdicts import PLAIN, TWO_RANKS, edited_job, outcomes
 
 FORKED = ("mini_tests", "--phase", "parallel")
 THREE = """
@@ -70,6 +70,33 @@ def test_failures_are_kept_repeated_and_forgotten(rig, checkout):
     last = run("--env", "DS_MOOD=good", "--env", "MY_TOKEN=hunter2hunter2", "--", "--lf", "-s").green()
     assert outcomes(last, "plain") == {"test_a": "passed"} and "a says good" in last.output
     assert last.record["repeat"][-4:] == ["--env", "DS_MOOD=good", "--env", "MY_TOKEN=***"]
+
+
+def test_failed_leaves_out_no_other_phase_renamed_test_or_broken_folder(rig, checkout, tmp_path):
+    changes = {'targets=("unit/test_basics.py",)': 'targets=("unit/",)', "retry_limit=3": "retry_limit=0"}
+    changes['ignores=(Ignore("unit/test_nvme.py", "no NVMe device"),),'] = ""
+    job = edited_job(rig, tmp_path / "jobs", changes)
+    files = {
+        "tests/unit/test_p.py": "import pytest\n@pytest.mark.parametrize('n', [1])\ndef test_p(n): assert 0",
+        "tests/unit/test_s.py": "import pytest\n@pytest.mark.sequential\ndef test_s(): assert 0",
+        "tests/unit/sub/conftest.py": "import absent",
+        "tests/unit/sub/test_x.py": "def test_x(): pass",
+    }
+    write(checkout, files)
+    rig.run("mini_tests", "--phase", "plain,sequential", **job).red()
+    edit(checkout / "tests/unit/test_p.py", "[1]", "[2]")
+    again = rig.run("mini_tests", "--phase", "plain,sequential", "--failed", **job).red()
+    assert outcomes(again, "plain") == {"test_p[2]": "failed", "unit.sub": "failed"}
+    assert outcomes(again, "sequential")["test_s"] == "failed"
+    assert not re.search("--failed.* --replay", again.output)
+    # None of the failures is in that file.
+    rig.run(*PLAIN, "--", "--lf", "unit/test_basics.py", **job).green()
+
+
+def test_an_excused_import_does_not_stop_x(rig, checkout):
+    files = {"test_0.py": "raise RuntimeError('Arch unsupported')", "test_1.py": "def test_it(): assert 0"}
+    write(checkout / "tests/unit", files)
+    assert outcomes(rig.run(*PLAIN, "--", "-x", "unit/").red(), "plain")["test_it"] == "failed"
 
 
 def test_collecting_lists_the_tests_and_is_no_green_run(rig, checkout):

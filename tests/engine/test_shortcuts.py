@@ -36,7 +36,12 @@ def test_the_wheel_follows_each_edit_and_setup_py_runs_only_when_it_could_answer
     edit(checkout / "setup.py", '    version=Path("version.txt").read_text().strip(),\n', "")
     edit(checkout / "setup.py", "\nsetup(\n", SETUP)
     head = commit(
-        checkout, {"deepspeed/flavour.py": "from . import inner", "deepspeed/settings.py": "SUFFIX = 'a'"}
+        checkout,
+        {
+            "deepspeed/flavour.py": "from . import inner",
+            "deepspeed/settings.py": "from .suffix import SUFFIX",
+            "deepspeed/suffix.py": "SUFFIX = 'a'",
+        },
     )
     write(checkout, {"deepspeed/inner.py": "import absent"})
     build("hello", "fallback")
@@ -51,7 +56,8 @@ def test_the_wheel_follows_each_edit_and_setup_py_runs_only_when_it_could_answer
     head = commit(checkout)
     assert RAN_SETUP not in build("howdy", "a").output or head[:7].isdigit()
 
-    edit(checkout / "deepspeed/settings.py", "a", "b")
+    edit(checkout / "deepspeed/suffix.py", "a", "b")
+    build("howdy", "b")
     write(checkout, {"deepspeed/new.py": ""})
     result = build("howdy", "b")
     assert "deepspeed/new.py" in zipfile.ZipFile(result.folder / result.record["wheel"]).namelist()

@@ -52,7 +52,7 @@ def rehearse(rig, built, checkout):
 
     def run(job, *options) -> Result:
         nox = [rig.cwd / "host/bin/python", "-m", "nox", "-f", PROJECT / "noxfile.py", "-s", job, "--"]
-        command = [*nox, "--torch", "host", "--accelerator", "cpu", *options]
+        command = [*nox, "--torch", "host", "--accelerator", "cpu", "--verbose", *options]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return rig.finish(subprocess.Popen(command, cwd=checkout, env=rig.environment(), **pipes))
 
@@ -166,6 +166,7 @@ def test_forked_tests_share_a_forkserver_and_keep_their_own_output(rehearse):
         "--",
         "unit/runtime/test_ranks.py",
         "-rP",
+        "-n2",
     )
     assert result.green().phases["parallel"]["tests"]["passed"] == 4
     printed = re.findall(

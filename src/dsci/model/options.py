@@ -266,6 +266,9 @@ def _refuse_contradictions(job: Job, options: Options) -> None:
         raise Failure(f"{both.pop()} is to come both from git and, through --with, from a release.")
     if options.failed and not job.all_phases:
         raise Failure(f"{job.name} runs no tests, so it takes no --failed.")
+    repeats_failures = options.failed or manner_of(options.pytest_arguments).repeats_failures
+    if repeats_failures and (options.shard or options.shards):
+        raise Failure("The last failures are this machine's own, so they cannot be split into shards.")
     if options.failed and options.replay:
         raise Failure("--replay runs the tests of the run that it names, so it takes no --failed.")
     if (options.record_use or options.changed is not None) and not job.all_phases:

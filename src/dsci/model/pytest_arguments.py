@@ -22,9 +22,10 @@ def values_of(option: str, arguments: Sequence[str]) -> list[str]:
 
 _SHORT_WITH_VALUE = "kmcpornW"
 _LISTING = {"--collect-only", "--collectonly", "--co", "--fixtures", "--funcargs", "--fixtures-per-test"}
-_LISTING |= {"--markers", "--cache-show", "--help", "-h", "--version", "-V"}
+_LISTING |= {"--markers", "--setup-plan", "--cache-show", "--help", "-h", "--version", "-V"}
+_CHOOSING = {"-k", "-m", "--deselect", "--lf", "--last-failed"}
 _ABOUT_OUTPUT = {"-v", "-r", "-l", "--verbose", "--showlocals", "--durations", "--tb", "--setup-show"}
-_ABOUT_OUTPUT |= {"--log-cli-level", "--full-trace", "--setup-only", "--setup-plan"}
+_ABOUT_OUTPUT |= {"--log-cli-level", "--full-trace", "--setup-only"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Manner:
     needs_one_process: bool
     only_lists: bool
     shows_output: bool
+    chooses_tests: bool
     chooses_workers: bool
     repeats_failures: bool
     # 0 for no limit.
@@ -55,9 +57,19 @@ def manner_of(arguments: Sequence[str]) -> Manner:
         needs_one_process=debugs or uncaptured or only_lists,
         only_lists=only_lists,
         shows_output=uncaptured or only_lists or bool(_ABOUT_OUTPUT & given.keys()),
+        chooses_tests=bool(_CHOOSING & given.keys()) or _names_a_test(arguments),
         chooses_workers=bool({"-n", "--numprocesses"} & given.keys()),
         repeats_failures=bool({"--lf", "--last-failed"} & given.keys()),
         most_failures=int(limit) if limit.isdecimal() else 1 if stops_at_once else 0,
+    )
+
+
+def _names_a_test(arguments: Sequence[str]) -> bool:
+    """A bare word after an option may be that option's value."""
+    return any(
+        not (word.startswith("-") or previous in TAKES_VALUE)
+        and ("/" in word or ".py" in word or not previous.startswith("-"))
+        for previous, word in zip(("", *arguments), arguments, strict=False)
     )
 
 

@@ -16,7 +16,8 @@ def take_over_breakpoints(write: Callable[..., None], keyboard: str, folder: str
     def stop(*_: Any, **__: Any) -> None:
         _Debugger(_Terminal(write, keyboard), os.path.join(folder, "prompt")).set_trace(sys._getframe(1))
 
-    sys.breakpointhook = stop
+    if not os.environ.get("PYTHONBREAKPOINT"):
+        sys.breakpointhook = stop
     pdb.set_trace = stop
 
 

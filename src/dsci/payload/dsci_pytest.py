@@ -139,14 +139,13 @@ class _Selector:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_collection_modifyitems(self, config: Any, items: list[Any]) -> Iterator[None]:
+        collected = {item.nodeid for item in items}
         # After markers and -k have chosen.
         yield
         request = self._request
         chosen = {item.nodeid for item in items}
         if request["only"]:
-            only = set(request["only"])
-            # A file's own name is there if it could not be imported.
-            chosen = {name for name in chosen if name in only or name.partition("::")[0] in only}
+            chosen &= _standing_for(set(request["only"]), collected)
         elif request["shard"]:
             chosen = self._share(chosen, Path(str(config.rootdir)))
         chosen -= set(request["done"])
@@ -184,6 +183,16 @@ class _Selector:
         files = {str(root / test.partition("::")[0]) for test in tests}
         write_event(self._request["events"], "split", message=digest, files=sorted(files))
         return set(shares[index - 1])
+
+
+def _standing_for(names: set[str], collected: set[str]) -> set[str]:
+    """A name that is no test now stands for the rest of its function, or else of its file or folder."""
+    found = names & collected
+    for name in names - collected:
+        file = name.partition("::")[0]
+        function = {test for test in collected if test.partition("[")[0] == name.partition("[")[0]}
+        found |= function or {test for test in collected if test.startswith((f"{file}::", f"{file}/"))}
+    return found
 
 
 def _is_distributed(item: Any) -> bool:

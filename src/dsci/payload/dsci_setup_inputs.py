@@ -27,6 +27,8 @@ class Inputs:
         self._imported: set[str] = set()
         self._read_to_decide: set[str] = set()
         self._read_to_package: set[str] = set()
+        # By file: each module that it imports from, with a name that it takes.
+        self._imports: dict[str, list[tuple[str, str]]] = {}
         self._is_packaging = False
         sys.addaudithook(self._audit)
         self._watch_imports()
@@ -39,9 +41,25 @@ class Inputs:
         return {
             "variables": sorted(self._variables),
             "written": self._in_project(self._written),
-            "read_to_decide": self._in_project(self._read_to_decide | (self._imported - in_passing)),
+            "read_to_decide": self._in_project(
+                self._read_to_decide | (self._imported - in_passing) | self._asked_for()
+            ),
             "read_to_package": self._in_project(self._read_to_package | in_passing),
         }
+
+    def _asked_for(self) -> set[str]:
+        """The modules that the build's code imports from, and those that pass the same names on to them."""
+        pending = [
+            item for file, items in self._imports.items() if self._is_build_code(file) for item in items
+        ]
+        seen: set[tuple[str, str]] = set()
+        while pending:
+            module, name = item = pending.pop()
+            if item not in seen:
+                seen.add(item)
+                inner = self._imports.get(_file_of(module), []) if name else []
+                pending += [(source, name) for source, part in inner if part in (name, "*")]
+        return {_file_of(path) for module, name in seen for path in (module, f"{module}.{name}")}
 
     def _in_project(self, paths: Iterable[str]) -> list[str]:
         real = {
@@ -72,10 +90,10 @@ class Inputs:
             name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
         ) -> Any:
             module = stock(name, globals, locals, fromlist, level)
-            if name.startswith("deepspeed") and self._is_build_code(sys._getframe(1).f_code.co_filename):
-                self._read_to_decide.update(
-                    map(_file_of, [name, *(f"{name}.{part}" for part in fromlist or ())])
-                )
+            importer = sys._getframe(1).f_code.co_filename
+            if importer.startswith(self._root):
+                source = module.__name__ if fromlist else name
+                self._imports.setdefault(importer, []).extend((source, part) for part in fromlist or [""])
             return module
 
         builtins.__import__ = import_

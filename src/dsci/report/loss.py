@@ -133,7 +133,7 @@ def _ran_and_skipped(results: Results) -> tuple[set[str], set[str]]:
 
 def _ran_all_it_could(record: Record) -> bool:
     """A red run may have stopped early, and pytest's arguments may choose other tests each time."""
-    if record.status != "passed" or record.pytest_arguments:
+    if record.status != "passed" or record.pytest_arguments or "--failed" in record.repeat:
         return False
     if record.selected and not record.selected.why_all:
         return False

@@ -60,7 +60,11 @@ def _commands_for(record: Record, failed: list[Case]) -> list[str]:
 
 def _unnarrowed(record: Record) -> list[str]:
     """A shard or a replay would run only its share of the failed tests."""
-    return reduce(without_option, ("--phase", "--shard", "--shards", "--replay"), record.repeat)
+    return reduce(
+        without_option,
+        ("--phase", "--shard", "--shards", "--replay"),
+        [word for word in record.repeat if word != "--failed"],
+    )
 
 
 def _phase_options(names: Iterable[str]) -> list[str]:

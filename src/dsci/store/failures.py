@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import msgspec
 
@@ -33,14 +33,20 @@ def remember_failures(home: Home, record: Record, cases: Iterable[Case]) -> None
     if not outcomes:
         return
     identity = identity_of(record)
-    # A file that could not be imported is mended once any of its tests has run.
-    mended = {(phase, name.partition("::")[0]) for phase, name in outcomes}
+    # A file or folder that could not be imported is mended once any of its tests has run.
+    files = {(phase, PurePath(name.partition("::")[0])) for phase, name in outcomes}
+    settled = {*outcomes, *((phase, str(path)) for phase, file in files for path in (file, *file.parents))}
     was_a_repeat = "--failed" in record.repeat
     ran_everything = record.status == "passed" and not (record.partial or record.shard)
+    # What a green repeat of them all did not find is gone.
+    is_whole_repeat = record.status == "passed" and "--phase" not in record.repeat
+    repeated_recent = is_whole_repeat and was_a_repeat and not record.pytest_arguments
+    repeated_all = is_whole_repeat and record.pytest_arguments in (["--lf"], ["--last-failed"])
     earlier = [
         replace(test, is_recent=test.is_recent and was_a_repeat)
         for test in read_failures(home, identity)
-        if not (ran_everything or (test.phase, test.id) in outcomes or (test.phase, test.id) in mended)
+        if not (ran_everything or repeated_all or (repeated_recent and test.is_recent))
+        and (test.phase, test.id) not in settled
     ]
     new = [FailedTest(*test) for test, outcome in outcomes.items() if outcome == "failed"]
     write_atomically(_file(home, identity), msgspec.json.encode([*earlier, *new]))

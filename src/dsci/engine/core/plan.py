@@ -101,7 +101,7 @@ class Plan:
     @property
     def is_narrowed(self) -> bool:
         """The user is after certain tests, and waiting for them."""
-        return bool(self.options.pytest_arguments or self.options.failed)
+        return self.manner.chooses_tests or self.manner.only_lists or self.options.failed
 
     @property
     def is_rehearsal(self) -> bool:

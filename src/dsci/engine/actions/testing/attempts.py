@@ -66,6 +66,12 @@ class Attempts:
                 finished, session = self._first_try(selection, self.workers, choice)
             selected |= set(session.selected or ())
             left = len(selected - self.cases.keys())
+            if session.reached_maxfail and session.selected is None:
+                # Imports reached the limit. Should they be excused, the other files must still run.
+                self._given_up |= {
+                    case.file for case in session.finished.values() if case.outcome == "failed"
+                }
+                return 1
             if session.reached_maxfail:
                 return left
             if not (session.interrupted or (left and session.under_way)):

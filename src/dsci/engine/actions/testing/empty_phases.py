@@ -33,6 +33,9 @@ def phases_alike(plan: Plan, phase: Phase) -> dict[str, str]:
             item, name="", marker="", workers=0, forked=False, ignores=(), known_failures=(), retry_limit=0
         )
 
+    # Each phase then collects only the files of its own failures.
+    if plan.failed_tests is not None:
+        return {}
     # An empty -m switches off that of pytest.ini.
     if not plan.is_narrowed or any(
         not text.strip() for text in values_of("-m", plan.options.pytest_arguments)

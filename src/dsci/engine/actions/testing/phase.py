@@ -66,11 +66,15 @@ class RunTests(PreparedStep):
         selection = select(self.phase, self._root, self.plan.options.pytest_arguments)
         for note in selection.notes:
             self.shell.log.note(note)
-        if (failed := self.plan.failed_tests) is None:
+        if self.before.failures and (limit := self.plan.manner.most_failures):
+            selection.arguments.append(f"--maxfail={limit - self.before.failures}")
+        if self.plan.failed_tests is None:
             return selection
-        return narrowed_to(
-            selection, failed.get(self.phase.name, []), self._root / self.phase.folder, self._root
-        )
+        # As in pytest, --lf runs all that was chosen if none of it has failed.
+        has_any = any(_failures_of(self.plan, phase).targets for phase in self.plan.phases)
+        if not (has_any or self.plan.options.failed):
+            return selection
+        return replace(_failures_of(self.plan, self.phase), arguments=selection.arguments)
 
     def _new_result(self, selection: Selection, status: Status) -> PhaseResult:
         result = PhaseResult(
@@ -175,6 +179,12 @@ class RunTests(PreparedStep):
         )
         result.junit = f"junit/{result.name}.xml"
         write_junit(log.folder / result.junit, result, cases, self._root, log.redactor.text)
+
+
+def _failures_of(plan: Plan, phase: Phase) -> Selection:
+    root = plan.workspace.tree(phase.project)
+    selection = select(phase, root, plan.options.pytest_arguments)
+    return narrowed_to(selection, (plan.failed_tests or {}).get(phase.name, []), root / phase.folder, root)
 
 
 def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: Attempts) -> None:

@@ -109,12 +109,24 @@ def narrowed_to(selection: Selection, tests: Sequence[str], folder: Path, root: 
     """Only these tests, and only their files. An id starts at pytest's root, which is `folder` or above."""
     files = dict.fromkeys(test.partition("::")[0] for test in tests)
     bases = folders_up_to(root, folder)
-    paths = [next((base / file for base in bases if (base / file).is_file()), None) for file in files]
+    paths = [next((base / file for base in bases if (base / file).exists()), None) for file in files]
     names = [os.path.relpath(path, folder) for path in paths if path]
+    # Given a folder whose conftest.py is broken, pytest would not start at all.
+    names = [
+        str(PurePath(name).parent)
+        if (folder / name).is_dir() and _within(selection.targets, name, "")
+        else name
+        for name in names
+    ]
     single_tests = [target for target in selection.targets if "::" in target]
     targets = [target for name in names for target in _within(selection.targets, name, "")]
     targets += [target for target in single_tests if target.partition("::")[0] in names]
-    return replace(selection, targets=targets, only=list(tests), missing=[])
+    targets = [
+        target
+        for target in targets
+        if not any(PurePath(other) in PurePath(target).parents for other in targets)
+    ]
+    return replace(selection, targets=list(dict.fromkeys(targets)), only=list(tests), missing=[])
 
 
 def _within(targets: Sequence[str], path: str, inner: str) -> list[str]:
