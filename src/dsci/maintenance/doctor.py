@@ -14,7 +14,7 @@ from dsci.engine.prepare.compilers import IN_ENGLISH, cxx_name, find_compiler, h
 from dsci.engine.prepare.definition import check_definition
 from dsci.engine.prepare.machine import probe
 from dsci.engine.prepare.needs import Probed, missing_devices, missing_needs, missing_tools
-from dsci.engine.prepare.packages.interpreter import _python_of_image as python_of_image
+from dsci.engine.prepare.packages.interpreter import python_of_image
 from dsci.engine.prepare.toolchain.cuda import foreseen_objections, toolkits_on_machine
 from dsci.host.capacity import usable_memory_mib
 from dsci.host.facts import free_shared_memory_mib, nearest_existing, shared_memory_gib

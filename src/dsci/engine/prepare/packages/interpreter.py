@@ -22,7 +22,7 @@ class Interpreter:
 
 def find_interpreter(plan: Plan, shell: Shell) -> Interpreter:
     if plan.stack.image_torch and not plan.options.host_torch:
-        python = _python_of_image(plan, shell)
+        python = python_of_image(plan, shell)
     elif plan.python == OWN_PYTHON:
         python = sys.executable
     else:
@@ -33,7 +33,7 @@ def find_interpreter(plan: Plan, shell: Shell) -> Interpreter:
     return ask_payload(shell, f"Starting {python}", command, {}, Interpreter, live=False)
 
 
-def _python_of_image(plan: Plan, shell: Shell) -> str:
+def python_of_image(plan: Plan, shell: Shell) -> str:
     for folder in shell.variables.get("PATH", "").split(os.pathsep):
         python = os.path.join(folder, "python3")
         has_torch = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
