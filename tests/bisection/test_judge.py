@@ -6,7 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from dsci.bisection.candidate import Candidate
+from dsci.bisection.conclusion import conclusion
+from dsci.bisection.finding import Culprit, Finding
 from dsci.bisection.judge import TRIES_OF_A_TEST, Judge, Line, NoCulprit
+from dsci.bisection.narrowing import Narrowing
 from dsci.bisection.progress import Progress
 from dsci.bisection.symptom import Evidence
 from dsci.bisection.trials import Run
@@ -21,7 +24,8 @@ COMMITS = [Candidate((("deepspeed", str(number)),)) for number in range(41)]
 
 
 def evidence(outcome, **rest):
-    case = Case(TEST, "plain", outcome, message="ValueError: no", **rest)
+    outcome, _, error = outcome.partition(" with ")
+    case = Case(TEST, "plain", outcome, message=f"{error or 'ValueError'}: no", **rest)
     record = Record("1", "job", status=outcome, pytest_arguments=["unit/", "--pdb", "-m", "nightly"])
     return Evidence(record, [case])
 
@@ -67,6 +71,19 @@ def test_a_skipped_test_is_good_only_if_the_good_end_skips_it_too(tmp_path):
     assert search(confirmed(lambda at, _: "failed" if at >= 9 else "skipped", tmp_path)) == (8, 9)
     judge = confirmed(lambda at, _: "failed" if at >= 9 else "skipped" if at >= 6 else "passed", tmp_path)
     assert search(judge) == (5, 9)
+
+
+def test_a_range_says_where_the_test_first_fails_in_another_way(tmp_path):
+    def rule(at, _):
+        return "failed" if at >= 9 else "failed with KeyError" if at >= 6 else "passed"
+
+    line = Line([str(number) for number in range(41)], COMMITS.__getitem__)
+    narrowing = Narrowing(None, confirmed(rule, tmp_path))
+    culprit = narrowing._boundary(Culprit("alpha", "release", "", ""), line.labels, line).culprit
+    assert (culprit.skipped, culprit.earlier_failure) == (["6", "7", "8"], "KeyError: no")
+    assert "first fails, in another way, at alpha 6" in conclusion(
+        Finding("job", "range", culprits=[culprit])
+    )
 
 
 @pytest.mark.parametrize("touching", [13, 30])

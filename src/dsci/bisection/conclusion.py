@@ -26,6 +26,8 @@ def _describe(culprit: Culprit) -> str:
     name, first_bad = culprit.name, culprit.first_bad
     if culprit.skipped:
         stretch = f"from {short(culprit.skipped[0])} to {short(first_bad)}"
+        if culprit.earlier_failure:
+            stretch += f" (the test first fails, in another way, at {name} {short(culprit.skipped[0])})"
         return f"one of {len(culprit.skipped) + 1} {culprit.kind}s of {name}, {stretch}"
     if first_bad == WORKING_TREE:
         return "the checkout's uncommitted changes"

@@ -21,6 +21,8 @@ class Culprit:
     author: str = ""
     # The packages that had to move with it, as `name before -> after`.
     moved_along: list[str] = field(default_factory=list)
+    # The message, if the test already fails in another way at the first of the skipped ones.
+    earlier_failure: str = ""
 
 
 @dataclass

@@ -9,7 +9,7 @@ from dsci.bisection.candidate import Candidate
 from dsci.bisection.progress import Progress
 from dsci.bisection.request import Request
 from dsci.bisection.search import Answer, Search, Tally, Verdict
-from dsci.bisection.symptom import Evidence, Outcome, Symptom
+from dsci.bisection.symptom import ANOTHER_WAY, Evidence, Outcome, Symptom
 from dsci.bisection.trials import Run, Runner, Scope, Trial
 from dsci.model.errors import Failure
 from dsci.model.record import FAILS_AGAIN, PASSES_ALONE
@@ -124,6 +124,11 @@ class Judge:
 
     def verdict(self, candidate: Candidate, label: str, left: Callable[[], int] | None = None) -> Verdict:
         return self._note(*self._run(candidate, self.scope, label, left), label)
+
+    def other_failure_of(self, label: str) -> str:
+        """The message with which the test failed there, if it was not the one that is traced."""
+        reasons = (trial.reason for trial in self.trials if trial.tested == label)
+        return next((text.removeprefix(ANOTHER_WAY) for text in reasons if text.startswith(ANOTHER_WAY)), "")
 
     def failure_rate(self) -> tuple[int, int]:
         """How often the candidates that have failed did so, and how often they were judged."""

@@ -181,6 +181,8 @@ class Narrowing:
         start = max(answer.last_good, 0)
         culprit.last_good, culprit.first_bad = values[start], values[answer.first_bad]
         culprit.skipped = values[answer.last_good + 1 : answer.first_bad]
+        if culprit.skipped and answer.last_good >= 0:
+            culprit.earlier_failure = self.judge.other_failure_of(line.labels[start + 1])
         return Boundary(culprit, line.candidate(start) if answer.last_good >= 0 else None, first_bad)
 
     def _guilty_followers(self, boundary: Boundary) -> Candidate | None:

@@ -78,6 +78,8 @@ def _facts(finding: Finding) -> Iterator[str]:
             yield f"The last good {culprit.kind} of {culprit.name} is {short(culprit.last_good)}.{by}"
         if culprit.skipped:
             yield f"Could not be judged: {_some([short(value) for value in culprit.skipped], ', ')}."
+        if culprit.earlier_failure:
+            yield f"At {short(culprit.skipped[0])} it fails with {culprit.earlier_failure}"
         if culprit.moved_along:
             yield f"These must move with {culprit.name}: {_some(culprit.moved_along, '; ')}."
     if finding.culprits:

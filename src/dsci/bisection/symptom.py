@@ -15,6 +15,8 @@ from dsci.report.plain import one_line, plain
 # "absent" is for a test that the candidate lacks or skips.
 Outcome = Literal["passed", "failed", "skipped", "absent"]
 
+ANOTHER_WAY = "fails in another way: "
+
 _ASSERTION = re.compile(r"(AssertionError: )?assert\b|AssertionError:?$")
 _FAILING_STATEMENT = re.compile(r"^> +(\S.*)", re.MULTILINE)
 _ERROR_LINE = re.compile(r"^.*(?:\w(?:Error|Exception)\b|\berror:).*", re.MULTILINE)
@@ -98,7 +100,7 @@ class Evidence:
                     not symptom.signature and symptom.loosened(found)
                 ):
                     return "failed", ""
-                return "skipped", f"fails in another way: {case.message}"
+                return "skipped", f"{ANOTHER_WAY}{case.message}"
         if any(case.outcome != "skipped" for case in cases):
             return "passed", ""
         if cases:
