@@ -117,9 +117,11 @@ def test_a_recorded_run_lets_later_ones_leave_tests_out(rig, checkout, tmp_path)
     assert listed[0] == "deepspeed/numbers.py:4 (in_rank) changed:" and listed[1].endswith("::test_ranks")
     assert "can affect 4 of 18 tests" in listed[-1]
 
-    edit(checkout / "deepspeed/numbers.py", "return 10\n", "return 1 + 0\n")
+    # The test that failed runs again, and first, though nothing that it uses differs any more.
+    edit(checkout / "deepspeed/numbers.py", "return 10\n", "return 1\n")
     mended = rig.run("mini_tests", *ON_RANKS, "--phase", "plain", "--changed").green()
     assert ran(mended, "plain") == ["test_ranks", "test_new", "test_unfollowed"]
+    edit(checkout / "deepspeed/numbers.py", "return 1\n", "return 1 + 0\n")
     shares = []
     for shard in ("1/2", "2/2"):
         result = rig.run(

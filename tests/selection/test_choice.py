@@ -51,6 +51,11 @@ SOURCE = '''
 
     def make_plain():
         return Plain().step()
+
+    try:
+        import json
+    except ImportError:
+        json = None
 '''
 CALLS = {
     "quick": "0",
@@ -83,9 +88,14 @@ READY = "self.ready = True\n"
         ("def unused", "def abs(x):\n    return x\n\ndef unused", {"quick", "negative"}),
         (READY, f"{READY}\n    def step(self):\n        return 2\n", {"quick", "engine"}),
         ("    pass\n", "    def step(self):\n        return 2\n", {"quick", "plain"}),
-        (READY, f"{READY}\n    def new(self):\n        return self.new\n", {"quick"}),
+        ("    return os.sep\n", "    return new()\n\ndef new():\n    pass\n", {"quick"}),
         ("ceil, floor", "floor, sqrt", {"quick"}),
         ("import os\n", "import os\nOTHER = 1\n", {"quick"}),
+        ("ceil, floor", "floor, ceil", {"quick"}),
+        # An override that only a library calls.
+        (READY, f"{READY}\n    def hook(self):\n        return Base.hook(self)\n", {"quick", "engine"}),
+        ("import os\n", "import os\n_old = os.environ.pop('A')\n", ALL),
+        ("import json\n", "import json, missing\n", ALL),
         ("ceil, floor", "ceil", ALL),
         ("LIMIT = 3", "LIMIT = 4", ALL),
         ("size = 1", "size = 2", ALL),
@@ -108,9 +118,24 @@ def test_words_and_layout_are_no_change(project):
     project.record(SOURCE, CALLS, outcomes={"quick": ("skipped", 0), "plain": ("failed", 1)})
     project.change("Scales.", "Multiplies.")
     project.change("x *= factor", "# Why.\n    x  *=  (factor)")
-    project.change("import os\nfrom math import ceil, floor", "from math import floor, ceil\nimport os")
     project.write({"docs/conf.py": "x = 1", "README.md": "", ".github/workflows/a.yml": ""})
     assert project.choice().is_idle and not project.chosen()
+
+
+def test_a_deleted_readme_needs_a_build_and_a_package_may_import_to_register(project):
+    files = {"README.md": "", "deepspeed/__init__.py": "from .code import scale\nfrom .dense import Dense\n"}
+    project.record(
+        SOURCE,
+        CALLS,
+        files,
+        dict.fromkeys(CALLS, (("imported", "deepspeed/__init__.py", 0), ("ran", "deepspeed/__init__.py", 1))),
+    )
+    (project.root / "README.md").unlink()
+    assert not project.choice().is_idle and not project.chosen()
+    project.change("import scale", "import scale, launch", "deepspeed/__init__.py")
+    assert project.chosen() == ["quick"]
+    project.change("from .dense import Dense\n", "", "deepspeed/__init__.py")
+    assert set(project.chosen()) == ALL
 
 
 def test_the_closest_tests_come_first_and_doubtful_ones_last(project):
@@ -209,6 +234,11 @@ IN_FILE = ["test_one[1]", "TestBase::test_base", "TestHeir::test_base", "TestHei
         ("assert 4", "assert 5", IN_FILE[3:]),
         ("world_size = 3", "world_size = 1", IN_FILE[2:]),
         ("assert 2", "assert 0", IN_FILE),
+        (
+            "assert 4\n",
+            "assert 4\n\n    def test_base(self):\n        assert 0\n",
+            [*IN_FILE[1:3], IN_FILE[0]],
+        ),
         ("return 1", "return 2", IN_FILE),
         ("import pytest\n", "import pytest\npytestmark = pytest.mark.skip\n", IN_FILE),
     ],

@@ -31,7 +31,8 @@ def cautions(summary: Summary) -> list[Block]:
 
 
 def _selection(summary: Summary) -> list[Block]:
-    if not (selected := summary.record.selected):
+    record = summary.record
+    if not (selected := record.selected):
         return []
     if selected.why_all:
         return [Paragraph(f"--changed left out no test. {selected.why_all}")]
@@ -41,6 +42,9 @@ def _selection(summary: Summary) -> list[Block]:
     change = f"the change since {selected.base[:12]}"
     if summary.cases or summary.record.causes:
         words = f"Left out {left_out} that {change} cannot affect, by the map of {selected.map_commit[:12]}."
+    elif record.shard or record.pytest_arguments or {"--failed", "--phase"} & set(record.repeat):
+        words = f"Of the tests that this run was limited to, {change} affects none, so nothing was tested. "
+        words += f"Left out {left_out}."
     else:
         words = f"No test is affected by {change}, so nothing was tested. Left out {left_out}."
     blocks: list[Block] = [Paragraph(words)]

@@ -33,6 +33,9 @@ from dsci.engine.actions.selection.syntax import (
 IMPORT = 0
 # Python and pytest look these up without anybody's naming them.
 _MAGIC = re.compile(r"__\w+__|pytest\w*|(setup|teardown)_?(module|function)?|\*", re.IGNORECASE)
+_MAKES_A_VALUE = re.compile(
+    r"getLogger|TypeVar|namedtuple|object|frozenset|set|dict|list|tuple|int|float|len|range|hasattr|getenv"
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ class _Scope:
     on_import: bool = True
     # The old class whose body this is.
     owner: ast.ClassDef | None = None
+    # Inside a `try`, where a failing import would change a flag instead of showing.
+    is_guarded: bool = False
 
     def inside(self, definition: Definition) -> "_Scope":
         place = f"{self.place}.{definition.name}".lstrip(".")
@@ -76,13 +81,14 @@ class _Entry:
     key: object
 
 
-def find_edits(old: bytes, new: bytes) -> list[Edit]:
+def find_edits(old: bytes, new: bytes, is_package: bool = False) -> list[Edit]:
     """Comments, docstrings and layout are no edits. Raises SyntaxError or ValueError for broken source."""
-    return list(_Comparison(old, new).edits())
+    return list(_Comparison(old, new, is_package).edits())
 
 
 class _Comparison:
-    def __init__(self, old: bytes, new: bytes) -> None:
+    def __init__(self, old: bytes, new: bytes, is_package: bool) -> None:
+        self._is_package = is_package
         self._old, self._new = parse(old), parse(new)
         self._old_source = old
         self._old_lines, self._new_lines = old.splitlines(), new.splitlines()
@@ -108,7 +114,9 @@ class _Comparison:
             block = before[min(old_from, len(before) - 1)].block if old_from else start
             added += [replace(one, block=block) for one in after[new_from:new_to]]
         if scope.on_import:
-            pairs += _take_moved(removed, added)
+            for was, now in _take_moved(removed, added):
+                pairs.append((was, now))
+                yield _move(was, now, before, scope)
         for gone, line in removed:
             yield self._removal(gone, line, scope)
         for fresh in added:
@@ -126,6 +134,7 @@ class _Comparison:
                 yield Edit(scope.inside(old).place, new.lineno, frozenset({was.block}))
             yield from self._lists(old.body, new.body, scope.inside(old), was.block)
         else:
+            scope = replace(scope, is_guarded=scope.is_guarded or isinstance(old, ast.Try))
             for old_body, new_body in zip(_branches(old), _branches(new), strict=True):
                 yield from self._lists(old_body, new_body, scope, was.block)
 
@@ -160,7 +169,7 @@ class _Comparison:
         statement = gone.statement
         names = frozenset(_only_binds(statement, scope))
         is_rebound = not scope.owner and names & _module_names(self._new)
-        if not names or is_rebound:
+        if not names or is_rebound or self._may_register(statement, self._new):
             return Edit(scope.place, line, frozenset({gone.block}))
         if isinstance(statement, Import):
             blocks = frozenset({gone.block} if _uses(self._new, names) else ())
@@ -173,7 +182,8 @@ class _Comparison:
     def _addition(self, fresh: _Entry, scope: _Scope) -> Edit:
         statement = fresh.statement
         names = frozenset(_only_binds(statement, scope))
-        if not names or (not scope.owner and names & _module_names(self._old)):
+        is_rebound = not scope.owner and names & _module_names(self._old)
+        if not names or is_rebound or self._may_register(statement, self._old):
             return Edit(scope.place, statement.lineno, frozenset({fresh.block}))
         edit = Edit(scope.place, statement.lineno, on_import=True)
         if isinstance(statement, Definition):
@@ -188,6 +198,13 @@ class _Comparison:
         blocks = {block for name in names for block in self._blocks_using(name)}
         return replace(
             edit, blocks=frozenset(blocks), passed_on=names if _is_exported(statement) else frozenset()
+        )
+
+    def _may_register(self, statement: ast.stmt, other: ast.Module) -> bool:
+        """A package imports some modules only so that they register what they define."""
+        module = _imported_module(statement)
+        return (
+            self._is_package and bool(module) and module not in map(_imported_module, own_statements(other))
         )
 
     def _blocks_using(self, name: str) -> Iterator[int]:
@@ -233,9 +250,26 @@ def _take_moved(removed: list[tuple[_Entry, int]], added: list[_Entry]) -> list[
     return pairs
 
 
+def _move(was: _Entry, now: _Entry, siblings: list[_Entry], scope: _Scope) -> Edit:
+    """The order matters if the import then fails, or if another statement binds the same name."""
+    names = _only_binds(was.statement, scope)
+    has_twin = any(one is not was and names & bound_names(one.statement) for one in siblings)
+    blocks = frozenset({was.block} if has_twin or not names else ())
+    return Edit(scope.place, now.statement.lineno, blocks, on_import=True)
+
+
+def _imported_module(statement: ast.stmt) -> str:
+    match statement:
+        case ast.ImportFrom(module=str(module)):
+            return module
+        case ast.ImportFrom(names=aliases) | ast.Import(names=aliases):
+            return aliases[0].name
+    return ""
+
+
 def _only_binds(statement: ast.stmt, scope: _Scope) -> set[str]:
     """The names that a statement binds on import, if only those who use them can notice. Else none."""
-    if not scope.on_import or (scope.owner and not isinstance(statement, Function)):
+    if not scope.on_import or scope.is_guarded or (scope.owner and not isinstance(statement, Function)):
         return set()
     names: set[str] = set()
     for part in (statement, *(() if isinstance(statement, Definition) else own_statements(statement))):
@@ -247,9 +281,12 @@ def _only_binds(statement: ast.stmt, scope: _Scope) -> set[str]:
 
 def is_declaration(statement: ast.stmt) -> bool:
     """Whether a statement of a module leaves other modules as they are."""
+    if isinstance(statement, Definition):
+        return is_only_wrapped(statement)
+    called = (ast.unparse(node.func) for node in header(statement) if isinstance(node, ast.Call))
+    if not all(_MAKES_A_VALUE.fullmatch(name.rpartition(".")[2]) for name in called):
+        return False
     match statement:
-        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-            return is_only_wrapped(statement)
         case ast.Assign(targets=targets):
             return all(isinstance(target, ast.Name) for target in targets)
         case ast.AnnAssign(target=target):

@@ -3,12 +3,13 @@
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from dsci.engine.actions.selection.edits import Edit, find_edits, is_declaration
 from dsci.engine.actions.selection.lookup import Lookup, is_test_file, module_name
-from dsci.engine.actions.selection.syntax import own_statements, parse
+from dsci.engine.actions.selection.syntax import is_used_outside_itself, lines_with, own_statements, parse
 from dsci.engine.actions.selection.use_map import READ, Tests, members, union
 from dsci.engine.actions.selection.versions import Version
 from dsci.engine.prepare.sources.tree import NATIVE_SUFFIXES
@@ -72,6 +73,9 @@ class Changes:
         elif path.endswith(NATIVE_SUFFIXES):
             yield Effect(path, "", 0, readers | lookup.users_of_native(path, self._new), "is in an op")
         elif _PROSE_AND_TOOLS.fullmatch(path) and not (readers or lookup.importers(path)):
+            if path in self._old and path not in self._new:
+                # setup.py opens README.md, so the job must at least build.
+                yield Effect(path, "", 0, 0, "was deleted", False)
             return
         elif readers:
             yield Effect(path, "", 0, readers, "changed, and is read", False)
@@ -90,7 +94,7 @@ class Changes:
             yield Effect(path, "", 0, importers, "was deleted", False)
             return
         try:
-            edits = find_edits(self._old.get(path, b""), self._new[path])
+            edits = find_edits(self._old.get(path, b""), self._new[path], path.endswith("__init__.py"))
             _check_compiles(self._new[path])
         except (SyntaxError, ValueError, RecursionError):
             yield Effect(path, "", 0, importers, "cannot be parsed", is_code)
@@ -113,12 +117,15 @@ class Changes:
         return Effect(path, "", 0, self._lookup.importers(path), "is new", is_code and not is_used)
 
     def _of_edit(self, path: str, edit: Edit, is_code: bool) -> Effect:
-        is_called = bool(edit.added) and self._is_named_in_the_change(
-            rf"(?<!def )(?<!class )(?<!super\(\)\.)\b{re.escape(edit.added)}\b"
-        )
-        is_new_test = is_test_file(path) and edit.added.lower().startswith("test")
-        is_only_for_new_code = is_new_test or (is_called and not self._lookup.is_named(edit.added))
-        tests = 0 if is_only_for_new_code else self._users(path, edit)
+        is_called = bool(edit.added) and self._is_called_in_the_change(edit.added, is_code)
+        if is_test_file(path) and edit.added.lower().startswith("test"):
+            # It may take the place of an inherited test, or of one with the same name.
+            tests = self._lookup.tests_named(path, edit.added)
+        elif is_called and not self._lookup.is_named(edit.added):
+            # It is there for code that is itself changed.
+            tests = 0
+        else:
+            tests = self._users(path, edit)
         if edit.on_import and not tests and (edit.added == "" or is_called):
             is_code = False
         how = "runs on import" if tests == self._use.everything else "changed"
@@ -133,6 +140,15 @@ class Changes:
         if edit.owner:
             tests |= lookup.users_of_name(edit.owner, changed) & lookup.users_of_name(edit.added, changed)
         return tests
+
+    def _is_called_in_the_change(self, name: str, by_the_package: bool) -> bool:
+        """A function of the same name does not count: it may only pass a library's call on to its base."""
+        for path, source in self._new.items():
+            if path.endswith(".py") and not (by_the_package and path.startswith("tests/")):
+                with suppress(SyntaxError, ValueError):
+                    if any(is_used_outside_itself(name, source, line) for line in lines_with(name, source)):
+                        return True
+        return False
 
     def _is_named_in_the_change(self, pattern: str, skip: str = "") -> bool:
         sources = (text for path, text in self._new.items() if path.endswith(".py") and path != skip)

@@ -46,6 +46,11 @@ class Lookup:
     def tests_in(self, path: str) -> Tests:
         return self._tests_by_file.get(path, 0)
 
+    def tests_named(self, path: str, name: str) -> Tests:
+        """The tests of a file, and of those that import it, with this class or function in their id."""
+        tests = self.use.tests
+        return union(1 << i for i in members(self.importers(path)) if name in re.split(r"::|\[", tests[i].id))
+
     def tests_under(self, folder: PurePosixPath) -> Tests:
         files = self._tests_by_file
         return union(tests for file, tests in files.items() if folder in PurePosixPath(file).parents)

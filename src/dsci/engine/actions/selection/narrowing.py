@@ -63,11 +63,13 @@ class ChooseTests:
         log.conclude(f"{len(choice.chosen):,} of {len(use.tests):,} known tests")
         for test, reason in choice.chosen.items():
             log.say(f"{test.id}: {reason}", live=False)
-        has_only_tests = plan.actions == plan.phases and not plan.precompiles
-        if choice.is_idle and has_only_tests:
+        is_idle = (
+            choice.is_idle and plan.actions == plan.phases and not (plan.precompiles or plan.options.failed)
+        )
+        if is_idle:
             phases = {phase.name for phase in plan.phases}
             selected.left_out_unprepared = sum(test.phase in phases for test in choice.left_out)
-        return Narrowing(choice, is_idle=choice.is_idle and has_only_tests)
+        return Narrowing(choice, is_idle)
 
     def describe(self) -> Description:
         base = self.plan.options.changed or "the main branch"
@@ -94,8 +96,10 @@ class Narrowing(Addon):
         failed = [test.id for test in read_failures(plan.home, plan.identity) if test.phase == result.name]
         count = plan.workspace.temporary / "changed.count"
         count.unlink(missing_ok=True)
+        left_out = {test.id for test in self.choice.left_out if test.phase == result.name}
         request = {
-            "left_out": [test.id for test in self.choice.left_out if test.phase == result.name],
+            # Red must not turn green unrun. But shards must choose alike, whatever their runners remember.
+            "left_out": left_out if plan.options.shard else left_out - set(failed),
             "order": list(dict.fromkeys([*failed, *chosen])),
             "place_of_new_tests": len(failed),
             "count": str(count),

@@ -105,6 +105,13 @@ def words_of(statement: ast.stmt) -> set[str]:
     return words
 
 
+def is_used_outside_itself(name: str, source: bytes, line: int) -> bool:
+    around = [statement for statement, _ in statements_at(parse(source), [line])]
+    if any(isinstance(statement, Definition) and statement.name == name for statement in around):
+        return False
+    return any(name in words_of(statement) for statement in around)
+
+
 def bound_names(statement: ast.stmt) -> set[str]:
     """The variables that a statement's own nodes set."""
     if isinstance(statement, Definition):
