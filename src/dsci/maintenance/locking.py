@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -74,7 +75,7 @@ def lock_stack(pins: Pins, job: Job, stack: Stack, upgrade: bool, packages: Mapp
     with tempfile.TemporaryDirectory() as folder:
         resolution = Resolution(pins, job, stack, wanted, Path(folder))
         resolution.write_inputs()
-        options = [*stack_options(stack), "--python-version", stack.pythons[0]]
+        options = [*stack_options(stack), *_for_python(stack.pythons[0])]
         options += [f"--upgrade-package={name}" for name in packages]
         if not stack.as_of:
             options.append("--universal")
@@ -90,6 +91,11 @@ def lock_stack(pins: Pins, job: Job, stack: Stack, upgrade: bool, packages: Mapp
         if not (pins.stack_lock(stack).exists() and pins.stack_lock(stack).read_bytes() == resolution.lock()):
             write_atomically(lock, resolution.lock())
     return describe_moves(before, locked_versions(pins.stack_lock(stack)))
+
+
+def _for_python(version: str) -> Arguments:
+    """Without an interpreter to use, uv would search for that version and then download it."""
+    return ["--python", sys.executable, "--python-version", version]
 
 
 def stack_has_any(pins: Pins, stack: Stack, packages: Collection[str]) -> bool:
@@ -119,7 +125,7 @@ def lock_driver(upgrade: bool) -> None:
         "pip", "compile", "--quiet", "--generate-hashes", "--no-header", "--no-annotate", "--universal"
     )
     resolve = [*resolve, "--no-emit-index-url", "--no-emit-find-links"]
-    resolve += ["--python-version", PYTHONS[0], "../pyproject.toml"]
+    resolve += [*_for_python(PYTHONS[0]), "../pyproject.toml"]
     development = ["--group", "../pyproject.toml:dev", "-o", "development.txt"]
     if upgrade:
         development.append("--upgrade")
