@@ -43,7 +43,8 @@ def _help() -> None:
 
     tasks = {name: (task.__doc__ or "").strip().partition("\n")[0] for name, task in namespace.tasks.items()}
     commands = {**_OWN_COMMANDS, "report": tasks["report"], "doctor": tasks["doctor"], **tasks}
-    listing = "".join(f"\n  {name:12}{summary}" for name, summary in commands.items())
+    width = max(map(len, commands)) + 2
+    listing = "".join(f"\n  {name:{width}}{summary}" for name, summary in commands.items())
     print(f"Usage: dsci COMMAND ...\n\nCommands:{listing}\n")
     print("`dsci run JOB --help` and `dsci COMMAND --help` list the options.")
 

@@ -213,7 +213,8 @@ def test_a_german_compiler_and_launchers_in_cc_and_cxx_change_nothing(rig, tmp_p
     program(tmp_path, "g++-de", GERMAN)
     compiler = tmp_path / "g++-de"
     english = rig.run("mini_ops", "--ops", "beta", CXX=compiler, LC_ALL="C").green()
-    shutil.rmtree(next((rig.home / "workspaces").glob("mini_ops-*")) / "wheels")
+    for wheels in rig.home.glob("workspaces/mini_ops-*/wheels"):
+        shutil.rmtree(wheels)
     german = rig.run(
         "mini_ops", "--ops", "beta", CXX=f"ccache {compiler} -pthread", CC="sccache gcc", LC_ALL="C.UTF-8"
     ).green()

@@ -17,7 +17,7 @@ def tests(session: nox.Session) -> None:
     _install(session)
     # The tests start nox hundreds of times, and many images forbid Python to keep bytecode itself.
     session.run("python", "-m", "compileall", "-q", "src")
-    session.run("pytest", *(session.posargs or ["-n", "auto"]))
+    session.run("pytest", *(session.posargs or ["-n", "auto", "--dist", "worksteal"]))
 
 
 def lint(session: nox.Session) -> None:

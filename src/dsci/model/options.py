@@ -58,7 +58,11 @@ def _option(default: T, name: str, help: str, metavar: str = "", **rest: Any) ->
 class Options:
     source: str = _option("", "--source", "the DeepSpeed to test", "PATH|VERSION|URL@REF")
     stack: str = _option(
-        "current", "--stack", "the set of pins: current or original", "NAME", read=values.stack
+        "current",
+        "--stack",
+        "the set of pins: current, or original if the job has it",
+        "NAME",
+        read=values.stack,
     )
     ops: tuple[str, ...] = _option(
         (), "--ops", "build only these ops", "A,B", read=values.ops, write=values.joined

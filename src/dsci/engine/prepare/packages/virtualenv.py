@@ -65,7 +65,8 @@ def state_file(venv: Path) -> Path:
 
 
 def site_packages(venv: Path) -> Path:
-    return next(venv.glob("lib/python*/site-packages"), venv / "lib")
+    """A dry run has no virtualenv to look at, and prints the placeholder."""
+    return next(venv.glob("lib/python*/site-packages"), venv / "lib/python<version>/site-packages")
 
 
 def distributions(folder: Path) -> list[str]:
