@@ -1,4 +1,4 @@
-"""What the seed jobs' pins and data must keep, to suit the software that they run beside."""
+"""What the packaged jobs' pins and data must keep, to suit the software that they run beside."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Reading what hosts, engines and schedulers say, and what people type for them."""
+"""Finding the real compiler behind what CC and CXX say."""
 
 import os
 import random
@@ -6,37 +6,9 @@ import shlex
 import shutil
 from pathlib import Path
 
-import pytest
 from support.rig import program
 
-from dsci.accelerators.machine import probe_hardware
-from dsci.accelerators.probes import NVIDIA_QUERY, NVIDIA_SLICES
 from dsci.engine.prepare.compilers import compiler_name, compiler_variables, find_compiler
-
-CARDS = "0, GPU-aa11, NVIDIA A100, 8.0, 40960, 550.1\n1, GPU-bb22, NVIDIA H100, 9.0, 81559, 550.1"
-SLICES = """\
-GPU 0: NVIDIA A100 (UUID: GPU-aa11)
-  MIG 3g.20gb     Device  0: (UUID: MIG-cc33)
-GPU 1: NVIDIA H100 (UUID: GPU-bb22)
-  MIG 1g.10gb     Device  0: (UUID: MIG-dd44)
-  MIG 1g.10gb     Device  1: (UUID: MIG-ee55)
-"""
-
-
-@pytest.mark.parametrize(
-    ("visible", "capabilities"),
-    [
-        ("MIG-ee55", ["9.0"]),
-        ("MIG-cc33", ["8.0"]),
-        ("MIG-dd", ["9.0"]),
-        ("MIG-GPU-bb22/7/0", ["9.0"]),
-        ("MIG-ff66", []),
-    ],
-)
-def test_a_mig_slice_counts_as_its_own_card(visible, capabilities):
-    answers = {NVIDIA_QUERY: CARDS, NVIDIA_SLICES: SLICES}
-    hardware = probe_hardware(answers.get, {"CUDA_VISIBLE_DEVICES": visible})
-    assert [gpu.capability for gpu in hardware.gpus] == capabilities
 
 
 def test_a_compiler_is_found_among_any_launchers_and_flags():

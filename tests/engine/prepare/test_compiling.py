@@ -1,4 +1,4 @@
-"""Reading pytest's options, sharing objects between ops, and the advice on a compiler's error."""
+"""Sharing objects between ops, and the advice on a compiler's error."""
 
 import random
 import subprocess
@@ -9,25 +9,6 @@ from support.repositories import write
 from dsci.engine.prepare.compiling.diagnostics import ErrorFinder
 from dsci.engine.prepare.compiling.unit import parse_unit
 from dsci.host.supervisor import Outcome
-from dsci.model.pytest_arguments import manner_of
-
-
-def test_the_manner_agrees_with_pytests_own_parser(pytestconfig):
-    rng = random.Random(13)
-    pieces = ["-x", "-s", "-xs", "-qsx", "-ksx", "-k s", "-rs", "-rx", "-m x", "-pno:x", "-q", "a.py", "--lf"]
-    pieces += ["--pdb", "--co", "--capture=no", "--capture no", "--last-failed", "-Werror::UserWarning"]
-    for _ in range(300):
-        words = " ".join(rng.sample(pieces, rng.randint(0, 4))).split()
-        theirs, ours = pytestconfig._parser.parse_known_args(words), manner_of(words)
-        assert (ours.debugs, ours.only_lists, ours.repeats_failures) == (
-            theirs.usepdb,
-            theirs.collectonly,
-            theirs.lf,
-        )
-        assert ours.most_failures == (theirs.maxfail or 0), words
-        assert ours.needs_one_process == (theirs.capture == "no" or theirs.usepdb or theirs.collectonly), (
-            words
-        )
 
 
 def test_an_ops_name_is_left_out_only_where_the_preprocessor_cannot_tell(tmp_path):

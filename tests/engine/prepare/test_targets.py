@@ -5,7 +5,6 @@ from support.repositories import write
 
 from dsci.engine.prepare.sources.targets import locate, select
 from dsci.model.job import Phase
-from dsci.model.pytest_arguments import values_of
 
 
 def with_folders(files):
@@ -41,13 +40,3 @@ def test_named_tests_narrow_the_phase_from_any_folder(tmp_path):
     for prefix in ("", "unit/", "tests/unit/"):
         selection = select(phase, tmp_path, ["-k", "b", f"{prefix}a/test_a.py::test[x/y]", f"{prefix}c"])
         assert (selection.targets, selection.arguments) == (["a/test_a.py::test[x/y]"], ["-k", "b"])
-
-
-def test_a_short_options_values_are_found_however_they_are_written():
-    rng = random.Random(5)
-    for _ in range(200):
-        values = rng.choices(["not slow", "no:randomly", "a or b"], k=rng.randint(0, 3))
-        parts = [rng.choice([["-m", value], [f"-m{value}"], [f"-m={value}"]]) for value in values]
-        noise = [["-x"], ["--maxfail=2"], ["-k", "m"], ["unit/test_m.py"]]
-        typed = [word for part in parts for word in (*rng.choice(noise), *part)]
-        assert values_of("-m", typed) == values
