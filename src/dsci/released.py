@@ -70,6 +70,8 @@ class _OldNames:
             vars(module).update(_PIN_FUNCTIONS)
         if module.__name__ == "dsci.host.environment":
             vars(module)["clean_environment"] = module.clean_variables
+        if module.__name__ == "dsci.engine.testing.targets":
+            vars(module)["Selection"] = module.Targets
 
 
 def install() -> None:

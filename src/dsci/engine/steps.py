@@ -55,7 +55,7 @@ def _take_actions(prepared: Prepared, addon: Addon, take: Take) -> None:
             tested = take(RunTests(*addon.attach(prepared, action), tested, addon), independent=True)
         else:
             take(_step_for(prepared, action), independent=True)
-    if prepared.plan.manner.only_lists and len(tested.empty_phases) == len(prepared.plan.phases):
+    if prepared.plan.pytest.only_lists and len(tested.empty_phases) == len(prepared.plan.phases):
         raise Failure("No test was collected: the options select none.")
 
 

@@ -29,7 +29,7 @@ _ABOUT_OUTPUT |= {"--log-cli-level", "--full-trace", "--setup-only"}
 
 
 @dataclass(frozen=True)
-class Manner:
+class PytestArguments:
     """How the user wants pytest to run, apart from which tests."""
 
     # pytest's debugger needs the terminal.
@@ -45,14 +45,14 @@ class Manner:
     most_failures: int
 
 
-def manner_of(arguments: Sequence[str]) -> Manner:
+def manner_of(arguments: Sequence[str]) -> PytestArguments:
     given = dict(_options(arguments))
     debugs = bool({"--pdb", "--trace"} & given.keys())
     uncaptured = "-s" in given or given.get("--capture") in ("no", "tee-sys")
     only_lists = bool(_LISTING & given.keys())
     stops_at_once = {"-x", "--exitfirst", "--sw", "--stepwise"} & given.keys()
     limit = given.get("--maxfail", "")
-    return Manner(
+    return PytestArguments(
         debugs=debugs,
         needs_one_process=debugs or uncaptured or only_lists,
         only_lists=only_lists,

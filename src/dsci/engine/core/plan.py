@@ -11,7 +11,7 @@ from dsci.host.actions import repository_name
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, Action, Companion, Job, Phase, RunCommand, Stack
 from dsci.model.options import Options
-from dsci.model.pytest_arguments import Manner, manner_of
+from dsci.model.pytest_arguments import PytestArguments, manner_of
 from dsci.model.record import Hardware, Identity
 from dsci.model.source import Checkout, GitRef, Release, Source, parse_source
 from dsci.project.pins import Pins
@@ -80,17 +80,17 @@ class Plan:
         return bool(chosen or options.replay or options.failed or options.variables) or options.install_only
 
     @cached_property
-    def manner(self) -> Manner:
+    def pytest(self) -> PytestArguments:
         return manner_of(self.options.pytest_arguments)
 
     @property
     def checks_nothing(self) -> bool:
-        return self.options.install_only or self.manner.only_lists
+        return self.options.install_only or self.pytest.only_lists
 
     @cached_property
     def failed_tests(self) -> dict[str, list[str]] | None:
         """The tests to repeat, by phase, or None for all. `--lf` without a failure means all."""
-        if not (self.options.failed or self.manner.repeats_failures):
+        if not (self.options.failed or self.pytest.repeats_failures):
             return None
         by_phase: dict[str, list[str]] = {}
         for test in read_failures(self.home, self.identity):
@@ -101,7 +101,7 @@ class Plan:
     @property
     def is_narrowed(self) -> bool:
         """The user is after certain tests, and waiting for them."""
-        return self.manner.chooses_tests or self.manner.only_lists or self.options.failed
+        return self.pytest.chooses_tests or self.pytest.only_lists or self.options.failed
 
     @property
     def is_rehearsal(self) -> bool:
@@ -117,7 +117,7 @@ class Plan:
 
     @property
     def test_timeout(self) -> float:
-        return self.options.test_timeout or (_A_DAY if self.manner.debugs else self.job.test_timeout)
+        return self.options.test_timeout or (_A_DAY if self.pytest.debugs else self.job.test_timeout)
 
     @property
     def accepts_flaky(self) -> bool:
@@ -184,7 +184,7 @@ class Plan:
         return Workspace(self.home.workspaces / "-".join([*parts, str(self.slot)]))
 
     def forks(self, phase: Phase) -> bool:
-        return phase.forked and not self.manner.needs_one_process
+        return phase.forked and not self.pytest.needs_one_process
 
     def companion_pin(self, companion: Companion) -> str:
         commits = self.pins.repository(companion.name).commits
@@ -204,7 +204,7 @@ class Plan:
 
 def workers_for(plan: Plan, phase: Phase, devices: int, cores: int) -> int:
     """The workflow's xdist workers, scaled down to this machine's share of the runner's devices."""
-    if not phase.workers or plan.manner.needs_one_process:
+    if not phase.workers or plan.pytest.needs_one_process:
         return 0
     if plan.builds_for is CPU:
         return min(phase.workers, cores)

@@ -10,7 +10,7 @@ from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command
 from dsci.engine.prepare.compiling import launcher
 from dsci.engine.prepare.prepared import Prepared
-from dsci.engine.prepare.sources.targets import Selection, folders_up_to
+from dsci.engine.prepare.sources.targets import Targets, folders_up_to
 from dsci.engine.prepare.toolchain.cuda import short
 from dsci.host.files import digest
 from dsci.host.package_data import PAYLOAD
@@ -45,7 +45,7 @@ def events_file(plan: Plan) -> Path:
 
 
 def pytest_command(
-    prepared: Prepared, phase: Phase, selection: Selection, workers: int, scratch: Path, replays: bool = False
+    prepared: Prepared, phase: Phase, selection: Targets, workers: int, scratch: Path, replays: bool = False
 ) -> Command:
     plan = prepared.plan
     words = [str(plan.workspace.python), str(PAYLOAD / "dsci_start_pytest.py"), "-p", "dsci_pytest"]
@@ -70,7 +70,7 @@ def pytest_command(
         # The failures to repeat are chosen for all phases together.
         *(word for word in selection.arguments if word not in ("--lf", "--last-failed")),
     ]
-    if plan.manner.needs_one_process and plan.manner.chooses_workers:
+    if plan.pytest.needs_one_process and plan.pytest.chooses_workers:
         words += ["-n", "0"]
     if workers and replays:
         # After the user's own -n. Each worker runs its own list, which a replacement could not take over.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from dsci.engine.actions.testing.events import Activity, Session
+from dsci.engine.actions.testing.events import Activity, PytestRun
 from dsci.engine.actions.testing.stacks import describe_processes, has_crashed, is_alive
 from dsci.host import watchdog
 from dsci.host.background import in_background
@@ -24,18 +24,18 @@ _POLL_SECONDS_AT_A_PROMPT = 0.03
 
 
 class Deadlines:
-    """Follows a session's events while its pytest runs, and ends whatever is overdue."""
+    """Follows a run's events while its pytest runs, and ends whatever is overdue."""
 
     def __init__(
         self,
-        session: Session,
+        run: PytestRun,
         stacks: Path,
         seconds: float,
         say: Callable[[str], None],
-        on_news: Callable[[], None] = lambda: None,
+        on_events: Callable[[], None] = lambda: None,
     ) -> None:
-        self._on_news = on_news
-        self._session = session
+        self._on_events = on_events
+        self._run = run
         self._stacks = stacks
         self._seconds = seconds
         self._seconds_to_start = max(seconds, LEAST_SECONDS_TO_START)
@@ -53,10 +53,10 @@ class Deadlines:
         def watch(done: threading.Event) -> None:
             try:
                 while not done.wait(
-                    _POLL_SECONDS_AT_A_PROMPT if self._session.debugger_output else _POLL_SECONDS
+                    _POLL_SECONDS_AT_A_PROMPT if self._run.debugger_output else _POLL_SECONDS
                 ):
                     self._look()
-                    self._on_news()
+                    self._on_events()
             except BaseException:
                 # An unwatched pytest could hang the job.
                 self.stalled.set()
@@ -66,27 +66,27 @@ class Deadlines:
             with in_background(watch):
                 yield
         finally:
-            self._session.read_new_events()
+            self._run.read_new_events()
             self._find_crashed_ranks()
 
     def _find_crashed_ranks(self) -> None:
-        for activity in self._session.activities:
-            ranks = activity.children & self._session.ranks.keys()
+        for activity in self._run.activities:
+            ranks = activity.children & self._run.ranks.keys()
             activity.rank_died |= any(has_crashed(self._stacks / str(pid)) for pid in ranks)
 
     def _look(self) -> None:
-        session = self._session
-        bytes_read = session.bytes_read
-        session.read_new_events()
+        run = self._run
+        bytes_read = run.bytes_read
+        run.read_new_events()
         # pytest ends by itself when its own debugger is quit.
-        if session.quit and not session.stopped:
+        if run.quit and not run.stopped:
             self.stalled.set()
-        under_way = [activity for activity in session.under_way.values() if is_alive(activity.worker)]
+        under_way = [activity for activity in run.under_way.values() if is_alive(activity.worker)]
         now = time.monotonic()
-        if under_way or session.bytes_read > bytes_read:
+        if under_way or run.bytes_read > bytes_read:
             self._last_busy = now
         elif now - self._last_busy > self._seconds_to_start:
-            session.stopped = f"it did nothing for {self._seconds_to_start:g} s, outside any test"
+            run.stopped = f"it did nothing for {self._seconds_to_start:g} s, outside any test"
             self.stalled.set()
         for activity in under_way:
             if activity.overdue:
@@ -108,7 +108,7 @@ class Deadlines:
             )
         if not activity.distributed:
             return ""
-        ranks = self._session.ranks
+        ranks = self._run.ranks
         failed = [f"Rank {error.rank} failed" for error in activity.errors if error.rank]
         failed += [
             f"Rank {ranks[pid]} died" for pid in activity.children if pid in ranks and not is_alive(pid)
@@ -124,8 +124,8 @@ class Deadlines:
         roots = [activity.fork, *activity.children] if activity.fork else [activity.worker]
         own = set(_with_descendants([activity.worker]))
         processes = [process for process in _with_descendants(roots) if process in own]
-        dead = [pid for pid in activity.children if pid in self._session.ranks and not is_alive(pid)]
-        names = {pid: f"Rank {rank}" for pid, rank in self._session.ranks.items()}
+        dead = [pid for pid in activity.children if pid in self._run.ranks and not is_alive(pid)]
+        names = {pid: f"Rank {rank}" for pid, rank in self._run.ranks.items()}
         names[activity.fork or activity.worker] = "The test's own process"
         activity.overdue = reason
         activity.stacks = describe_processes(processes, dead, names, self._stacks)
@@ -133,8 +133,8 @@ class Deadlines:
         self._say(f"{activity.id}: {reason}. Ending it.\n{activity.stacks}")
         self._ended[id(activity)] = time.monotonic()
         # Asking for the stacks may have woken the test, and its worker may be at the next one by now.
-        self._session.read_new_events()
-        if self._session.under_way.get(activity.worker) is activity:
+        self._run.read_new_events()
+        if self._run.under_way.get(activity.worker) is activity:
             if activity.is_file:
                 # xdist would replace the worker, only to hang on the same file.
                 self.stalled.set()

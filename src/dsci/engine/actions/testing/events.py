@@ -59,7 +59,7 @@ class _Event:
 
 
 @dataclass
-class Session:
+class PytestRun:
     events: Path
     bytes_read: int = 0
     # None if collection never finished.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from dsci.engine.actions.testing.events import Activity, Session
+from dsci.engine.actions.testing.events import Activity, PytestRun
 from dsci.model.case import Case, ChildError, Frame
 
 _ERRORS_SHOWN = 4
@@ -13,33 +13,33 @@ _ERRORS_SHOWN = 4
 _DEAD_RANK = re.compile(r"(?P<how>Rank \d+ died \(.*\))(:\n(  /.*\n)*  (?P<place>[^/].*:\d+) in )?")
 
 
-def conclude(session: Session, ending: str, last_output: list[str], root: Path) -> None:
+def conclude(run: PytestRun, ending: str, last_output: list[str], root: Path) -> None:
     """Fail what pytest left unfinished. `ending` says how pytest ended, and `root` is the project's."""
-    latest = {activity.id: activity for activity in session.activities if not activity.is_file}
-    latest |= {activity.id: activity for activity in session.activities if activity.overdue}
-    _find_unfinished_imports(session)
-    for name, case in session.interrupted.items():
+    latest = {activity.id: activity for activity in run.activities if not activity.is_file}
+    latest |= {activity.id: activity for activity in run.activities if activity.overdue}
+    _find_unfinished_imports(run)
+    for name, case in run.interrupted.items():
         was_ended = name in latest and latest[name].overdue
-        if session.quit:
+        if run.quit:
             if case.outcome == "failed" and "BdbQuit" not in case.message:
-                session.finished[name] = case
-        elif was_ended or not session.reached_maxfail:
+                run.finished[name] = case
+        elif was_ended or not run.reached_maxfail:
             doing = "this file was being imported" if case.is_file else "this test was running"
             case.fail(f"While {doing}, {ending}", "\n".join(last_output))
-            session.finished[name] = case
+            run.finished[name] = case
     for name, activity in latest.items():
-        if name in session.finished:
-            explain(session.finished[name], activity, root)
+        if name in run.finished:
+            explain(run.finished[name], activity, root)
 
 
-def _find_unfinished_imports(session: Session) -> None:
+def _find_unfinished_imports(run: PytestRun) -> None:
     """Each worker imports every file, so another worker's success must not hide a hang or a crash."""
-    hung = [activity for activity in session.activities if activity.is_file and activity.overdue]
+    hung = [activity for activity in run.activities if activity.is_file and activity.overdue]
     if hung:
         # pytest was ended for these. What else was under way is not to blame, and runs after the restart.
-        session.interrupted.clear()
-    for activity in hung or [activity for activity in session.under_way.values() if activity.is_file]:
-        session.interrupted[activity.id] = Case(activity.id, file=activity.imported_file, is_file=True)
+        run.interrupted.clear()
+    for activity in hung or [activity for activity in run.under_way.values() if activity.is_file]:
+        run.interrupted[activity.id] = Case(activity.id, file=activity.imported_file, is_file=True)
 
 
 def frames_in_project(error: ChildError, root: Path) -> list[Frame]:

@@ -11,15 +11,15 @@ from dsci.engine.actions.testing.command import events_file, pytest_command, req
 from dsci.engine.actions.testing.deadlines import Deadlines
 from dsci.engine.actions.testing.durations import read_durations
 from dsci.engine.actions.testing.empty_phases import phases_alike
-from dsci.engine.actions.testing.events import Session
+from dsci.engine.actions.testing.events import PytestRun
 from dsci.engine.actions.testing.explain import conclude
-from dsci.engine.actions.testing.news import News
+from dsci.engine.actions.testing.live_output import LiveOutput
 from dsci.engine.actions.testing.order import Order
 from dsci.engine.actions.testing.scratch import scratch_folder
 from dsci.engine.core.shell import Command, Finished
 from dsci.engine.prepare.prepared import Prepared
 from dsci.engine.prepare.projects.jit_locks import no_abandoned_locks
-from dsci.engine.prepare.sources.targets import Selection
+from dsci.engine.prepare.sources.targets import Targets
 from dsci.host.files import empty_folder
 from dsci.model.errors import Cancelled
 from dsci.model.job import DEEPSPEED, Phase
@@ -44,36 +44,34 @@ class Launcher:
         self.root = workspace.tree(phase.project)
         self.folder = self.root / phase.folder
         self._events = events_file(prepared.plan)
-        self._news = News(prepared, phase)
+        self._output = LiveOutput(prepared, phase)
         self._stacks = workspace.temporary / "stacks"
         self._preload_refusal = workspace.temporary / "preload.refusal"
 
-    def new_session(self) -> Session:
+    def new_run(self) -> PytestRun:
         self._events.write_bytes(b"")
         empty_folder(self._stacks)
-        return Session(self._events)
+        return PytestRun(self._events)
 
-    def run(self, session: Session, selection: Selection, workers: int, choice: Choice) -> Finished:
-        """Fills `session`, even if the job is ended meanwhile."""
+    def run(self, run: PytestRun, selection: Targets, workers: int, choice: Choice) -> Finished:
+        """Fills `run`, even if the job is ended meanwhile."""
         prepared, plan, shell = self._prepared, self._prepared.plan, self._prepared.shell
         request_file(plan).write_bytes(msgspec.json.encode(self._request(choice)))
-        self._news.start_session()
-        tell_news = partial(self._news.tell, session)
-        deadlines = Deadlines(session, self._stacks, plan.test_timeout, shell.log.say, tell_news)
-        with scratch_folder(plan, shell.log.folder.name[-4:], lambda: _has_failure(session)) as scratch:
+        self._output.start_run()
+        show_progress = partial(self._output.tell, run)
+        deadlines = Deadlines(run, self._stacks, plan.test_timeout, shell.log.say, show_progress)
+        with scratch_folder(plan, shell.log.folder.name[-4:], lambda: _has_failure(run)) as scratch:
             command = pytest_command(prepared, self._phase, selection, workers, scratch, bool(choice.order))
             try:
                 with no_abandoned_locks(prepared), deadlines.enforced():
                     finished = self._start(command, deadlines.stalled)
             except BaseException:
-                conclude(session, "the job was ended", [], self.root)
+                conclude(run, "the job was ended", [], self.root)
                 raise
-            session.ending = (
-                f"pytest was stopped: {session.stopped}" if session.stopped else f"pytest {finished.outcome}"
-            )
-            conclude(session, session.ending, finished.lines[-40:], self.root)
-        tell_news()
-        if session.quit:
+            run.ending = f"pytest was stopped: {run.stopped}" if run.stopped else f"pytest {finished.outcome}"
+            conclude(run, run.ending, finished.lines[-40:], self.root)
+        show_progress()
+        if run.quit:
             raise Cancelled("The run was ended from the debugger.")
         if self._preload_refusal.exists():
             shell.log.note(
@@ -82,10 +80,10 @@ class Launcher:
         return finished
 
     def _start(self, command: Command, stop: threading.Event) -> Finished:
-        shell, manner = self._prepared.shell, self._prepared.plan.manner
-        if manner.debugs:
+        shell, typed = self._prepared.shell, self._prepared.plan.pytest
+        if typed.debugs:
             return shell.attach(command, stop)
-        return shell.attempt(command, stop=stop, told=manner.shows_output)
+        return shell.attempt(command, stop=stop, told=typed.shows_output)
 
     def _request(self, choice: Choice) -> dict[str, object]:
         plan = self._prepared.plan
@@ -97,7 +95,7 @@ class Launcher:
             "events": str(self._events),
             "stacks": str(self._stacks),
             "keyboard": f"/proc/{os.getpid()}/fd/0",
-            "has_terminal": plan.manner.debugs,
+            "has_terminal": plan.pytest.debugs,
             "other_phases": phases_alike(plan, self._phase),
             "shard": shard,
             "durations": durations.get(self._phase.name, {}),
@@ -111,5 +109,5 @@ class Launcher:
         }
 
 
-def _has_failure(session: Session) -> bool:
-    return any(case.outcome == "failed" for case in session.finished.values())
+def _has_failure(run: PytestRun) -> bool:
+    return any(case.outcome == "failed" for case in run.finished.values())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from dsci.engine.actions.testing.events import Session
+from dsci.engine.actions.testing.events import PytestRun
 from dsci.host.files import write_atomically
 from dsci.model.errors import Failure
 from dsci.store.runs import order_file
@@ -14,8 +14,8 @@ from dsci.store.runs import order_file
 Order = list[list[str]]
 
 
-def order_up_to_last_failure(session: Session, failed: Collection[str]) -> Order:
-    tests = [activity for activity in session.activities if not activity.is_file]
+def order_up_to_last_failure(run: PytestRun, failed: Collection[str]) -> Order:
+    tests = [activity for activity in run.activities if not activity.is_file]
     while tests and tests[-1].id not in failed:
         tests.pop()
     by_worker: dict[int, list[str]] = {}

@@ -16,7 +16,7 @@ from dsci.engine.actions.testing.picks import idle_picks
 from dsci.engine.core.plan import Plan, workers_for
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import PreparedStep
-from dsci.engine.prepare.sources.targets import Selection, narrowed_to, select
+from dsci.engine.prepare.sources.targets import Targets, narrowed_to, select
 from dsci.model.case import Case, count
 from dsci.model.errors import Cancelled, Failure
 from dsci.model.job import DEEPSPEED, Phase
@@ -38,7 +38,7 @@ class RunTests(PreparedStep):
 
     def perform(self) -> Tested:
         plan, phase, log = self.plan, self.phase, self.shell.log
-        if 0 < plan.manner.most_failures <= self.before.failures:
+        if 0 < plan.pytest.most_failures <= self.before.failures:
             log.conclude("not run, after the earlier failures")
             return self.before
         selection = self._select()
@@ -46,14 +46,14 @@ class RunTests(PreparedStep):
             plan.is_narrowed and not (selection.targets or selection.missing)
         ):
             log.conclude("holds none of the chosen tests")
-            if not plan.manner.only_lists:
+            if not plan.pytest.only_lists:
                 self._record(self._new_result(selection, "passed"), [])
             return replace(self.before, empty_phases=self.before.empty_phases | {phase.name})
-        if phase.forked and not plan.forks(phase) and not plan.manner.only_lists:
+        if phase.forked and not plan.forks(phase) and not plan.pytest.only_lists:
             log.note(f"{phase.name} runs in one process, not forked, so that its tests reach the terminal.")
         confine_settings(self._root, phase)
         attempts = Attempts(self.prepared, phase, selection, self._workers)
-        found = attempts.list_tests() if plan.manner.only_lists else self._test(selection, attempts)
+        found = attempts.list_tests() if plan.pytest.only_lists else self._test(selection, attempts)
         empty = self.before.empty_phases | {*attempts.empty_phases, *(() if found else [phase.name])}
         if plan.is_narrowed:
             remember_empty(plan, empty)
@@ -62,11 +62,11 @@ class RunTests(PreparedStep):
     def foresee(self) -> Tested:
         return self.before
 
-    def _select(self) -> Selection:
+    def _select(self) -> Targets:
         selection = select(self.phase, self._root, self.plan.options.pytest_arguments)
         for note in selection.notes:
             self.shell.log.note(note)
-        if self.before.failures and (limit := self.plan.manner.most_failures):
+        if self.before.failures and (limit := self.plan.pytest.most_failures):
             selection.arguments.append(f"--maxfail={limit - self.before.failures}")
         if self.plan.failed_tests is None:
             return selection
@@ -76,7 +76,7 @@ class RunTests(PreparedStep):
             return selection
         return replace(_failures_of(self.plan, self.phase), arguments=selection.arguments)
 
-    def _new_result(self, selection: Selection, status: Status) -> PhaseResult:
+    def _new_result(self, selection: Targets, status: Status) -> PhaseResult:
         result = PhaseResult(
             self.phase.name, status, project=self.phase.project, seed=random_seed(self.prepared)
         )
@@ -84,7 +84,7 @@ class RunTests(PreparedStep):
         self.shell.log.findings.phases.append(result)
         return result
 
-    def _test(self, selection: Selection, attempts: Attempts) -> int:
+    def _test(self, selection: Targets, attempts: Attempts) -> int:
         """Gives how many tests it had."""
         phase, log = self.phase, self.shell.log
         result = self._new_result(selection, "running")
@@ -114,7 +114,7 @@ class RunTests(PreparedStep):
             selection = select(phase, plan.source.path, plan.options.pytest_arguments)
         else:
             ignores = [ignore.path for ignore in phase.ignores]
-            selection = Selection(list(phase.targets), ignores, list(plan.options.pytest_arguments))
+            selection = Targets(list(phase.targets), ignores, list(plan.options.pytest_arguments))
         yield pytest_command(self.prepared, phase, selection, self._workers, Path("<a new folder>"))
         yield f"Ends a test after {plan.test_timeout:g} s."
         yield from (f"Ignores {ignore.path}: {ignore.reason}." for ignore in phase.ignores)
@@ -181,13 +181,13 @@ class RunTests(PreparedStep):
         write_junit(log.folder / result.junit, result, cases, self._root, log.redactor.text)
 
 
-def _failures_of(plan: Plan, phase: Phase) -> Selection:
+def _failures_of(plan: Plan, phase: Phase) -> Targets:
     root = plan.workspace.tree(phase.project)
     selection = select(phase, root, plan.options.pytest_arguments)
     return narrowed_to(selection, (plan.failed_tests or {}).get(phase.name, []), root / phase.folder, root)
 
 
-def _check_meaningful(plan: Plan, phase: Phase, selection: Selection, attempts: Attempts) -> None:
+def _check_meaningful(plan: Plan, phase: Phase, selection: Targets, attempts: Attempts) -> None:
     """Green means that the phase's own tests ran, against the DeepSpeed under test."""
     if selection.missing:
         raise Failure(

@@ -13,7 +13,7 @@ _CHOOSES_TESTS = ("-k", "-m", "--deselect", "--ignore")
 
 
 @dataclass
-class Selection:
+class Targets:
     targets: list[str] = field(default_factory=list)
     ignores: list[str] = field(default_factory=list)
     # The user's pytest arguments, less the tests that they name.
@@ -52,14 +52,14 @@ def locate(name: str, present: Sequence[PurePath]) -> PurePath | None:
     return None
 
 
-def select(phase: Phase, root: Path, typed: Sequence[str]) -> Selection:
+def select(phase: Phase, root: Path, typed: Sequence[str]) -> Targets:
     folder = root / phase.folder
     present = cache(
         lambda: [path.relative_to(folder) for path in folder.rglob("*") if "__pycache__" not in path.parts]
     )
     # What the phase names in its own right is not what another name has moved to.
     named = {PurePath(name) for name in (*phase.targets, *(ignore.path for ignore in phase.ignores))}
-    selection = Selection()
+    selection = Targets()
 
     def follow(name: str) -> str | None:
         if os.path.lexists(folder / name):
@@ -83,7 +83,7 @@ def select(phase: Phase, root: Path, typed: Sequence[str]) -> Selection:
     return selection
 
 
-def _apply_typed(selection: Selection, folder: Path, root: Path, typed: Sequence[str]) -> None:
+def _apply_typed(selection: Targets, folder: Path, root: Path, typed: Sequence[str]) -> None:
     """Tests that the user names narrow the phase. pytest itself would add them to the targets."""
     bases = folders_up_to(root, folder)
     for previous, argument in zip(("", *typed), typed, strict=False):
@@ -105,7 +105,7 @@ def _apply_typed(selection: Selection, folder: Path, root: Path, typed: Sequence
         selection.missing = []
 
 
-def narrowed_to(selection: Selection, tests: Sequence[str], folder: Path, root: Path) -> Selection:
+def narrowed_to(selection: Targets, tests: Sequence[str], folder: Path, root: Path) -> Targets:
     """Only these tests, and only their files. An id starts at pytest's root, which is `folder` or above."""
     files = dict.fromkeys(test.partition("::")[0] for test in tests)
     bases = folders_up_to(root, folder)

@@ -10,7 +10,7 @@ from support.repositories import write
 from support.verdicts import PLAIN, TWO_RANKS, cases, outcomes
 
 from dsci.engine.actions.testing import deadlines
-from dsci.engine.actions.testing.events import Session
+from dsci.engine.actions.testing.events import PytestRun
 from dsci.host.package_data import PAYLOAD
 
 HANGS = """
@@ -140,7 +140,7 @@ def test_a_hang_outside_any_test_is_ended_too(tmp_path, monkeypatch, file):
     request = {"events": str(tmp_path / "events"), "stacks": str(tmp_path)}
     request |= {"keyboard": "", "has_terminal": False, "other_phases": {}}
     (tmp_path / "request").write_text(json.dumps(request))
-    session = Session(tmp_path / "events")
+    session = PytestRun(tmp_path / "events")
     watcher = deadlines.Deadlines(session, tmp_path, 1, print)
     command = [
         sys.executable,

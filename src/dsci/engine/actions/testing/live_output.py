@@ -4,7 +4,7 @@ import itertools
 import textwrap
 from dataclasses import replace
 
-from dsci.engine.actions.testing.events import Session
+from dsci.engine.actions.testing.events import PytestRun
 from dsci.engine.actions.testing.excuses import excuse
 from dsci.engine.actions.testing.explain import explain
 from dsci.engine.prepare.prepared import Prepared
@@ -17,8 +17,8 @@ _FAILURES_WITH_OUTPUT = 3
 _OUTPUT_LINES = 15
 
 
-class News:
-    """Follows the sessions of one phase, one after another."""
+class LiveOutput:
+    """Follows the pytest runs of one phase, one after another."""
 
     def __init__(self, prepared: Prepared, phase: Phase) -> None:
         self._prepared = prepared
@@ -29,27 +29,27 @@ class News:
         self._total = 0
         self._seen = dict.fromkeys(("finished", "debugger_output", "compiling", "compilations"), 0)
 
-    def start_session(self) -> None:
+    def start_run(self) -> None:
         self._seen = dict.fromkeys(self._seen, 0)
 
-    def tell(self, session: Session) -> None:
+    def tell(self, run: PytestRun) -> None:
         log = self._log
-        for text in session.debugger_output[self._advance("debugger_output", len(session.debugger_output)) :]:
+        for text in run.debugger_output[self._advance("debugger_output", len(run.debugger_output)) :]:
             console.end_progress()
             log.tell(text, end="")
-        for source in session.compiling[self._advance("compiling", len(session.compiling)) :]:
+        for source in run.compiling[self._advance("compiling", len(run.compiling)) :]:
             log.tell(f"A test is compiling {source}.")
-        for compilation in session.compilations[self._advance("compilations", len(session.compilations)) :]:
+        for compilation in run.compilations[self._advance("compilations", len(run.compilations)) :]:
             started = round(log.elapsed() - compilation.seconds, 3)
             log.findings.compilations.append(replace(compilation, started=started, on_demand=True))
-        seen = self._advance("finished", len(session.finished))
-        for case in itertools.islice(session.finished.values(), seen, None):
+        seen = self._advance("finished", len(run.finished))
+        for case in itertools.islice(run.finished.values(), seen, None):
             # A second try is no news.
-            if case.id not in self._done and case.outcome == "failed" and not session.quit:
-                self._tell_failure(case, session)
+            if case.id not in self._done and case.outcome == "failed" and not run.quit:
+                self._tell_failure(case, run)
             self._done.add(case.id)
-        self._total = max(self._total, len(session.selected or ()), len(self._done))
-        if session.selected:
+        self._total = max(self._total, len(run.selected or ()), len(self._done))
+        if run.selected:
             console.count(
                 len(self._done), self._total, f"tests, {self._failed} failed" if self._failed else "tests"
             )
@@ -58,15 +58,15 @@ class News:
         seen, self._seen[kind] = self._seen[kind], count
         return seen
 
-    def _tell_failure(self, reported: Case, session: Session) -> None:
+    def _tell_failure(self, reported: Case, run: PytestRun) -> None:
         case = replace(reported)
-        if activity := next((item for item in reversed(session.activities) if item.id == case.id), None):
+        if activity := next((item for item in reversed(run.activities) if item.id == case.id), None):
             explain(case, activity, self._prepared.plan.workspace.tree(self._phase.project))
         excuse(case, self._prepared, self._phase)
         if case.outcome != "failed":
             return
         self._failed += 1
-        if self._log.verbose or self._prepared.plan.manner.shows_output or self._failed > _FAILURES_NAMED:
+        if self._log.verbose or self._prepared.plan.pytest.shows_output or self._failed > _FAILURES_NAMED:
             return
         first_line = case.message.strip().partition("\n")[0]
         lines = [f"FAILED {case.id}", f"  {first_line[:200]}"]
