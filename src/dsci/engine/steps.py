@@ -9,9 +9,9 @@ from dsci.engine.actions.release_tag import VerifyReleaseTag
 from dsci.engine.actions.sdist import MakeSdist
 from dsci.engine.actions.selection.narrowing import addon_for
 from dsci.engine.actions.sign_offs import VerifySignOffs
-from dsci.engine.actions.testing.addon import Addon
 from dsci.engine.actions.testing.empty_phases import Tested, in_promising_order
 from dsci.engine.actions.testing.phase import RunTests
+from dsci.engine.actions.testing.plugin import PhasePlugin
 from dsci.engine.actions.verify import VerifyOps
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
@@ -30,8 +30,8 @@ from dsci.model.job import Action, BuildSdist, CheckReleaseTag, CheckSignOffs, P
 
 
 def take_steps(plan: Plan, shell: Shell, take: Take) -> None:
-    addon = addon_for(plan, shell, take)
-    if addon.is_idle:
+    plugin = addon_for(plan, shell, take)
+    if plugin.is_idle:
         return
     prepared = prepare_virtualenv(plan, shell, take)
     if plan.installs_deepspeed:
@@ -45,14 +45,14 @@ def take_steps(plan: Plan, shell: Shell, take: Take) -> None:
             take(VerifyOps(prepared))
         if any(action.needs_deepspeed for action in plan.actions):
             prepared = take(PrepareJitOps(prepared))
-        _take_actions(prepared, addon, take)
+        _take_actions(prepared, plugin, take)
 
 
-def _take_actions(prepared: Prepared, addon: Addon, take: Take) -> None:
+def _take_actions(prepared: Prepared, plugin: PhasePlugin, take: Take) -> None:
     tested = Tested()
     for action in in_promising_order(prepared.plan):
         if isinstance(action, Phase):
-            tested = take(RunTests(*addon.attach(prepared, action), tested, addon), independent=True)
+            tested = take(RunTests(*plugin.attach(prepared, action), tested, plugin), independent=True)
         else:
             take(_step_for(prepared, action), independent=True)
     if prepared.plan.pytest.only_lists and len(tested.empty_phases) == len(prepared.plan.phases):

@@ -12,7 +12,7 @@ from dsci.engine.actions.selection.origin import fitting_map, this_machine
 from dsci.engine.actions.selection.recording import Recording
 from dsci.engine.actions.selection.use_map import NoChoice
 from dsci.engine.actions.selection.versions import WorkingFiles
-from dsci.engine.actions.testing.addon import Addon
+from dsci.engine.actions.testing.plugin import PhasePlugin
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
 from dsci.engine.core.step import Description, Take
@@ -26,14 +26,14 @@ from dsci.model.source import Checkout, GitRef
 from dsci.store.failures import read_failures
 
 
-def addon_for(plan: Plan, shell: Shell, take: Take) -> Addon:
+def addon_for(plan: Plan, shell: Shell, take: Take) -> PhasePlugin:
     is_checkout = isinstance(plan.source, Checkout) and (plan.source.path / ".git").exists()
     if plan.options.record_use:
         if not (is_checkout or isinstance(plan.source, GitRef)):
             raise Failure(f"--record-use ties its map to a commit, and {plan.source} has none.")
         return Recording()
     if plan.options.changed is None:
-        return Addon()
+        return PhasePlugin()
     if not (is_checkout and isinstance(plan.source, Checkout)):
         raise Failure(f"--changed needs a git checkout, and {plan.source} is none.")
     return take(ChooseTests(plan, shell, plan.source.path))
@@ -46,7 +46,7 @@ class ChooseTests:
     checkout: Path
     name = "choose tests"
 
-    def perform(self) -> Addon:
+    def perform(self) -> PhasePlugin:
         plan, log = self.plan, self.shell.log
         base = merge_base(self.checkout, plan.options.changed or default_base(self.checkout, "--changed"))
         selected = log.findings.selected = Selected(base)
@@ -57,7 +57,7 @@ class ChooseTests:
         except NoChoice as refusal:
             selected.why_all = refusal.cause.message
             log.tell(f"Running every test. {selected.why_all}")
-            return Addon()
+            return PhasePlugin()
         log.findings.partial = True
         selected.map_commit, selected.not_run = use.origin.commit, choice.not_run
         log.conclude(f"{len(choice.chosen):,} of {len(use.tests):,} known tests")
@@ -76,12 +76,12 @@ class ChooseTests:
         yield f"Leaves out the tests that the change since {base} cannot affect."
         yield "`invoke affected --tests` lists the others."
 
-    def foresee(self) -> Addon:
+    def foresee(self) -> PhasePlugin:
         return Narrowing(Choice({}, [], [], is_idle=False))
 
 
 @dataclass(frozen=True)
-class Narrowing(Addon):
+class Narrowing(PhasePlugin):
     choice: Choice
     is_idle: bool = False
 

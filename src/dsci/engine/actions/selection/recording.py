@@ -11,7 +11,7 @@ from dsci.engine.actions.selection.notes import map_from_notes
 from dsci.engine.actions.selection.origin import machine_kind, origin_of
 from dsci.engine.actions.selection.stored import IN_RUN_FOLDER, store
 from dsci.engine.actions.selection.use_map import MappedTest, merge, read_map, write_map
-from dsci.engine.actions.testing.addon import Addon
+from dsci.engine.actions.testing.plugin import PhasePlugin
 from dsci.engine.core.plan import Plan
 from dsci.engine.prepare.prepared import Prepared
 from dsci.host.files import empty_folder
@@ -28,7 +28,7 @@ _STARTER = (
 )
 
 
-class Recording(Addon):
+class Recording(PhasePlugin):
     def attach(self, prepared: Prepared, phase: Phase) -> tuple[Prepared, Phase]:
         plan, workspace = prepared.plan, prepared.plan.workspace
         settings = {

@@ -5,7 +5,6 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from dsci.engine.actions.testing.addon import Addon
 from dsci.engine.actions.testing.attempts import Attempts
 from dsci.engine.actions.testing.command import confine_settings, pytest_command, random_seed
 from dsci.engine.actions.testing.empty_phases import Tested, remember_empty
@@ -13,6 +12,7 @@ from dsci.engine.actions.testing.excuses import excuse
 from dsci.engine.actions.testing.junit import write_junit
 from dsci.engine.actions.testing.order import read_orders, write_orders
 from dsci.engine.actions.testing.picks import idle_picks
+from dsci.engine.actions.testing.plugin import PhasePlugin
 from dsci.engine.core.plan import Plan, workers_for
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import PreparedStep
@@ -30,7 +30,7 @@ _TOO_FEW_DEVICES = re.compile(r"not enough (GPUs|devices|accelerators)", re.IGNO
 class RunTests(PreparedStep):
     phase: Phase
     before: Tested = field(default_factory=Tested)
-    addon: Addon = field(default_factory=Addon)
+    plugin: PhasePlugin = field(default_factory=PhasePlugin)
 
     @property
     def name(self) -> str:
@@ -89,7 +89,7 @@ class RunTests(PreparedStep):
         phase, log = self.phase, self.shell.log
         result = self._new_result(selection, "running")
         try:
-            with self.addon.around(self.prepared, result, attempts.cases):
+            with self.plugin.around(self.prepared, result, attempts.cases):
                 self._run_tests(attempts)
             if result.left_out:
                 result.narrowed = selection.has_left_out = True

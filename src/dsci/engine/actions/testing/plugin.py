@@ -1,4 +1,4 @@
-"""What an option adds to each test phase. This one adds nothing."""
+"""What an option, such as `--changed`, adds to each test phase. The base class adds nothing."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,12 +9,12 @@ from dsci.model.job import Phase
 from dsci.model.record import PhaseResult
 
 
-class Addon:
+class PhasePlugin:
     # No test needs to run, so nothing needs to be prepared for one.
     is_idle = False
 
     def attach(self, prepared: Prepared, phase: Phase) -> tuple[Prepared, Phase]:
-        """The same, with this addon's variables and pytest arguments."""
+        """The same, with this plugin's variables and pytest arguments."""
         return prepared, phase
 
     @contextmanager
