@@ -9,18 +9,18 @@ import pytest
 from support.rig import PROGRAMS, Rig
 
 from dsci.catalog import find_job
-from dsci.elsewhere.container.access import Mount, access_for, fewest_mounts
-from dsci.elsewhere.container.apptainer import Apptainer
-from dsci.elsewhere.container.engine import Image
-from dsci.elsewhere.container.oci import OciEngine, registry_digest, with_registry
-from dsci.elsewhere.handover import job_arguments
-from dsci.elsewhere.homecoming import joined_record, parts_of
-from dsci.elsewhere.slurm.queue import parse_states
-from dsci.elsewhere.slurm.request import as_arguments, sbatch_options
 from dsci.engine.core.plan import make_plan
 from dsci.model.errors import Failure
 from dsci.model.options import parse_options
 from dsci.model.record import Cause, Record, Step
+from dsci.remote.container.access import Mount, access_for, fewest_mounts
+from dsci.remote.container.apptainer import Apptainer
+from dsci.remote.container.engine import Image
+from dsci.remote.container.oci import OciEngine, registry_digest, with_registry
+from dsci.remote.handover import job_arguments
+from dsci.remote.merge_records import merge_records, parts_of
+from dsci.remote.slurm.queue import parse_states
+from dsci.remote.slurm.request import as_arguments, sbatch_options
 from dsci.store.home import in_use
 from dsci.store.runs import save_record
 
@@ -89,7 +89,7 @@ def test_the_other_side_gets_the_same_options_with_a_source_that_needs_no_folder
     plan = plan_of("nv_a6000", *typed, typed_in=tmp_path)
     job, *arguments = job_arguments(plan, (2, 3), offline=True)
     there = plan_of(job, *arguments)
-    assert there.source == plan.source and not there.options.runs_elsewhere
+    assert there.source == plan.source and not there.options.is_remote
     assert (there.options.shard, there.options.offline, there.options.pytest_arguments) == (
         (2, 3),
         True,
@@ -175,7 +175,7 @@ def test_a_run_is_green_only_if_every_part_is_and_nothing_cut_it_short(tmp_path,
             )
     ended = replace(own, status="failed", causes=[Cause(mishap)]) if mishap else replace(own, status="passed")
     with in_use(folder):
-        joined = joined_record(ended, folder, parts)
+        joined = merge_records(ended, folder, parts)
     assert (joined.id, joined.status) == ("own", verdict)
 
 

@@ -87,7 +87,7 @@ def read_request(
 def _refuse_unsuitable(typed: Options) -> None:
     if typed.dry_run:
         raise Failure("A bisection has no dry run: each trial decides which one comes next.")
-    if typed.runs_elsewhere:
+    if typed.is_remote:
         raise Failure("A bisection runs its trials here.", "Start it inside the container, or inside `srun`.")
     if (manner := manner_of(typed.pytest_arguments)).debugs or manner.only_lists:
         raise Failure("A trial runs its tests unattended, so pytest can neither debug nor only list them.")

@@ -14,11 +14,11 @@ from dsci.project.project import Project
 @task
 def doctor(context: Context) -> None:
     """Show this machine, which jobs it can run, and what each of the others lacks."""
-    from dsci.elsewhere.readiness import diagnose_elsewhere
     from dsci.maintenance.doctor import diagnose
+    from dsci.remote.readiness import diagnose_remote
 
     with plain_errors():
-        print("\n".join([*diagnose(Project.find(Path.cwd())), *diagnose_elsewhere()]))
+        print("\n".join([*diagnose(Project.find(Path.cwd())), *diagnose_remote()]))
 
 
 @task(

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import nox
 
-from dsci.elsewhere.handover import as_handed_over
 from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.dry_run import dry_run
 from dsci.engine.lifecycle import run_job, signals_restored
@@ -20,6 +19,7 @@ from dsci.model.errors import Failure, as_failure
 from dsci.model.job import Job
 from dsci.model.options import Options, parse_options
 from dsci.project.project import Project
+from dsci.remote.handover import as_handed_over
 
 _CANCELLED = 130
 
@@ -67,11 +67,11 @@ def _with_nox_options(session: nox.Session, options: Options) -> Options:
 
 
 def _describe(plan: Plan) -> str:
-    if not plan.options.runs_elsewhere:
+    if not plan.options.is_remote:
         return dry_run(plan)
-    from dsci.elsewhere.run import describe_elsewhere
+    from dsci.remote.run import describe_remote
 
-    return "\n".join([*describe_elsewhere(plan), dry_run(plan)])
+    return "\n".join([*describe_remote(plan), dry_run(plan)])
 
 
 def _run(plan: Plan) -> tuple[Path, bool]:
@@ -80,10 +80,10 @@ def _run(plan: Plan) -> tuple[Path, bool]:
     through_dsci = Path(sys.argv[0]).name == "dsci"
     launcher = ["dsci", "run", plan.job.name] if through_dsci else ["nox", "-s", plan.job.name, "--"]
     with signals_restored():
-        if plan.options.runs_elsewhere:
-            from dsci.elsewhere.run import run_elsewhere
+        if plan.options.is_remote:
+            from dsci.remote.run import run_remotely
 
-            folder, record = run_elsewhere(plan, launcher, _tell_github)
+            folder, record = run_remotely(plan, launcher, _tell_github)
         else:
             folder, record = run_job(plan, launcher, _tell_github)
         if not plan.run_folder:

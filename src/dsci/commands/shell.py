@@ -7,14 +7,14 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
-from dsci.elsewhere.handover import as_handed_over
-from dsci.elsewhere.shell import enter_container
 from dsci.engine.core.plan import make_plan
 from dsci.engine.dry_run import dry_run
 from dsci.engine.enter import enter
 from dsci.host.variables import anchor_paths
 from dsci.model.options import parse_options
 from dsci.project.project import Project
+from dsci.remote.handover import as_handed_over
+from dsci.remote.shell import enter_container
 
 
 def open_job_shell(name: str, arguments: Sequence[str]) -> int:
@@ -29,7 +29,7 @@ def open_job_shell(name: str, arguments: Sequence[str]) -> int:
     if options.dry_run:
         print(dry_run(plan))
         return 0
-    if options.runs_elsewhere:
+    if options.is_remote:
         return enter_container(plan, command)
     # Standard output is the command's own.
     with redirect_stdout(sys.stderr):

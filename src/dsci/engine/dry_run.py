@@ -8,7 +8,7 @@ from dsci.engine.core.log import Log
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, open_shell
 from dsci.engine.core.step import Step
-from dsci.engine.steps import take_steps
+from dsci.engine.steps import run_steps
 
 T = TypeVar("T")
 
@@ -28,9 +28,9 @@ def dry_run(plan: Plan) -> str:
             lines.extend(["", f"==> {step.name}"])
             for item in step.describe():
                 lines.extend(_command(item) if isinstance(item, Command) else [f"    {item}"])
-            return step.foresee()
+            return step.dry_result()
 
-        take_steps(plan, first_shell, describe)
+        run_steps(plan, first_shell, describe)
     return log.redactor.text("\n".join(lines))
 
 

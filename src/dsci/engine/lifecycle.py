@@ -17,7 +17,7 @@ from dsci.engine.core.log import RunLog
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import open_shell
 from dsci.engine.core.step import Step
-from dsci.engine.steps import take_steps
+from dsci.engine.steps import run_steps
 from dsci.host.files import digest, empty_folder, remove
 from dsci.model.errors import Cancelled, Failure, OutOfTime, as_failure
 from dsci.model.record import Cause, Record
@@ -47,7 +47,7 @@ def run_job(
             interruptible(options.timeout),
             suppress(_FarEnough),
         ):
-            take_steps(plan, shell, _Performer(log, last_step))
+            run_steps(plan, shell, _Performer(log, last_step))
             _check_that_something_ran(plan, log)
     return folder, record
 
@@ -94,7 +94,7 @@ class _Performer:
                 if not independent:
                     raise
                 self.log.fail(failure.cause)
-                return step.foresee()
+                return step.dry_result()
 
 
 @contextmanager

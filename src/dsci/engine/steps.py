@@ -15,7 +15,7 @@ from dsci.engine.actions.testing.plugin import PhasePlugin
 from dsci.engine.actions.verify import VerifyOps
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
-from dsci.engine.core.step import Step, Take
+from dsci.engine.core.step import Step, StepRunner
 from dsci.engine.prepare.machine import CheckMachine
 from dsci.engine.prepare.packages.step import MakeVirtualenv
 from dsci.engine.prepare.prepared import Prepared
@@ -29,68 +29,68 @@ from dsci.model.errors import Failure
 from dsci.model.job import Action, BuildSdist, CheckReleaseTag, CheckSignOffs, Phase, RunCommand
 
 
-def take_steps(plan: Plan, shell: Shell, take: Take) -> None:
-    plugin = addon_for(plan, shell, take)
+def run_steps(plan: Plan, shell: Shell, run_step: StepRunner) -> None:
+    plugin = addon_for(plan, shell, run_step)
     if plugin.is_idle:
         return
-    prepared = prepare_virtualenv(plan, shell, take)
+    prepared = prepare_virtualenv(plan, shell, run_step)
     if plan.installs_deepspeed:
-        prepared = install_projects(prepared, take)
+        prepared = install_projects(prepared, run_step)
     if plan.options.install_only:
         return
     # Tests that the user chose show soon enough whether DeepSpeed imports.
     reports = plan.installs_deepspeed and not plan.is_narrowed
-    with _ds_report_beside(prepared, take) if reports else nullcontext():
+    with _ds_report_beside(prepared, run_step) if reports else nullcontext():
         if plan.precompiles:
-            take(VerifyOps(prepared))
+            run_step(VerifyOps(prepared))
         if any(action.needs_deepspeed for action in plan.actions):
-            prepared = take(PrepareJitOps(prepared))
-        _take_actions(prepared, plugin, take)
+            prepared = run_step(PrepareJitOps(prepared))
+        _run_actions(prepared, plugin, run_step)
 
 
-def _take_actions(prepared: Prepared, plugin: PhasePlugin, take: Take) -> None:
+def _run_actions(prepared: Prepared, plugin: PhasePlugin, run_step: StepRunner) -> None:
     tested = Tested()
     for action in in_promising_order(prepared.plan):
         if isinstance(action, Phase):
-            tested = take(RunTests(*plugin.attach(prepared, action), tested, plugin), independent=True)
+            tested = run_step(RunTests(*plugin.attach(prepared, action), tested, plugin), independent=True)
         else:
-            take(_step_for(prepared, action), independent=True)
+            run_step(_step_for(prepared, action), independent=True)
     if prepared.plan.pytest.only_lists and len(tested.empty_phases) == len(prepared.plan.phases):
         raise Failure("No test was collected: the options select none.")
 
 
 @contextmanager
-def _ds_report_beside(prepared: Prepared, take: Take) -> Iterator[None]:
-    report = AwaitDsReport(prepared, take(StartDsReport(prepared)))
+def _ds_report_beside(prepared: Prepared, run_step: StepRunner) -> Iterator[None]:
+    report = AwaitDsReport(prepared, run_step(StartDsReport(prepared)))
     try:
         yield
     except Failure:
         # It may show why.
-        take(report, independent=True)
+        run_step(report, independent=True)
         raise
-    take(report)
+    run_step(report)
 
 
-def prepare_virtualenv(plan: Plan, shell: Shell, take: Take) -> Prepared:
+def prepare_virtualenv(plan: Plan, shell: Shell, run_step: StepRunner) -> Prepared:
     """What every job needs: its sources, and a virtualenv with its locked packages."""
-    machine = take(CheckMachine(plan, shell))
+    machine = run_step(CheckMachine(plan, shell))
     shell = shell.with_variables(machine.variables)
-    sources = take(FetchSources(plan, shell))
+    sources = run_step(FetchSources(plan, shell))
     shell = shell.with_variables(sources.variables)
-    virtualenv = take(MakeVirtualenv(plan, shell, sources.trees))
+    virtualenv = run_step(MakeVirtualenv(plan, shell, sources.trees))
     shell = shell.with_variables(virtualenv.variables)
     return Prepared(plan, shell, machine.hardware, sources.trees, virtualenv)
 
 
-def install_projects(prepared: Prepared, take: Take) -> Prepared:
+def install_projects(prepared: Prepared, run_step: StepRunner) -> Prepared:
     """Adds the compilers, DeepSpeed with its precompiled ops, and the companions."""
-    prepared = take(ProvideToolchain(prepared))
-    built = take(BuildDeepSpeed(prepared))
-    prepared = take(InstallDeepSpeed(built.prepared, built.wheel))
+    prepared = run_step(ProvideToolchain(prepared))
+    built = run_step(BuildDeepSpeed(prepared))
+    prepared = run_step(InstallDeepSpeed(built.prepared, built.wheel))
     for companion in prepared.plan.companions:
         if companion.install:
-            prepared = take(InstallCompanion(prepared, companion))
-    take(CheckPins(prepared))
+            prepared = run_step(InstallCompanion(prepared, companion))
+    run_step(CheckPins(prepared))
     return prepared
 
 

@@ -15,7 +15,7 @@ from dsci.engine.prepare.definition import check_definition
 from dsci.engine.prepare.machine import probe
 from dsci.engine.prepare.needs import Probed, missing_devices, missing_needs, missing_tools
 from dsci.engine.prepare.packages.interpreter import python_of_image
-from dsci.engine.prepare.toolchain.cuda import foreseen_objections, toolkits_on_machine
+from dsci.engine.prepare.toolchain.cuda import expected_objections, toolkits_on_machine
 from dsci.host.capacity import usable_memory_mib
 from dsci.host.facts import free_shared_memory_mib, nearest_existing, shared_memory_gib
 from dsci.host.variables import clean_variables
@@ -56,7 +56,7 @@ def _obstacles(plan: Plan, shell: Shell, probed: Probed) -> Iterator[Cause]:
         yield failure.cause
         return
     if plan.needs_cuda_toolkit and (cuda := cuda_version(lock)) and host_compiler(shell.variables):
-        yield from foreseen_objections(plan, shell, cuda, plan.architectures(probed.hardware))
+        yield from expected_objections(plan, shell, cuda, plan.architectures(probed.hardware))
 
 
 def _facts(shell: Shell, probed: Probed) -> dict[str, str]:

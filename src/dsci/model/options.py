@@ -211,7 +211,7 @@ class Options:
     shards: int = _option(0, "--shards", "with --slurm, an array of N shards", "N", read=places.shards)
 
     @property
-    def runs_elsewhere(self) -> bool:
+    def is_remote(self) -> bool:
         return self.container is not None or self.slurm is not None
 
     def arguments(self) -> list[str]:

@@ -27,7 +27,7 @@ class StartDsReport(PreparedStep):
         yield _command(self.prepared)
         yield "That goes on beside the next steps."
 
-    def foresee(self) -> Future[Finished]:
+    def dry_result(self) -> Future[Finished]:
         return Future()
 
 

@@ -24,11 +24,11 @@ class Step(Protocol[Value]):
     def describe(self) -> Description:
         """The very commands that `perform` starts, and remarks on the rest of its work."""
 
-    def foresee(self) -> Value:
+    def dry_result(self) -> Value:
         """What `perform` would give, with <placeholders> for what only performing can tell."""
 
 
-class Take(Protocol):
+class StepRunner(Protocol):
     """Performs or describes a step, and gives its value."""
 
     def __call__(self, step: Step[T], independent: bool = False) -> T:

@@ -101,7 +101,7 @@ class CheckMachine:
             yield self._profile_command()
         yield from map(Command, self.plan.job.diagnostics)
 
-    def foresee(self) -> Machine:
+    def dry_result(self) -> Machine:
         check_definition(self.plan)
         hardware = self._probe(self.shell).hardware
         return Machine(hardware, job_variables(self.plan, hardware, self.shell.variables))

@@ -65,5 +65,5 @@ class PreparedStep:
 class Check(PreparedStep):
     """The base of the steps that only check something, and so give no value."""
 
-    def foresee(self) -> None:
+    def dry_result(self) -> None:
         return None

@@ -15,7 +15,7 @@ from dsci.engine.actions.selection.versions import WorkingFiles
 from dsci.engine.actions.testing.plugin import PhasePlugin
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
-from dsci.engine.core.step import Description, Take
+from dsci.engine.core.step import Description, StepRunner
 from dsci.engine.prepare.prepared import Prepared
 from dsci.host.git import default_base, merge_base
 from dsci.model.case import Case
@@ -26,7 +26,7 @@ from dsci.model.source import Checkout, GitRef
 from dsci.store.failures import read_failures
 
 
-def addon_for(plan: Plan, shell: Shell, take: Take) -> PhasePlugin:
+def addon_for(plan: Plan, shell: Shell, run_step: StepRunner) -> PhasePlugin:
     is_checkout = isinstance(plan.source, Checkout) and (plan.source.path / ".git").exists()
     if plan.options.record_use:
         if not (is_checkout or isinstance(plan.source, GitRef)):
@@ -36,7 +36,7 @@ def addon_for(plan: Plan, shell: Shell, take: Take) -> PhasePlugin:
         return PhasePlugin()
     if not (is_checkout and isinstance(plan.source, Checkout)):
         raise Failure(f"--changed needs a git checkout, and {plan.source} is none.")
-    return take(ChooseTests(plan, shell, plan.source.path))
+    return run_step(ChooseTests(plan, shell, plan.source.path))
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class ChooseTests:
         yield f"Leaves out the tests that the change since {base} cannot affect."
         yield "`invoke affected --tests` lists the others."
 
-    def foresee(self) -> PhasePlugin:
+    def dry_result(self) -> PhasePlugin:
         return Narrowing(Choice({}, [], [], is_idle=False))
 
 

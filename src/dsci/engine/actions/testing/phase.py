@@ -59,7 +59,7 @@ class RunTests(PreparedStep):
             remember_empty(plan, empty)
         return Tested(empty, self.before.failures + count(list(attempts.cases.values())).failed)
 
-    def foresee(self) -> Tested:
+    def dry_result(self) -> Tested:
         return self.before
 
     def _select(self) -> Targets:

@@ -66,7 +66,7 @@ def take_inventory(plan: Plan, shell: Shell) -> Inventory:
     )
 
 
-def foreseen_inventory(plan: Plan) -> Inventory:
+def dry_inventory(plan: Plan) -> Inventory:
     """What the lock would install. Without one to go by, the versions are placeholders."""
     if plan.stack.as_of or plan.uses_host_torch or plan.options.versions:
         return Inventory({}, {"torch": Installed("<version>", [], own=True)}, "<version>")

@@ -11,7 +11,7 @@ from dsci.engine.core.shell import Command, Shell
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.packages.installer import Installer, locked_command
 from dsci.engine.prepare.packages.interpreter import Interpreter, find_interpreter
-from dsci.engine.prepare.packages.inventory import Inventory, foreseen_inventory
+from dsci.engine.prepare.packages.inventory import Inventory, dry_inventory
 from dsci.engine.prepare.packages.locks import lock_path, requested_pins, resolve_command
 from dsci.engine.prepare.packages.uv import uv
 from dsci.engine.prepare.packages.virtualenv import (
@@ -73,7 +73,7 @@ class MakeVirtualenv:
         return installer.virtualenv
 
     def describe(self) -> Description:
-        plan, python = self.plan, self._foreseen_python()
+        plan, python = self.plan, self._dry_python()
         pins = ", ".join(str(pin) for pin in requested_pins(plan))
         yield f"Reuses the virtualenv if nothing changed. The stack {plan.stack.name} locks {pins}."
         if plan.stack.as_of or plan.options.versions:
@@ -83,12 +83,12 @@ class MakeVirtualenv:
             yield "Sees the host's packages, torch among them, and installs only what is missing."
         yield locked_command(plan)
 
-    def foresee(self) -> Virtualenv:
-        interpreter = Interpreter(self._foreseen_python(), "", {}, [])
-        state = State({}, foreseen_inventory(self.plan))
+    def dry_result(self) -> Virtualenv:
+        interpreter = Interpreter(self._dry_python(), "", {}, [])
+        state = State({}, dry_inventory(self.plan))
         return Virtualenv(self.plan.workspace.venv, interpreter, {}, "", state, self._variables(interpreter))
 
-    def _foreseen_python(self) -> str:
+    def _dry_python(self) -> str:
         is_own = self.plan.python == OWN_PYTHON and not self.plan.stack.image_torch
         return sys.executable if is_own else f"<folder>/python{self.plan.python}"
 

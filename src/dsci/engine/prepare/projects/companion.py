@@ -44,7 +44,7 @@ class InstallCompanion(PreparedStep):
             yield self._import_command(self.companion.native)
         yield wheel_command(self.plan, Path(f"<the wheel of {self.companion.name}>"))
 
-    def foresee(self) -> Prepared:
+    def dry_result(self) -> Prepared:
         return self.prepared
 
     @property

@@ -56,7 +56,7 @@ class BuildDeepSpeed(PreparedStep):
         if extras := self.plan.job.build.extras:
             yield f"Installs what the extras {', '.join(extras)} need beyond the lock."
 
-    def foresee(self) -> Built:
+    def dry_result(self) -> Built:
         return Built(self.prepared, Wheel(Path("<that wheel>")))
 
     def _setup_command(self) -> Command:
@@ -123,5 +123,5 @@ class InstallDeepSpeed(PreparedStep):
     def describe(self) -> Description:
         yield wheel_command(self.plan, self.wheel.path)
 
-    def foresee(self) -> Prepared:
+    def dry_result(self) -> Prepared:
         return self.prepared

@@ -81,7 +81,7 @@ class PrepareJitOps(PreparedStep):
             yield self._command()
             yield f"Compiles {', '.join(self.plan.jit_ops)} side by side."
 
-    def foresee(self) -> Prepared:
+    def dry_result(self) -> Prepared:
         return self._with_variables(self.plan.workspace.jit / "<toolchain and source>", "<the toolchain>")
 
     def _command(self) -> Command:

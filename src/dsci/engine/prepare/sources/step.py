@@ -66,7 +66,7 @@ class FetchSources:
             yield git.first_fetch(plan, companion.name, plan.companion_remote(companion))
         yield from added_tests.describe(plan)
 
-    def foresee(self) -> Sources:
+    def dry_result(self) -> Sources:
         plan = self.plan
         trees = {
             name: Tree(plan.workspace.tree(name), "", {})

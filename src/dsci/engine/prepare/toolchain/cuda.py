@@ -71,7 +71,7 @@ def choose_toolkit(plan: Plan, shell: Shell, torch_cuda: str, architectures: tup
     return toolkit
 
 
-def foreseen_objections(
+def expected_objections(
     plan: Plan, shell: Shell, torch_cuda: str, architectures: tuple[str, ...]
 ) -> Iterator[Cause]:
     """What would stop `choose_toolkit`, as far as that shows without installing anything."""
@@ -88,7 +88,7 @@ def foreseen_objections(
     refusal = (
         _refusal_of_host_compiler(shell, Toolkit(home, version))
         if (home / _HOST_CONFIG).exists()
-        else _foreseen_refusal(shell, version)
+        else _expected_refusal(shell, version)
     )
     if refusal:
         yield Cause(f"CUDA {version} {refusal}.", _OTHER_COMPILER)
@@ -151,7 +151,7 @@ def _refusal_of_host_compiler(shell: Shell, toolkit: Toolkit) -> str:
     return f"refuses {compiler}: {words[1].rstrip('.! ')}" if words else ""
 
 
-def _foreseen_refusal(shell: Shell, version: str) -> str:
+def _expected_refusal(shell: Shell, version: str) -> str:
     compiler = host_compiler(shell.variables) or "gcc"
     macros = shell.ask([compiler, "-E", "-dM", "-x", "c++", os.devnull]) or ""
     major, newest = re.search(r"#define __GNUC__ (\d+)", macros), _NEWEST_GCC.get(version)

@@ -93,7 +93,7 @@ class ProvideToolchain(PreparedStep):
         yield self._banner_command()
         yield f"Installs ccache and libaio from conda-forge into {self.plan.home.toolchains}."
 
-    def foresee(self) -> Prepared:
+    def dry_result(self) -> Prepared:
         plan = self.plan
         home = Path("<the machine's toolkit if it suits torch, else the pinned one from conda-forge>")
         toolkit = Toolkit(home, self._torch_cuda) if plan.needs_cuda_toolkit else None

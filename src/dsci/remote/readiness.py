@@ -3,11 +3,11 @@
 import shutil
 from collections.abc import Iterator
 
-from dsci.elsewhere.container.choice import ENGINES
-from dsci.elsewhere.slurm.submission import slurm_lacks
+from dsci.remote.container.choice import ENGINES
+from dsci.remote.slurm.submission import slurm_lacks
 
 
-def diagnose_elsewhere() -> Iterator[str]:
+def diagnose_remote() -> Iterator[str]:
     """Only what is installed: a daemon or a controller that is down can take a minute to say so."""
     engines = ", ".join(filter(shutil.which, ENGINES))
     found = f"installed: {engines}" if engines else f"None of {', '.join(ENGINES)} is installed."

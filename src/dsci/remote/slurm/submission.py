@@ -11,16 +11,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from dsci.elsewhere.handover import DSCI, RUN_FOLDER, job_arguments
-from dsci.elsewhere.homecoming import Part
-from dsci.elsewhere.place import Place
-from dsci.elsewhere.slurm.follow import Submitted, follow
-from dsci.elsewhere.slurm.node import become_job
-from dsci.elsewhere.slurm.request import Request, as_arguments, without_sbatch_variables
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell
 from dsci.model.errors import Failure
 from dsci.model.record import Cause
+from dsci.remote.handover import DSCI, RUN_FOLDER, job_arguments
+from dsci.remote.merge_records import Part
+from dsci.remote.place import Place
+from dsci.remote.slurm.follow import Submitted, follow
+from dsci.remote.slurm.node import become_job
+from dsci.remote.slurm.request import Request, as_arguments, without_sbatch_variables
 
 _CHANGE_THE_REQUEST = "Give sbatch's options after --slurm, as in --slurm partition=gpu account=lab mem=32G."
 _CANCEL_SECONDS = 4

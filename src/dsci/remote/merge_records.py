@@ -1,4 +1,4 @@
-"""Making one record of the run that was typed and of those that it started elsewhere."""
+"""Making one record of the run that was typed and of those that it started remotely."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from dsci.store.runs import RECORD, load_record
 
 @dataclass(frozen=True)
 class Part:
-    """One `dsci run` elsewhere."""
+    """One remote `dsci run`."""
 
     folder: Path
     shard: tuple[int, int] | None = None
@@ -35,7 +35,7 @@ def parts_of(folder: Path, shards: int) -> list[Part]:
     return [Part(folder / f"shard-{index}", (index, shards)) for index in range(1, shards + 1)]
 
 
-def joined_record(own: Record, folder: Path, parts: list[Part]) -> Record:
+def merge_records(own: Record, folder: Path, parts: list[Part]) -> Record:
     """`own` has ended. It has the steps that led to the parts, and whatever cut them short."""
     begun = [(part, _ended(record)) for part in parts if (record := part.record())]
     if not begun:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from dsci.elsewhere.container.access import Access
-from dsci.elsewhere.place import Start
 from dsci.engine.core.shell import Shell
+from dsci.remote.container.access import Access
+from dsci.remote.place import Start
 from dsci.store.home import Home
 
 # Installs its arguments, as a workflow's first step does.
@@ -46,7 +46,7 @@ class Engine(Protocol):
     def start(
         self, image: Image, access: Access, arguments: Sequence[str], outer: Mapping[str, str], name: str = ""
     ) -> Start:
-        """A container with a `name` is the one that the user attends, so it gets the terminal."""
+        """A container with a `name` is the one that the user waits for, so it gets the terminal."""
 
     def remove(self, name: str) -> None:
         """End a container, even if the program that started it is gone."""

@@ -6,20 +6,20 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dsci.elsewhere.container.access import access_for, make_writable_folders
-from dsci.elsewhere.container.apptainer import Apptainer, is_image_file
-from dsci.elsewhere.container.choice import candidates, working_engine
-from dsci.elsewhere.container.container import Container
-from dsci.elsewhere.container.driver import driver_folder, provide_driver
-from dsci.elsewhere.container.engine import Image
-from dsci.elsewhere.container.oci import OciEngine
-from dsci.elsewhere.handover import DSCI, job_arguments
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
 from dsci.engine.prepare.machine import probe
 from dsci.engine.prepare.needs import missing_devices
 from dsci.host.secrets import Redactor
 from dsci.model.errors import Failure
+from dsci.remote.container.access import access_for, make_writable_folders
+from dsci.remote.container.apptainer import Apptainer, is_image_file
+from dsci.remote.container.choice import candidates, working_engine
+from dsci.remote.container.container import Container
+from dsci.remote.container.driver import driver_folder, provide_driver
+from dsci.remote.container.engine import Image
+from dsci.remote.container.oci import OciEngine
+from dsci.remote.handover import DSCI, job_arguments
 
 # Prints those of its arguments that are neither a program nor an installed package.
 _LIST_MISSING = (

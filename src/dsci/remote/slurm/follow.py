@@ -4,9 +4,9 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dsci.elsewhere.homecoming import Part
-from dsci.elsewhere.slurm.queue import State, current_states
 from dsci.engine.core.shell import Shell
+from dsci.remote.merge_records import Part
+from dsci.remote.slurm.queue import State, current_states
 
 _GLANCE_SECONDS = 0.25
 # Administrators frown on programs that ask the controller every second.

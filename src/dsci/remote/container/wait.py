@@ -8,19 +8,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from dsci.elsewhere.container.container import Container
-from dsci.elsewhere.homecoming import Part
 from dsci.engine.core.log import Log
 from dsci.host import console
 from dsci.host.supervisor import Outcome
 from dsci.model.errors import Cancelled, Failure
+from dsci.remote.container.container import Container
+from dsci.remote.merge_records import Part
 
 # The job needs about three seconds to end its tests and finish its record.
 _PATIENCE_SECONDS = 5
 _CANCELLED = 130
 
 
-def attend(
+def run_and_wait(
     container: Container, log: Log, arguments: Sequence[str], added: Mapping[str, str], part: Part
 ) -> None:
     container = replace(container, name=f"dsci-{secrets.token_hex(6)}")

@@ -7,23 +7,23 @@ from pathlib import Path
 
 import msgspec
 
-from dsci.elsewhere.container.attend import attend
-from dsci.elsewhere.container.prepare import describe_container, prepare_container
-from dsci.elsewhere.handover import DSCI, RUN_FOLDER, job_arguments
-from dsci.elsewhere.homecoming import Part, joined_record, parts_of
-from dsci.elsewhere.place import Host, Place
-from dsci.elsewhere.slurm.request import describe_request, sbatch_options
-from dsci.elsewhere.slurm.submission import check_slurm, submit_and_follow
 from dsci.engine.core.log import RunLog
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell, open_shell
 from dsci.engine.lifecycle import ending_recorded, interruptible, new_record
 from dsci.model.errors import Failure
 from dsci.model.record import Record
+from dsci.remote.container.prepare import describe_container, prepare_container
+from dsci.remote.container.wait import run_and_wait
+from dsci.remote.handover import DSCI, RUN_FOLDER, job_arguments
+from dsci.remote.merge_records import Part, merge_records, parts_of
+from dsci.remote.place import Host, Place
+from dsci.remote.slurm.request import describe_request, sbatch_options
+from dsci.remote.slurm.submission import check_slurm, submit_and_follow
 from dsci.store.home import in_use
 from dsci.store.runs import save_record
 
-_FETCH = ("-m", "dsci.elsewhere.fetch")
+_FETCH = ("-m", "dsci.remote.fetch")
 
 
 class _LogUntilHandover(RunLog):
@@ -33,7 +33,7 @@ class _LogUntilHandover(RunLog):
             super().save()
 
 
-def run_elsewhere(
+def run_remotely(
     plan: Plan, launcher: Sequence[str], on_start: Callable[[Path], None]
 ) -> tuple[Path, Record]:
     """Like `run_job`."""
@@ -49,12 +49,12 @@ def run_elsewhere(
         with ending_recorded(log, folder / "temporary"), interruptible(None):
             _send(plan, log, shell, parts)
         own.seconds = log.elapsed()
-        record = joined_record(own, folder, parts)
+        record = merge_records(own, folder, parts)
         save_record(folder, msgspec.convert(log.redactor.data(msgspec.to_builtins(record)), Record))
     return folder, record
 
 
-def describe_elsewhere(plan: Plan) -> Iterator[str]:
+def describe_remote(plan: Plan) -> Iterator[str]:
     """For `--dry-run`, above the steps of the job itself."""
     if plan.options.container is not None:
         yield from describe_container(plan)
@@ -68,7 +68,7 @@ def _send(plan: Plan, log: RunLog, shell: Shell, parts: list[Part]) -> None:
         with log.step("image"):
             container = prepare_container(plan, shell)
         with log.step("container"):
-            attend(
+            run_and_wait(
                 container, log, [*DSCI, "run", *job_arguments(plan)], {RUN_FOLDER: str(log.folder)}, parts[0]
             )
         return

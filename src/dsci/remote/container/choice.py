@@ -3,11 +3,11 @@
 import os
 import re
 
-from dsci.elsewhere.container.apptainer import Apptainer, is_image_file
-from dsci.elsewhere.container.engine import Engine
-from dsci.elsewhere.container.oci import OciEngine
 from dsci.engine.core.shell import Command, Shell
 from dsci.model.errors import Failure
+from dsci.remote.container.apptainer import Apptainer, is_image_file
+from dsci.remote.container.engine import Engine
+from dsci.remote.container.oci import OciEngine
 
 ENGINES = ("podman", "docker", "apptainer")
 

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from dsci.elsewhere.container.container import Container
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Arguments, Shell
 from dsci.engine.prepare.packages.uv import as_uri, uv
 from dsci.host.files import digest, file_sha256
 from dsci.host.package_data import DATA, PACKAGE
+from dsci.remote.container.container import Container
 from dsci.store.entries import ensure_entry
 
 _LOCK = DATA / "requirements" / "driver.txt"

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsci.elsewhere.container.access import Access
-from dsci.elsewhere.container.engine import Engine, Image
-from dsci.elsewhere.handover import WORKSPACE
-from dsci.elsewhere.place import Start
 from dsci.engine.core.shell import NETWORK_TIMEOUT, Arguments, Command, Finished, Shell
+from dsci.remote.container.access import Access
+from dsci.remote.container.engine import Engine, Image
+from dsci.remote.handover import WORKSPACE
+from dsci.remote.place import Start
 
 
 @dataclass(frozen=True)

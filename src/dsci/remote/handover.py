@@ -1,4 +1,4 @@
-"""What the `dsci run` that was typed tells the one that it starts elsewhere."""
+"""What the `dsci run` that was typed tells the one that it starts remotely."""
 
 import os
 from dataclasses import replace

@@ -10,12 +10,12 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
-from dsci.elsewhere.container.prepare import prepare_container
-from dsci.elsewhere.handover import DSCI, job_arguments
 from dsci.engine.core.log import Log
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import open_shell
 from dsci.model.errors import Failure
+from dsci.remote.container.prepare import prepare_container
+from dsci.remote.handover import DSCI, job_arguments
 
 
 def enter_container(plan: Plan, command: Sequence[str]) -> int:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from dsci.elsewhere.handover import as_handed_over
 from dsci.engine.core.log import Log
 from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.core.shell import open_shell
@@ -21,6 +20,7 @@ from dsci.model.errors import Failure, as_failure
 from dsci.model.job import Needs, RunCommand
 from dsci.model.options import parse_options
 from dsci.project.project import Project
+from dsci.remote.handover import as_handed_over
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
-from dsci.elsewhere.place import Place
+from dsci.remote.place import Place
 
 
 def become_job(place: Place, arguments: Sequence[str], added: Mapping[str, str]) -> NoReturn:

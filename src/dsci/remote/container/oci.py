@@ -9,12 +9,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsci.elsewhere.container.access import Access, users_options
-from dsci.elsewhere.container.engine import INSTALL_SCRIPT, Image
-from dsci.elsewhere.place import Start
 from dsci.engine.core.shell import Command, Shell
 from dsci.host.files import digest
 from dsci.model.errors import Failure
+from dsci.remote.container.access import Access, users_options
+from dsci.remote.container.engine import INSTALL_SCRIPT, Image
+from dsci.remote.place import Start
 from dsci.store.entries import ensure_entry
 from dsci.store.home import Home
 

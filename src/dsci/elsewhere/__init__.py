@@ -1,1 +1,0 @@
-"""`--container` and `--slurm`: start the same `dsci run` elsewhere, and bring its run folder back."""
