@@ -5,7 +5,7 @@ from dsci.host.package_data import PAYLOAD
 
 
 def test_eight_shards_of_a_long_tailed_suite_are_even_disjoint_and_complete():
-    split = runpy.run_path(str(PAYLOAD / "dsci_split.py"))["split"]
+    split = runpy.run_path(str(PAYLOAD / "dsci_payload/split.py"))["split"]
     rng = random.Random(4)
     for _ in range(10):
         durations = [(f"test_{index}", min(600, rng.lognormvariate(0, 2))) for index in range(3000)]

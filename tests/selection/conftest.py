@@ -10,7 +10,7 @@ from dsci.engine.actions.selection.choice import choose
 from dsci.engine.actions.selection.use_map import MappedTest, Origin, assemble
 from dsci.engine.actions.selection.versions import WorkingFiles
 from dsci.model.record import Identity
-from dsci.payload.dsci_probes import compile_with_probes
+from dsci.payload.dsci_payload.recording.probes import compile_with_probes
 from dsci.store.home import Home
 
 
@@ -25,7 +25,9 @@ def probed(monkeypatch):
             def __getattr__(self, name):
                 hits.add(int(name.removeprefix("line_")))
 
-        monkeypatch.setitem(sys.modules, "dsci_use", types.SimpleNamespace(probes_for=lambda _: Probes()))
+        monkeypatch.setitem(
+            sys.modules, "dsci_payload.recording.use", types.SimpleNamespace(probes_for=lambda _: Probes())
+        )
         variables = {"__name__": "probed"}
         exec(compile_with_probes(source, "probed.py", "probed.py"), variables)
         return variables, hits

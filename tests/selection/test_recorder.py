@@ -68,7 +68,7 @@ NAMES = ["test_nothing", "test_source", "test_first", "test_second"]
 def test_what_an_earlier_test_loaded_counts_for_the_later_ones(tmp_path):
     tree, notes = tmp_path / "tree", tmp_path / "notes"
     write(tree, FILES)
-    write(tmp_path, {"site/sitecustomize.py": "import dsci_use\ndsci_use.start()\n"})
+    write(tmp_path, {"site/sitecustomize.py": "from dsci_payload.recording import use\nuse.start()\n"})
     notes.mkdir()
     subprocess.run(["g++", "-shared", "-fPIC", "csrc/adam.cpp", "-o", "adam.so"], cwd=tree, check=True)
     settings = {"folder": str(notes), "bytecode": str(tmp_path), "jit": "none", "roots": [[f"{tree}/", ""]]}
@@ -78,7 +78,10 @@ def test_what_an_earlier_test_loaded_counts_for_the_later_ones(tmp_path):
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
     subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "dsci_use_plugin"], cwd=tree, env=variables, check=True
+        [sys.executable, "-m", "pytest", "-p", "dsci_payload.recording.use_plugin"],
+        cwd=tree,
+        env=variables,
+        check=True,
     )
 
     tests = [MappedTest("unit", f"test_kept.py::{name}", "test_kept.py", "passed", 0) for name in NAMES]

@@ -85,7 +85,7 @@ def time_plain_jit(prepared: Prepared, folder: Path) -> float:
     }
     plan, tree = prepared.plan, prepared.trees[DEEPSPEED].root
     request = {"ops": named_ops(plan, tree, plan.jit_ops) if plan.options.jit_ops else plan.jit_ops}
-    command = payload_command(plan, "load_ops", tree, variables)
+    command = payload_command(plan, "building.load_ops", tree, variables)
     return ask_payload(prepared.shell, "The plain JIT build", command, request, float, live=False)
 
 

@@ -34,7 +34,7 @@ class Share:
 
     @property
     def variables(self) -> dict[str, str]:
-        """For the pytest plugin `dsci_shared_memory`."""
+        """For the pytest plugin `dsci_payload.testing.shared_memory`."""
         return {"DSCI_PORT_OFFSET": str(self.offset), "DSCI_SEMAPHORE_PREFIX": self.prefix}
 
     def owns(self, name: str) -> bool:

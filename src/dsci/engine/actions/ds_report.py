@@ -50,4 +50,4 @@ def _command(prepared: Prepared) -> Command:
     workspace, kind = prepared.plan.workspace, prepared.plan.runs_on
     device = [kind.name, kind.torch_plugin] if prepared.virtualenv.version("torch") else []
     script = workspace.venv / "bin" / "ds_report"
-    return Command([workspace.python, PAYLOAD / "dsci_report.py", script, *device])
+    return Command([workspace.python, PAYLOAD, "environment.ds_report", script, *device])

@@ -46,7 +46,7 @@ class VerifyOps(Check):
             yield self._listing_command("<each op's library>")
 
     def _command(self) -> Command:
-        return payload_command(self.plan, "verify")
+        return payload_command(self.plan, "building.verify")
 
     def _listing_command(self, library: str) -> Command:
         return Command([Path(self.shell.variables["CUDA_HOME"], "bin", "cuobjdump"), "--list-elf", library])

@@ -23,9 +23,7 @@ def payload_command(
 ) -> Command:
     """A script reads its request from one JSON file and writes its answer to another."""
     files = [plan.workspace.temporary / f"{script}.{kind}" for kind in ("request", "answer")]
-    return Command(
-        [python or plan.workspace.python, PAYLOAD / f"dsci_{script}.py", *files], cwd, variables or {}
-    )
+    return Command([python or plan.workspace.python, PAYLOAD, script, *files], cwd, variables or {})
 
 
 def ask_payload(

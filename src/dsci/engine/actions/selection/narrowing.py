@@ -86,7 +86,11 @@ class Narrowing(PhasePlugin):
     is_idle: bool = False
 
     def attach(self, prepared: Prepared, phase: Phase) -> tuple[Prepared, Phase]:
-        arguments = ("-p", "dsci_changed_plugin", f"--dsci-changed={_request_file(prepared.plan)}")
+        arguments = (
+            "-p",
+            "dsci_payload.recording.changed_plugin",
+            f"--dsci-changed={_request_file(prepared.plan)}",
+        )
         return prepared, replace(phase, arguments=(*phase.arguments, *arguments))
 
     @contextmanager

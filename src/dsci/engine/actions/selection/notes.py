@@ -1,4 +1,4 @@
-"""Turning the notes that a phase's processes wrote (see `payload/dsci_use.py`) into a map."""
+"""Turning the notes that a phase's processes wrote (see `dsci_payload.recording.use`) into a map."""
 
 import os
 from collections import defaultdict
@@ -21,11 +21,11 @@ from dsci.engine.actions.selection.use_map import (
 )
 from dsci.engine.prepare.sources.tree import Tree
 
-# The type checker knows the payload's scripts by their bare names.
+# The type checker knows the payload by the name that the job's Python uses.
 if TYPE_CHECKING:
-    from dsci_use import START_UP, key_of
+    from dsci_payload.recording.use import START_UP, key_of
 else:
-    from dsci.payload.dsci_use import START_UP, key_of
+    from dsci.payload.dsci_payload.recording.use import START_UP, key_of
 
 _Use = tuple[str, str, int]
 

@@ -24,7 +24,8 @@ _VARIABLE = "DSCI_USE"
 # Python runs this line of a .pth file at each start. Left behind by a kill, it does nothing.
 _STARTER = (
     f"import os, sys; {_VARIABLE!r} in os.environ and "
-    f"(sys.path.append({str(PAYLOAD)!a}), __import__('dsci_use').start())\n"
+    f"(sys.path.append({str(PAYLOAD)!a}), "
+    "__import__('dsci_payload.recording.use', fromlist=['start']).start())\n"
 )
 
 
@@ -43,7 +44,7 @@ class Recording(PhasePlugin):
             ],
         }
         shell = prepared.shell.with_variables({_VARIABLE: json.dumps(settings)})
-        arguments = (*phase.arguments, "-p", "dsci_use_plugin")
+        arguments = (*phase.arguments, "-p", "dsci_payload.recording.use_plugin")
         return replace(prepared, shell=shell), replace(phase, arguments=arguments)
 
     @contextmanager

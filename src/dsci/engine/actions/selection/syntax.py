@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-# The type checker knows the payload's scripts by their bare names.
+# The type checker knows the payload by the name that the job's Python uses.
 if TYPE_CHECKING:
-    from dsci_probes import block_lines, bodies
+    from dsci_payload.recording.probes import block_lines, bodies
 else:
-    from dsci.payload.dsci_probes import block_lines, bodies
+    from dsci.payload.dsci_payload.recording.probes import block_lines, bodies
 
 __all__ = ["block_lines", "bodies"]
 

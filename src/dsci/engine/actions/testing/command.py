@@ -48,7 +48,8 @@ def pytest_command(
     prepared: Prepared, phase: Phase, selection: Targets, workers: int, scratch: Path, replays: bool = False
 ) -> Command:
     plan = prepared.plan
-    words = [str(plan.workspace.python), str(PAYLOAD / "dsci_start_pytest.py"), "-p", "dsci_pytest"]
+    words = [str(plan.workspace.python), str(PAYLOAD), "testing.start_pytest"]
+    words += ["-p", "dsci_payload.testing.plugin"]
     words += [f"--dsci-request={request_file(plan)}", "--continue-on-collection-errors", *phase.arguments]
     if phase.marker:
         words += ["-m", phase.marker]

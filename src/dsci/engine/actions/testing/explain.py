@@ -97,6 +97,6 @@ def _name(ranks: list[str]) -> str:
 
 
 def _without_plumbing(traceback: str) -> str:
-    plumbing = r'(?m)^  File ".*/(multiprocessing/pool|dsci_ranks)\.py", .*\n(    .*\n)*'
+    plumbing = r'(?m)^  File ".*/(multiprocessing/pool|dsci_payload/testing/ranks)\.py", .*\n(    .*\n)*'
     underlines = r"(?m)^ +[~^]+\n"
     return re.sub(underlines, "", re.sub(plumbing, "", traceback)).strip()

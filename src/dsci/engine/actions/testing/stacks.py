@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-# The one that payload/dsci_ranks.py answers.
+# The one that dsci_payload.testing.ranks answers.
 _STACK_SIGNAL = signal.SIGRTMAX - 1
 _ANSWER_SECONDS = 3
 _FRAMES_SHOWN = 8

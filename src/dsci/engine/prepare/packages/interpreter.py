@@ -29,7 +29,7 @@ def find_interpreter(plan: Plan, shell: Shell) -> Interpreter:
         python = _other_python(plan, shell)
     # The host's torch may have been installed with --user.
     variables = {"PYTHONNOUSERSITE": ""} if plan.uses_host_torch else {}
-    command = payload_command(plan, "interpreter", variables=variables, python=python)
+    command = payload_command(plan, "environment.interpreter", variables=variables, python=python)
     return ask_payload(shell, f"Starting {python}", command, {}, Interpreter, live=False)
 
 

@@ -62,7 +62,12 @@ class Inventory:
 
 def take_inventory(plan: Plan, shell: Shell) -> Inventory:
     return ask_payload(
-        shell, "Listing the packages", payload_command(plan, "inventory"), {}, Inventory, live=False
+        shell,
+        "Listing the packages",
+        payload_command(plan, "environment.inventory"),
+        {},
+        Inventory,
+        live=False,
     )
 
 

@@ -85,7 +85,7 @@ class PrepareJitOps(PreparedStep):
         return self._with_variables(self.plan.workspace.jit / "<toolchain and source>", "<the toolchain>")
 
     def _command(self) -> Command:
-        return payload_command(self.plan, "jit", self.plan.workspace.tree(DEEPSPEED))
+        return payload_command(self.plan, "building.jit", self.plan.workspace.tree(DEEPSPEED))
 
     def _key(self) -> str:
         prepared, plan, variables = self.prepared, self.plan, self.shell.variables

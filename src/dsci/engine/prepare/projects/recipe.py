@@ -50,7 +50,7 @@ class Recipe:
 
 
 def setup_command(plan: Plan, project: str, variables: Mapping[str, str]) -> Command:
-    return payload_command(plan, "setup", plan.workspace.tree(project), variables)
+    return payload_command(plan, "building.setup", plan.workspace.tree(project), variables)
 
 
 def configure(prepared: Prepared, project: str, command: Command, request: Mapping[str, object]) -> Recipe:

@@ -144,9 +144,10 @@ def test_a_hang_outside_any_test_is_ended_too(tmp_path, monkeypatch, file):
     watcher = deadlines.Deadlines(session, tmp_path, 1, print)
     command = [
         sys.executable,
-        PAYLOAD / "dsci_start_pytest.py",
+        PAYLOAD,
+        "testing.start_pytest",
         "-p",
-        "dsci_pytest",
+        "dsci_payload.testing.plugin",
         "--dsci-request=request",
     ]
     with watcher.enforced(), subprocess.Popen(command, cwd=tmp_path) as process:

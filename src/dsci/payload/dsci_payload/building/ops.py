@@ -8,7 +8,7 @@ import os
 import re
 from typing import Any
 
-from dsci_split import split
+from dsci_payload.split import split
 
 _UNKNOWN_COST = 30.0
 

@@ -1,4 +1,4 @@
-"""The pytest plugin of `--record-use`. It tells `dsci_use` who is using the code at each moment."""
+"""The pytest plugin of `--record-use`. It tells `use` who is using the code at each moment."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import Any, Iterator
 
 import pytest
-from dsci_use import key_of, note, switch_to
+
+from dsci_payload.recording.use import key_of, note, switch_to
 
 _shared_fixtures: set[str] = set()
 # Processes that outlived the test that started them, as a reused pool of ranks does, each with that test.

@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dsci_exchange import serve
-from dsci_setup_inputs import Inputs
+from dsci_payload.building.setup_inputs import Inputs
+from dsci_payload.exchange import serve
 
 
 def configure(request: dict[str, Any]) -> dict[str, Any]:
@@ -20,7 +20,7 @@ def configure(request: dict[str, Any]) -> dict[str, Any]:
     extensions = _note_commands(folder)
     selection = None
     if "ops" in request:
-        from dsci_ops import Selection
+        from dsci_payload.building.ops import Selection
 
         selection = Selection(request)
     if os.path.exists("setup.py"):

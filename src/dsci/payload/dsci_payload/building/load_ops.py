@@ -7,7 +7,7 @@ import sys
 import time
 from typing import Any
 
-from dsci_exchange import serve
+from dsci_payload.exchange import serve
 
 
 def load(request: dict[str, Any]) -> float:

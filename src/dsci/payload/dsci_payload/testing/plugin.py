@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import Any, Generator, Iterator
 
 import pytest
-from dsci_events import write_event
-from dsci_forkserver import preload_forkserver
-from dsci_other_phases import OtherPhases
-from dsci_ranks import Reporter, report_child_processes
-from dsci_split import split
 
-pytest_plugins = ["dsci_shared_memory"]
+from dsci_payload.split import split
+from dsci_payload.testing.events import write_event
+from dsci_payload.testing.forkserver import preload_forkserver
+from dsci_payload.testing.other_phases import OtherPhases
+from dsci_payload.testing.ranks import Reporter, report_child_processes
+
+pytest_plugins = ["dsci_payload.testing.shared_memory"]
 
 _LONGEST_TEXT = 20_000
 _LONGEST_OUTPUT = 4000

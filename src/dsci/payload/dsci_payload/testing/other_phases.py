@@ -6,7 +6,8 @@ import traceback
 from typing import Any, Iterator
 
 import pytest
-from dsci_events import write_event
+
+from dsci_payload.testing.events import write_event
 
 
 class OtherPhases:

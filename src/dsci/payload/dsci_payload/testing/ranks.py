@@ -12,8 +12,8 @@ import traceback
 from multiprocessing import pool, process
 from typing import Any, Callable, NamedTuple
 
-from dsci_debugger import take_over_breakpoints
-from dsci_events import write_event
+from dsci_payload.testing.debugger import take_over_breakpoints
+from dsci_payload.testing.events import write_event
 
 STACK_SIGNAL = signal.SIGRTMAX - 1
 _LONGEST_TEXT = 6000

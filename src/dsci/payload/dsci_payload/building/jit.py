@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any
 
-from dsci_exchange import serve
+from dsci_payload.exchange import serve
 
 
 class _Planned(BaseException):

@@ -8,7 +8,7 @@ import sys
 import traceback
 from typing import Any
 
-from dsci_exchange import serve
+from dsci_payload.exchange import serve
 
 
 def verify(request: dict[str, Any]) -> dict[str, Any]:
@@ -19,7 +19,8 @@ def verify(request: dict[str, Any]) -> dict[str, Any]:
 def _check(name: str, op: dict[str, Any], gpus: list[str]) -> dict[str, str]:
     from deepspeed.git_version_info import installed_ops
 
-    checks = importlib.import_module("dsci_numerics").CHECKS if importlib.util.find_spec("torch") else {}
+    has_torch = importlib.util.find_spec("torch")
+    checks = importlib.import_module("dsci_payload.building.numerics").CHECKS if has_torch else {}
     result = {"library": "", "numeric": "", "problem": ""}
     # Should it crash the process, the log's last line names it.
     print(f"Checking {name}", flush=True)

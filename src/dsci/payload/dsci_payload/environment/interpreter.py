@@ -7,7 +7,7 @@ import platform
 import sys
 from typing import Any
 
-from dsci_exchange import serve
+from dsci_payload.exchange import serve
 
 
 def markers() -> dict[str, str]:

@@ -36,7 +36,8 @@ def compile_with_probes(source: bytes, path: str, name: str) -> CodeType:
     """`name` is the file's path from the root of its project."""
     module = ast.parse(source, path)
     _add_probes(module)
-    binding = ast.parse(f"{PROBES} = __import__('dsci_use').probes_for({name!r})").body[0]
+    recorder = "__import__('dsci_payload.recording.use', fromlist=['probes_for'])"
+    binding = ast.parse(f"{PROBES} = {recorder}.probes_for({name!r})").body[0]
     module.body.insert(_preamble(module.body), binding)
     return compile(ast.fix_missing_locations(module), path, "exec", dont_inherit=True)
 

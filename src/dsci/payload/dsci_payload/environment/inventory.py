@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dsci_exchange import serve
-from dsci_interpreter import markers
+from dsci_payload.environment.interpreter import markers
+from dsci_payload.exchange import serve
 
 
 def inventory(_request: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Gives the tests a forkserver with `dsci_preload` in it. Runs in pytest's process, after collection."""
+"""Gives the tests a forkserver with `preload` in it. Runs in pytest's process, after collection."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from multiprocessing import forkserver, resource_tracker
 from pathlib import Path
 from typing import Any, Sequence
 
-from dsci_use import USER_VARIABLE
+from dsci_payload.recording.use import USER_VARIABLE
 
 _TEST_NAME = "PYTEST_CURRENT_TEST"
 
@@ -22,7 +22,7 @@ def preload_forkserver(shared: bool, refusal: str) -> None:
         return
     os.environ["DSCI_PRELOAD_PATH"] = str(Path(deepspeed.__file__).parents[1])
     os.environ["DSCI_PRELOAD_REFUSAL"] = refusal
-    multiprocessing.set_forkserver_preload(["dsci_preload"])
+    multiprocessing.set_forkserver_preload(["dsci_payload.testing.preload"])
     if shared:
         forkserver.connect_to_new_process = _SharedServer().connect  # type: ignore[assignment]
 
@@ -35,7 +35,7 @@ class _SharedServer(forkserver.ForkServer):
         self._connect_to_own = forkserver.connect_to_new_process
         self._variables = _variables()
         self._suits: dict[int, bool] = {}
-        self.set_forkserver_preload(["dsci_preload"])
+        self.set_forkserver_preload(["dsci_payload.testing.preload"])
         os.environ["DSCI_PRELOAD_SHARED"] = "1"
         super().ensure_running()
         del os.environ["DSCI_PRELOAD_SHARED"]

@@ -152,7 +152,7 @@ def _probe_imports() -> None:
 
 def _probed_code(source: bytes, path: str, file: str) -> CodeType:
     """Kept apart from `__pycache__`, where a later run would find it."""
-    from dsci_probes import compile_with_probes
+    from dsci_payload.recording.probes import compile_with_probes
 
     cached = os.path.join(_settings["bytecode"], hashlib.sha256(fsencode(path) + source).hexdigest())
     with suppress(FileNotFoundError), open(cached, "rb") as stored:

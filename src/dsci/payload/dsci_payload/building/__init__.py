@@ -1,0 +1,1 @@
+"""Running a project's setup.py, and planning and verifying DeepSpeed's ops."""

@@ -1,0 +1,1 @@
+"""Describing the job's Python, its packages and its device."""

@@ -1,0 +1,1 @@
+"""Recording which code each test uses, and choosing tests by that record."""

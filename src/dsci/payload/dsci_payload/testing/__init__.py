@@ -1,0 +1,1 @@
+"""Running inside pytest, its workers and their ranks."""
