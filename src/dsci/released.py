@@ -35,6 +35,24 @@ MOVED = {
 }
 
 
+def _git(folder: Path) -> Any:
+    return importlib.import_module("dsci.host.git").Git(folder)
+
+
+# The functions of dsci.github.git that are now methods of Git.
+_GIT_FUNCTIONS: dict[str, object] = {
+    "git_bytes": lambda folder, *arguments, given=b"": _git(folder).output(*arguments, given=given),
+    "ask_git": lambda folder, *arguments: _git(folder).text(*arguments),
+    "commit_of": lambda folder, ref: _git(folder).commit_of(ref),
+    "default_base": lambda folder, option="--base": _git(folder).base_branch(
+        f"Name the base with {option} REF."
+    ),
+    "merge_base": lambda folder, base, head="HEAD": _git(folder).merge_base(base, head),
+    "changed_files": lambda folder, base, head="HEAD": _git(folder).changed_files(base, head),
+    "has_uncommitted_changes": lambda folder: _git(folder).has_uncommitted_changes(),
+}
+
+
 def _pins() -> Any:
     return importlib.import_module("dsci.project.project").Project.find(Path.cwd()).pins
 
@@ -68,6 +86,8 @@ class _OldNames:
             )
         if module.__name__ == "dsci.host.pins":
             vars(module).update(_PIN_FUNCTIONS)
+        if module.__name__ == "dsci.github.git":
+            vars(module).update(_GIT_FUNCTIONS)
         if module.__name__ == "dsci.host.environment":
             vars(module)["clean_environment"] = module.clean_variables
         if module.__name__ == "dsci.engine.testing.targets":

@@ -16,7 +16,7 @@ from dsci.bisection.judge import Judge, NoCulprit
 from dsci.bisection.narrowing import Boundary, Narrowing, describe_moves
 from dsci.bisection.progress import Progress
 from dsci.bisection.request import Request
-from dsci.bisection.space import Space
+from dsci.bisection.search_space import SearchSpace
 from dsci.bisection.trials import TRIALS, Runner
 from dsci.engine.actions.selection.choice import can_affect
 from dsci.engine.actions.selection.stored import stored_map
@@ -74,7 +74,7 @@ def investigate(request: Request, fresh: bool = False) -> Finding:
 
 
 @contextmanager
-def _open_space(request: Request) -> Iterator[Space]:
+def _open_space(request: Request) -> Iterator[SearchSpace]:
     """The same command gets the same folder again."""
     plan = request.plan
     key = digest(plan.job, plan.options, str(plan.source), request.good, request.bad, request.red_folder)
@@ -89,7 +89,7 @@ def _open_space(request: Request) -> Iterator[Space]:
             # The user's checkout may be anywhere, even inside DSCI_HOME.
             del variables["GIT_CEILING_DIRECTORIES"]
             shell.hold(plan.home.uv_cache)
-            yield Space(plan, shell.with_variables(variables), folder)
+            yield SearchSpace(plan, shell.with_variables(variables), folder)
 
 
 class _SilentLog(Log):
@@ -100,7 +100,7 @@ class _SilentLog(Log):
 
 
 def _search(
-    request: Request, space: Space, judge: Judge, ends: tuple[Candidate, Candidate], finding: Finding
+    request: Request, space: SearchSpace, judge: Judge, ends: tuple[Candidate, Candidate], finding: Finding
 ) -> None:
     good, bad = ends
     judge.confirm_bad(request, bad)
@@ -128,7 +128,7 @@ def _search(
     finding.conclusion = conclusion(finding)
 
 
-def _use_map_filter(space: Space, judge: Judge) -> Callable[[str, str], bool] | None:
+def _use_map_filter(space: SearchSpace, judge: Judge) -> Callable[[str, str], bool] | None:
     if not judge.symptom.test or judge.scope.replay:
         return None
     try:
@@ -162,7 +162,7 @@ def _find_cure(narrowing: Narrowing, bad: Candidate, boundaries: list[Boundary],
         return
 
 
-def _repeat_command(space: Space, judge: Judge, failing: Candidate) -> str:
+def _repeat_command(space: SearchSpace, judge: Judge, failing: Candidate) -> str:
     options = judge.scope.applied_to(space.options_for(failing, private=False))
     options = replace(options, seed=judge.seeds.get(failing))
     tests = ["--", *options.pytest_arguments] if options.pytest_arguments else []

@@ -8,7 +8,7 @@ from dsci.bisection.candidate import WORKING_TREE, Candidate, is_commit, short
 from dsci.bisection.finding import Culprit
 from dsci.bisection.judge import Judge, Line, NoCulprit
 from dsci.bisection.search import Answer
-from dsci.bisection.space import Space
+from dsci.bisection.search_space import SearchSpace
 from dsci.model.job import DEEPSPEED
 from dsci.report.outline import counted
 
@@ -26,7 +26,7 @@ class Boundary:
 
 @dataclass
 class Narrowing:
-    space: Space
+    space: SearchSpace
     judge: Judge
     # Whether a change between two of DeepSpeed's commits can affect the test. None without a use map.
     can_affect: Callable[[str, str], bool] | None = None
@@ -211,7 +211,7 @@ class Narrowing:
         return without if self._search(line).first_bad == 0 else None
 
 
-def describe_moves(space: Space, good: Candidate, bad: Candidate, leaving_out: str = "") -> list[str]:
+def describe_moves(space: SearchSpace, good: Candidate, bad: Candidate, leaving_out: str = "") -> list[str]:
     return [
         f"{name} {short(space.value(good, name))} -> {short(space.value(bad, name))}"
         for name in space.moved(good, bad)

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from dsci.bisection.candidate import Candidate
-from dsci.bisection.space import Space
+from dsci.bisection.search_space import SearchSpace
 from dsci.bisection.symptom import Evidence, Outcome
 from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.lifecycle import run_job, signals_restored
@@ -82,7 +82,7 @@ class _HomeOfTrials(Home):
 
 @dataclass
 class Runner:
-    space: Space
+    space: SearchSpace
     journal: Path
     # The first trial of each candidate gets this seed, since a failure may depend on it.
     seed: int | None

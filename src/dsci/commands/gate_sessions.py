@@ -22,7 +22,7 @@ def check_paths(session: nox.Session) -> None:
     from dsci.github.gates import judge_paths
 
     parser = _parser(session)
-    parser.add_argument("--base", default="", metavar="REF", help="default: the default branch")
+    parser.add_argument("--base", default="", metavar="REF", help="default: upstream's or origin's master")
     options = parser.parse_args(session.posargs)
     folder = Path(session.invoked_from)
     with plain_errors():

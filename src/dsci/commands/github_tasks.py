@@ -44,7 +44,7 @@ def workflows(context: Context, check: bool = False, prune: bool = False) -> Non
 
 @task(
     help={
-        "base": "The branch that the pull request would go into. Default: the default branch.",
+        "base": "The branch that the pull request would go into. Default: upstream's or origin's master.",
         "tests": "List the tests that --changed would run instead, each with why and its time.",
     }
 )

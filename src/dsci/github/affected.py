@@ -13,7 +13,7 @@ from dsci.engine.core.log import Log
 from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.core.shell import open_shell
 from dsci.github.filters import on_pull_request
-from dsci.host.git import ask_git, default_base, merge_base
+from dsci.host.git import Git
 from dsci.model.job import Job
 from dsci.model.options import Options
 from dsci.model.record import Identity
@@ -23,8 +23,10 @@ from dsci.store.home import Home
 
 
 def describe_affected(jobs: Sequence[Job], folder: Path, base: str) -> str:
-    working, base = _working_files(folder), base or default_base(folder)
-    files = sorted(working.differs_from(merge_base(folder, base)))
+    working = _working_files(folder)
+    git = Git(working.root)
+    base = base or git.base_branch()
+    files = sorted(working.differs_from(git.merge_base(base)))
     lines = [f"{counted(len(files), 'file')} changed since this branch left {base}."]
     if uncommitted := len(working.uncommitted):
         lines.append(
@@ -41,7 +43,8 @@ def describe_affected(jobs: Sequence[Job], folder: Path, base: str) -> str:
 def describe_affected_tests(jobs: Sequence[Job], folder: Path, base: str) -> str:
     """For the newest map of each job that has one."""
     working = _working_files(folder)
-    fork = merge_base(folder, base or default_base(folder))
+    git = Git(working.root)
+    fork = git.merge_base(base or git.base_branch())
     parts = [
         "\n".join(_tests_of(job, maps[0], working, fork))
         for job in jobs
@@ -52,7 +55,7 @@ def describe_affected_tests(jobs: Sequence[Job], folder: Path, base: str) -> str
 
 
 def _working_files(folder: Path) -> WorkingFiles:
-    return WorkingFiles(Path(ask_git(folder, "rev-parse", "--show-toplevel")), Home.locate())
+    return WorkingFiles(Path(Git(folder).text("rev-parse", "--show-toplevel")), Home.locate())
 
 
 def _tests_of(job: Job, map_file: Path, working: WorkingFiles, fork: str) -> Iterator[str]:

@@ -8,7 +8,7 @@ import msgspec
 
 from dsci.github.filters import Verdict, in_merge_queue, on_pull_request
 from dsci.host import actions
-from dsci.host.git import ask_git, changed_files, commit_of, default_base
+from dsci.host.git import Git
 from dsci.host.github_api import Repository
 from dsci.host.github_event import read_event
 from dsci.model.errors import Failure
@@ -31,16 +31,16 @@ class _Runs(msgspec.Struct):
 
 def judge_paths(workflow: Workflow, folder: Path, base: str) -> Verdict:
     """In a terminal, or with a base, the branch is judged as a pull request."""
-    event_name = actions.event_name()
+    git, event_name = Git(folder), actions.event_name()
     if base or not event_name:
-        return on_pull_request(workflow, changed_files(folder, base or default_base(folder)))
+        return on_pull_request(workflow, git.changed_files(base or git.base_branch()))
     if event_name not in ("pull_request", "merge_group"):
         return Verdict(True, f"paths do not apply to the event {event_name!r}")
     event = read_event()
     if event_name == "pull_request" and (request := event.pull_request):
-        return on_pull_request(workflow, changed_files(folder, request.base.sha, request.head.sha))
+        return on_pull_request(workflow, git.changed_files(request.base.sha, request.head.sha))
     if event_name == "merge_group" and (group := event.merge_group):
-        return in_merge_queue(workflow, changed_files(folder, group.base_sha, group.head_sha))
+        return in_merge_queue(workflow, git.changed_files(group.base_sha, group.head_sha))
     raise Failure(f"The {event_name} event names no commits.")
 
 
@@ -49,7 +49,7 @@ def judge_changes(workflow: Workflow, folder: Path, seconds: float) -> Verdict:
     event_name = actions.event_name()
     if event_name and event_name != "schedule":
         return Verdict(True, f"only scheduled runs are skipped, and this is {event_name!r}")
-    commit = os.environ.get("GITHUB_SHA") or commit_of(folder, "HEAD")
+    commit = os.environ.get("GITHUB_SHA") or Git(folder).commit_of("HEAD")
     repository = Repository(os.environ.get("GITHUB_REPOSITORY") or _origin_repository(folder), seconds)
     # A schedule always runs on the default branch.
     scheduled_branch = os.environ.get("GITHUB_REF_NAME") if event_name else None
@@ -70,7 +70,7 @@ def judge_changes(workflow: Workflow, folder: Path, seconds: float) -> Verdict:
 
 
 def _origin_repository(folder: Path) -> str:
-    url = ask_git(folder, "config", "--default=", "remote.origin.url")
+    url = Git(folder).origin_url()
     found = re.fullmatch(r"(?:\w+://[^/]+/|[^/:]+:)([\w-]+/[\w.-]+?)(?:\.git)?/?", url)
     if not found:
         raise Failure("The remote origin names no repository.", "Set GITHUB_REPOSITORY to OWNER/NAME.")

@@ -16,7 +16,7 @@ from urllib.request import url2pathname
 import msgspec
 from uv import find_uv_bin
 
-from dsci.host.git import ask_git, has_uncommitted_changes
+from dsci.host.git import Git
 from dsci.model.errors import Failure
 
 _FORMS = "Pass --package with a git URL@REF, the https URL of a wheel, a wheel file, or a clone's folder."
@@ -82,11 +82,12 @@ def _from_url(named: str) -> PackageSource:
 
 def _from_clone(clone: Path) -> PackageSource:
     """Name the clone's commit if a runner could fetch exactly this code, or else build a wheel."""
-    if (clone / ".git").exists() and not has_uncommitted_changes(clone):
-        origin = ask_git(clone, "config", "--default=", "remote.origin.url")
+    git = Git(clone)
+    if (clone / ".git").exists() and not git.has_uncommitted_changes():
+        origin = git.origin_url()
         public = re.fullmatch(r"https://[^@]+", origin)
-        if public and ask_git(clone, "for-each-ref", "--contains=HEAD", "refs/remotes/origin"):
-            return _from_url(f"{origin}@{ask_git(clone, 'rev-parse', 'HEAD')}")
+        if public and git.text("for-each-ref", "--contains=HEAD", "refs/remotes/origin"):
+            return _from_url(f"{origin}@{git.commit_of('HEAD')}")
     with tempfile.TemporaryDirectory() as output:
         command = [find_uv_bin(), "build", "--quiet", "--wheel", "--out-dir", output, str(clone)]
         # uv's own message goes straight to the terminal.

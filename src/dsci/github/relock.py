@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from dsci.github.issues import link_to_run
-from dsci.host.git import commit_of
+from dsci.host.git import Git
 from dsci.host.github_api import Repository
 from dsci.maintenance.locking import own_file
 from dsci.model.errors import Failure
@@ -73,7 +73,7 @@ def propose_locks(root: Path, pins: Pins, locks: Path, result: str) -> str:
         return "No lock differs, so there is nothing to propose."
     name = os.environ.get("GITHUB_REPOSITORY", "")
     repository = Repository(name, _API_SECONDS)
-    _push(repository, commit_of(root, "HEAD"), files)
+    _push(repository, Git(root).commit_of("HEAD"), files)
     text = {"title": _TITLE, "body": _describe(moves, result)}
     query = {"state": "open", "head": f"{name.partition('/')[0]}:{BRANCH}"}
     if found := next(repository.pages("/pulls", list[_PullRequest], query)):

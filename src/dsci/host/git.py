@@ -1,65 +1,108 @@
-"""Read-only questions to a git repository."""
+"""The one way to use git."""
 
+import os
 import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from dsci.model.errors import Failure
 
-_USUAL_BASES = ("origin/HEAD", "origin/master", "origin/main", "master", "main")
 
+@dataclass(frozen=True)
+class Git:
+    """A repository on this machine.
 
-def git_bytes(folder: Path, *arguments: str, given: bytes = b"") -> bytes:
-    # Without optional locks, `git status` leaves the user's index file alone.
-    command = ["git", "--no-optional-locks", "-c", f"safe.directory={folder}", *arguments]
-    try:
-        done = subprocess.run(command, cwd=folder, input=given, capture_output=True)
-    except OSError as error:
-        raise Failure(f"Cannot run git: {error.strerror}.") from error
-    if done.returncode:
-        raise Failure(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout
+    Its methods only read. Whatever writes or needs the network is a `command`, which a `Shell` runs and logs.
+    """
 
+    folder: Path
+    # None for this process's own.
+    variables: Mapping[str, str] | None = None
+    # Each as `name=value`.
+    settings: tuple[str, ...] = ()
 
-def ask_git(folder: Path, *arguments: str) -> str:
-    return git_bytes(folder, *arguments).decode(errors="replace").removesuffix("\n")
+    def command(self, *arguments: str | Path) -> list[str]:
+        settings = [word for setting in self.settings for word in ("-c", setting)]
+        return ["git", "-C", str(self.folder), *settings, *map(str, arguments)]
 
+    def output(self, *arguments: str, given: bytes = b"") -> bytes:
+        done = self._run(arguments, given)
+        if done.returncode:
+            reason = done.stderr.decode(errors="replace").strip()
+            raise Failure(f"git {arguments[0]} failed in {self.folder}: {reason}")
+        return done.stdout
 
-def commit_of(folder: Path, ref: str) -> str:
-    ask_git(folder, "rev-parse", "--git-dir")
-    try:
-        return ask_git(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-    except Failure as error:
-        raise Failure(f"This repository has no commit {ref!r}.") from error
+    def text(self, *arguments: str) -> str:
+        return self.output(*arguments).decode(errors="replace").removesuffix("\n")
 
+    def names(self, *arguments: str) -> list[str]:
+        """The entries of a listing that was asked for with `-z`."""
+        return [os.fsdecode(name) for name in self.output(*arguments).split(b"\0") if name]
 
-def default_base(folder: Path, option: str = "--base") -> str:
-    refs = ask_git(
-        folder, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads", "refs/remotes"
-    ).split()
-    for name in _USUAL_BASES:
-        if name in refs:
-            return name
-    raise Failure(
-        f"This repository has none of {', '.join(_USUAL_BASES)}.", f"Name the base with {option} REF."
-    )
+    def ask(self, *arguments: str) -> str | None:
+        """None if git fails, which is how it says no."""
+        done = self._run(arguments)
+        return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
+    def find_commit(self, ref: str) -> str:
+        """Empty if there is no such commit."""
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}") or ""
 
-def merge_base(folder: Path, base: str, head: str = "HEAD") -> str:
-    ends = commit_of(folder, base), commit_of(folder, head)
-    try:
-        return ask_git(folder, "merge-base", *ends)
-    except Failure as error:
+    def commit_of(self, ref: str) -> str:
+        if commit := self.find_commit(ref):
+            return commit
+        # If the folder is no repository, git says so here.
+        self.output("rev-parse", "--git-dir")
+        raise Failure(f"This repository has no commit {ref!r}.")
+
+    def current_branch(self) -> str:
+        """Empty if HEAD is detached."""
+        return self.text("branch", "--show-current")
+
+    def base_branch(self, cure: str = "Name the base with --base REF.", name: str = "master") -> str:
+        """The branch that a pull request from here would go into.
+
+        `upstream` comes first, because a fork's `origin` may be behind it or hold the very commits to judge.
+        For the same reason the current branch comes last.
+        """
+        named = (f"upstream/{name}", f"origin/{name}", name)
+        usual = (*named, "upstream/HEAD", "upstream/main", "origin/HEAD", "origin/main", "main")
+        refs = self.text("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads", "refs/remotes").split()
+        if not (present := [branch for branch in usual if branch in refs]):
+            raise Failure(f"This repository has none of {', '.join(usual)}.", cure)
+        current = self.current_branch()
+        return next((branch for branch in present if branch != current), current)
+
+    def merge_base(self, base: str, head: str = "HEAD") -> str:
+        if ancestor := self.ask("merge-base", self.commit_of(base), self.commit_of(head)):
+            return ancestor
         raise Failure(
             f"{base!r} and {head!r} have no common ancestor here.", "In a shallow clone, fetch more history."
-        ) from error
+        )
 
+    def files_differing(self, old: str, new: str) -> list[str]:
+        """Between two commits. A moved file counts under both of its names."""
+        # Unlike `git diff`, this reads none of the user's diff settings and looks for no renames.
+        return self.names("diff-tree", "-r", "-z", "--name-only", old, new)
 
-def changed_files(folder: Path, base: str, head: str = "HEAD") -> list[str]:
-    """What `head` changed since it left `base`. A moved file counts under both of its names."""
-    ends = merge_base(folder, base, head), commit_of(folder, head)
-    # Unlike `git diff`, this reads none of the user's diff settings and looks for no renames.
-    return ask_git(folder, "diff-tree", "-r", "-z", "--name-only", *ends).split("\0")[:-1]
+    def changed_files(self, base: str, head: str = "HEAD") -> list[str]:
+        """What `head` changed since it left `base`, with names that can be printed."""
+        names = self.files_differing(self.merge_base(base, head), self.commit_of(head))
+        return [os.fsencode(name).decode(errors="replace") for name in names]
 
+    def has_uncommitted_changes(self) -> bool:
+        return bool(self.output("status", "--porcelain"))
 
-def has_uncommitted_changes(folder: Path) -> bool:
-    return bool(ask_git(folder, "status", "--porcelain"))
+    def origin_url(self) -> str:
+        """Empty if there is no such remote."""
+        return self.text("config", "--default=", "remote.origin.url")
+
+    def _run(self, arguments: tuple[str, ...], given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        # With optional locks, `git status` would write to the user's index. The folder may be another user's.
+        command = self.command("--no-optional-locks", "-c", f"safe.directory={self.folder}", *arguments)
+        try:
+            # File names are bytes, which the supervisor's lines of text would garble.
+            return subprocess.run(command, env=self.variables, input=given, capture_output=True, check=False)
+        except OSError as error:
+            raise Failure(f"Cannot run git: {error.strerror}.") from error

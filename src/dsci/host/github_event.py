@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from dsci.host.json_files import UnreadableJson, read_json
 from dsci.model.errors import Failure
 
 
@@ -32,6 +33,6 @@ class Event(msgspec.Struct):
 
 def read_event() -> Event:
     try:
-        return msgspec.json.decode(Path(os.environ.get("GITHUB_EVENT_PATH", "")).read_bytes(), type=Event)
-    except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Failure(f"Cannot read the event in GITHUB_EVENT_PATH: {error}.") from error
+        return read_json(Path(os.environ.get("GITHUB_EVENT_PATH", "")), Event)
+    except UnreadableJson as error:
+        raise Failure(f"Cannot read the event in GITHUB_EVENT_PATH: {error.reason}.") from error

@@ -17,6 +17,7 @@ from dsci.engine.prepare.packages.uv import Resolution, excluded_packages, stack
 from dsci.engine.prepare.toolchain.conda import channel
 from dsci.host.downloads import Downloader
 from dsci.host.files import write_atomically
+from dsci.host.git import Git
 from dsci.host.package_data import DATA, PACKAGE
 from dsci.host.variables import clean_variables
 from dsci.model.errors import Failure
@@ -192,9 +193,13 @@ def bump_git_pin(pins: Pins, typed: str, stack: str, pins_names: Collection[str]
         raise Failure(f"There is no companion {name!r}.", f"The companions are: {names}.")
     pin = pins.repository(name)
     with tempfile.TemporaryDirectory() as folder:
-        fetch = ["git", "fetch", "--depth=1", "--filter=tree:0", "--", pin.url, checked_ref(ref or "HEAD")]
-        for command in (["git", "init", "--bare"], fetch, ["git", "rev-parse", "FETCH_HEAD^{commit}"]):
-            commit = _output(f"Asking {pin.url} for {ref or 'its head'}", command, Path(folder))
+        git = Git(Path(folder))
+        fetch = git.command(
+            "fetch", "--depth=1", "--filter=tree:0", "--", pin.url, checked_ref(ref or "HEAD")
+        )
+        for command in (git.command("init"), fetch):
+            _output(f"Asking {pin.url} for {ref or 'its head'}", command, git.folder)
+        commit = git.commit_of("FETCH_HEAD")
     # A commit under the name of a stack's pins wins over one under the stack's own name.
     keys = [key for key in pins_names if key in pin.commits] or [stack]
     moved = msgspec.structs.replace(pin, commits={**pin.commits, **dict.fromkeys(keys, commit)})

@@ -1,6 +1,5 @@
 """Measuring DSCI_HOME, and deleting the entries that no job is using."""
 
-import fcntl
 import os
 import secrets
 import stat
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from dsci.host.files import remove
-from dsci.store.home import Home, lock_file, unused
+from dsci.store.home import Home, locked, unused
 
 Inode = tuple[int, int]
 
@@ -145,8 +144,7 @@ def _empty_bin(folder: Path) -> None:
     if not _bin(folder).is_dir():
         return
     # Two cleaners would delete each other's files.
-    with lock_file(folder / "dsci-deleted", "empty").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder / "dsci-deleted", "empty"):
         for path in _bin(folder).iterdir():
             _allow_deleting(path)
             remove(path)

@@ -4,22 +4,18 @@
 CI needs to cache nothing else. Each run keeps a copy of what it was compared with.
 """
 
-import fcntl
-import gzip
 import re
-import zlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import msgspec
-
-from dsci.host.files import digest, write_atomically
+from dsci.host.files import digest
+from dsci.host.json_files import read_cached_json, write_json
 from dsci.model.job import DEEPSPEED
 from dsci.model.record import Counts, Hardware, Record, Revision, Status, identity_of
 from dsci.report.invocation import job_options, portable_pytest_arguments
 from dsci.report.loss import SELECTING_OPTIONS, Expected, expected_after, guided_by_full_runs
 from dsci.report.results import Results
-from dsci.store.home import Home, lock_file
+from dsci.store.home import Home, locked
 
 PAST = "past.json.gz"
 KEPT_RUNS = 40
@@ -105,11 +101,10 @@ def past_of(home: Home, folder: Path, record: Record) -> Past:
 
 def remember(home: Home, results: Results, past: Past) -> None:
     """Keep `past` in the run's folder, and add the run to its job's history."""
-    _save(results.folder / PAST, past)
+    write_json(results.folder / PAST, past)
     file = _history_file(home, results.record)
-    with lock_file(file.parent, "write").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        _save(file, _extended(_expecting(home, _history(home, results.record), results), results))
+    with locked(file.parent, "write"):
+        write_json(file, _extended(_expecting(home, _history(home, results.record), results), results))
         kinds = sorted(file.parent.glob("*.json.gz"), key=lambda kind: kind.stat().st_mtime)
         for stale in kinds[:-KEPT_KINDS]:
             stale.unlink()
@@ -216,12 +211,5 @@ def _green_of_any_identity(home: Home, record: Record) -> GreenRun | None:
 
 
 def _load(file: Path) -> Past:
-    try:
-        return msgspec.json.decode(gzip.decompress(file.read_bytes()), type=Past)
-    except (OSError, EOFError, zlib.error, msgspec.DecodeError):
-        # It is a cache: if it is missing or damaged, the history starts again.
-        return Past()
-
-
-def _save(file: Path, past: Past) -> None:
-    write_atomically(file, gzip.compress(msgspec.json.encode(past), compresslevel=3))
+    # It is a cache: if it is missing or damaged, the history starts again.
+    return read_cached_json(file, Past) or Past()

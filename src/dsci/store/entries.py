@@ -2,20 +2,19 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-import msgspec
-from filelock import FileLock
-
 from dsci.host.files import empty_folder, remove
-from dsci.store.home import lock_file
+from dsci.host.json_files import UnreadableJson, read_json, write_json
+from dsci.store.home import locked
 
 MANIFEST = ".dsci-entry.json"
 
 
-def making(entry: Path) -> FileLock:
+def making(entry: Path) -> AbstractContextManager[bool]:
     """Held while an entry is checked or made, so that two jobs make it once."""
-    return FileLock(lock_file(entry, "make"))
+    return locked(entry, "make")
 
 
 def ensure_entry(entry: Path, fill: Callable[[Path], None]) -> bool:
@@ -26,7 +25,7 @@ def ensure_entry(entry: Path, fill: Callable[[Path], None]) -> bool:
         try:
             fill(empty_folder(entry))
             # Written last: without it, whatever a killed run left counts for nothing.
-            (entry / MANIFEST).write_bytes(msgspec.json.encode(_sizes(entry)))
+            write_json(entry / MANIFEST, _sizes(entry))
         except Exception:
             remove(entry)
             raise
@@ -35,9 +34,9 @@ def ensure_entry(entry: Path, fill: Callable[[Path], None]) -> bool:
 
 def is_whole(entry: Path) -> bool:
     try:
-        sizes = msgspec.json.decode((entry / MANIFEST).read_bytes(), type=dict[str, int])
+        sizes = read_json(entry / MANIFEST, dict[str, int])
         return all(os.lstat(f"{entry}/{name}").st_size == size for name, size in sizes.items())
-    except (OSError, msgspec.DecodeError):
+    except (OSError, UnreadableJson):
         return False
 
 

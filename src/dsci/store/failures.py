@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
-import msgspec
-
-from dsci.host.files import digest, write_atomically
+from dsci.host.files import digest
+from dsci.host.json_files import read_cached_json, write_json
 from dsci.model.case import Case
 from dsci.model.record import Identity, Record, identity_of
 from dsci.store.home import Home
@@ -21,10 +20,7 @@ class FailedTest:
 
 
 def read_failures(home: Home, identity: Identity) -> list[FailedTest]:
-    try:
-        return msgspec.json.decode(_file(home, identity).read_bytes(), type=list[FailedTest])
-    except (OSError, msgspec.DecodeError):
-        return []
+    return read_cached_json(_file(home, identity), list[FailedTest]) or []
 
 
 def remember_failures(home: Home, record: Record, cases: Iterable[Case]) -> None:
@@ -49,7 +45,7 @@ def remember_failures(home: Home, record: Record, cases: Iterable[Case]) -> None
         and (test.phase, test.id) not in settled
     ]
     new = [FailedTest(*test) for test, outcome in outcomes.items() if outcome == "failed"]
-    write_atomically(_file(home, identity), msgspec.json.encode([*earlier, *new]))
+    write_json(_file(home, identity), [*earlier, *new])
 
 
 def _file(home: Home, identity: Identity) -> Path:

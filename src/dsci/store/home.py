@@ -7,7 +7,7 @@ alone. Whoever uses an entry holds `in_use(entry)`, and may only be deleted unde
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -131,20 +131,23 @@ def lock_file(entry: Path, purpose: str = "use") -> Path:
 
 
 @contextmanager
-def in_use(entry: Path) -> Iterator[None]:
-    """Share an entry with other jobs, and keep it from being deleted."""
-    with lock_file(entry).open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_SH)
-        yield
-
-
-@contextmanager
-def unused(entry: Path) -> Iterator[bool]:
-    """Take an entry for oneself. Yields False, at once, if someone is using it."""
-    with lock_file(entry).open("a") as lock:
+def locked(entry: Path, purpose: str, *, shared: bool = False, wait: bool = True) -> Iterator[bool]:
+    """Hold one of an entry's locks. Without `wait`, yields False at once if another process has it."""
+    with lock_file(entry, purpose).open("a") as lock:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
-            yield False
+            is_held = False
         else:
-            yield True
+            is_held = True
+        yield is_held
+
+
+def in_use(entry: Path) -> AbstractContextManager[bool]:
+    """Share an entry with other jobs, and keep it from being deleted."""
+    return locked(entry, "use", shared=True)
+
+
+def unused(entry: Path) -> AbstractContextManager[bool]:
+    """Take an entry for oneself. Yields False, at once, if someone is using it."""
+    return locked(entry, "use", wait=False)

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from dsci.host.files import write_atomically
+from dsci.host.json_files import UnreadableJson, read_json
 from dsci.model.errors import Failure
 from dsci.model.record import FORMAT, Cause, Record
 from dsci.store.home import Home, unused
@@ -66,14 +67,14 @@ def load_record(folder: Path) -> Record:
 
 def _decode(folder: Path) -> Record:
     try:
-        record = msgspec.json.decode((folder / RECORD).read_bytes(), type=Record)
-    except FileNotFoundError as error:
+        record = read_json(folder / RECORD, Record)
+    except UnreadableJson as error:
+        if not error.is_missing:
+            raise Failure(f"Cannot read the run in {folder}: {error.reason}") from error
         raise Failure(
             f"The run in {folder} is damaged: it has lost its {RECORD}, so its verdict is unknown.",
             "Repeat the run or download it again. --run names another.",
         ) from error
-    except (OSError, msgspec.DecodeError) as error:
-        raise Failure(f"Cannot read the run in {folder}: {error}") from error
     if record.format > FORMAT:
         raise Failure(f"The run in {folder} has the newer format {record.format}.", "Upgrade deepspeed-ci.")
     return record

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from dsci.engine.actions.command_failure import command_failure
 from dsci.engine.actions.command_table import tagged_table
-from dsci.engine.core.shell import Arguments, Command
+from dsci.engine.core.shell import Command
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import Check
 from dsci.host.actions import in_actions
 from dsci.host.files import remove
+from dsci.host.git import Git
 from dsci.model.errors import Failure
 from dsci.model.job import RunCommand
 from dsci.model.source import Checkout
@@ -99,8 +100,7 @@ class RunProgram(Check):
         return Command(self.action.arguments, self._root / self.action.folder, dict(self.action.variables))
 
     def _git(self, *arguments: str | Path) -> Command:
-        words: Arguments = ["git", *arguments]
-        return Command(words, self._root, _PLAIN_GIT)
+        return Command(Git(self._root).command(*arguments), variables=_PLAIN_GIT)
 
     def _commit_commands(self) -> list[Command]:
         """Tools such as pre-commit ask git for the files, and pass if it lists none."""
@@ -124,5 +124,5 @@ class RunProgram(Check):
         source = self.plan.source
         if in_actions() or not isinstance(source, Checkout):
             return f"{named}\nThe run's folder or artifact has the changes for `git apply`: {patch.name}"
-        apply = shlex.join(["git", "-C", str(source.path), "apply", str(patch)])
+        apply = shlex.join(Git(source.path).command("apply", patch))
         return f"{named}\nTo take the changes: {apply}"

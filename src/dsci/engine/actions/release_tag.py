@@ -9,6 +9,7 @@ from packaging.version import InvalidVersion, Version
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import Check
 from dsci.engine.prepare.sources.suitability import version_of
+from dsci.host.git import Git
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, CheckReleaseTag
 from dsci.model.source import Checkout, GitRef, Release
@@ -49,12 +50,12 @@ class VerifyReleaseTag(Check):
             case GitRef(_, ref):
                 return [ref.removeprefix("refs/tags/")]
             case Checkout(path):
-                return self._tags_of_checkout(["git", "--no-optional-locks", "-C", str(path)])
+                return self._tags_of_checkout(Git(path, self.shell.variables))
 
-    def _tags_of_checkout(self, git: list[str]) -> list[str]:
-        if self.shell.ask([*git, "status", "--porcelain", "--", "version.txt"]):
+    def _tags_of_checkout(self, git: Git) -> list[str]:
+        if git.ask("status", "--porcelain", "--", "version.txt"):
             raise Failure("version.txt has a change that no tag has.", "Commit it, and tag that commit.")
-        tags = (self.shell.ask([*git, "tag", "--no-column", "--points-at", "HEAD"]) or "").split()
+        tags = (git.ask("tag", "--no-column", "--points-at", "HEAD") or "").split()
         ref = os.environ.get("GITHUB_REF", "")
         if not ref.startswith("refs/tags/"):
             return tags

@@ -3,13 +3,12 @@
 import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 from dsci.engine.actions.pull_request import GitHub
-from dsci.engine.core.shell import Arguments, Command
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import Check
 from dsci.host import actions
+from dsci.host.git import Git
 from dsci.host.github_event import MergeGroup, PullRequest, read_event
 from dsci.model.errors import Failure
 from dsci.model.job import CheckSignOffs
@@ -28,9 +27,9 @@ class VerifySignOffs(Check):
         return f"check {self.action.name}"
 
     def perform(self) -> None:
-        if self._ask("rev-parse", "--is-shallow-repository") != "false":
+        if self._git.ask("rev-parse", "--is-shallow-repository") != "false":
             raise Failure(
-                f"{self._checkout} lacks its history.", "In a shallow clone, run `git fetch --unshallow`."
+                f"{self._git.folder} lacks its history.", "In a shallow clone, run `git fetch --unshallow`."
             )
         event = read_event() if actions.event_name() in ("pull_request", "merge_group") else None
         if event and event.pull_request:
@@ -58,7 +57,7 @@ class VerifySignOffs(Check):
     def _check_pull_request(self, request: PullRequest) -> None:
         # The event's base may be older than commits of the base branch that the pull request has merged in.
         branch = f"refs/remotes/origin/{request.base.ref}"
-        known = [f"^{branch}"] if self._ask("rev-parse", "--verify", "--quiet", branch) else []
+        known = [f"^{branch}"] if self._git.find_commit(branch) else []
         commits = self._log(request.head.sha, f"^{request.base.sha}", *known)
         if not commits:
             raise Failure("The pull request has no commit.")
@@ -93,23 +92,17 @@ class VerifySignOffs(Check):
         self.shell.log.say(f"{len(commits)} commits are signed off or exempt.")
 
     def _base(self) -> str:
-        """A fork's own copy of the base branch may be behind, or hold the very commits to check."""
-        base, own = self.action.base, self._ask("branch", "--show-current")
-        for name in (f"upstream/{base}", f"origin/{base}", base, "origin/HEAD", "main"):
-            if name != own and self._ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}"):
-                return name
-        raise Failure(
-            f"This repository has no {base} to compare {own or 'HEAD'} with.",
-            f"Fetch it from DeepSpeed's repository, as origin/{base} or upstream/{base}.",
-        )
+        name = self.action.base
+        cure = f"Fetch it from DeepSpeed's repository, as origin/{name} or upstream/{name}."
+        base = self._git.base_branch(cure, name)
+        if base == self._git.current_branch():
+            raise Failure(f"This repository has no other {name} to compare {base} with.", cure)
+        return base
 
     def _log(self, *revisions: str) -> list[Commit]:
-        # Through a file, as a shell keeps only the end of an output.
-        file = self.plan.workspace.temporary / "commits"
         options = ("-z", "--no-show-signature", "--encoding=UTF-8", f"--format={'%x00'.join(_FIELDS)}")
-        command = self._git("log", *options, f"--output={file}", "--end-of-options", *revisions, "--")
-        self.shell.execute("Listing the commits", Command(command), live=False)
-        fields = iter(file.read_bytes().decode(errors="replace").split("\0")[:-1])
+        listing = self._git.text("log", *options, "--end-of-options", *revisions, "--")
+        fields = iter(listing.split("\0")[:-1])
         return [
             Commit(sha, Person(*people[:2]), Person(*people[2:]), message, " " in parents)
             for sha, parents, *people, message in zip(*[fields] * len(_FIELDS), strict=True)
@@ -119,15 +112,9 @@ class VerifySignOffs(Check):
         return GitHub(os.environ.get("GITHUB_REPOSITORY", ""), self.shell.log)
 
     @property
-    def _checkout(self) -> Path:
+    def _git(self) -> Git:
         assert isinstance(self.plan.source, Checkout), "check_definition refuses any other source"
-        return self.plan.source.path
-
-    def _git(self, *arguments: str) -> Arguments:
-        return ["git", "-C", self._checkout, *arguments]
-
-    def _ask(self, *arguments: str) -> str:
-        return self.shell.ask(self._git(*arguments)) or ""
+        return Git(self.plan.source.path, self.shell.variables)
 
 
 def _faulty(commits: list[Commit]) -> list[Commit]:

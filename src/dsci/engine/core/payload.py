@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import NETWORK_TIMEOUT, Command, Shell
+from dsci.host.json_files import read_json
 from dsci.host.package_data import PAYLOAD
 from dsci.model.errors import Failure
 
@@ -40,7 +41,7 @@ def ask_payload(
     finished = shell.attempt(command, timeout=NETWORK_TIMEOUT, live=live)
     if not answer_file.exists():
         raise finished.failure(what)
-    answer = msgspec.json.decode(answer_file.read_bytes())
+    answer = read_json(answer_file, dict[str, Any])
     if error := answer.get("error"):
         failure = Failure(f"{what} failed: {error['message']}", detail="\n".join(finished.lines[-30:]))
         if command.cwd and (file := Path(error["file"])).is_relative_to(command.cwd):

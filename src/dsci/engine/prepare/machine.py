@@ -5,8 +5,6 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import msgspec
-
 from dsci.accelerators.machine import probe_hardware
 from dsci.accelerators.table import CPU
 from dsci.engine.core.plan import Plan
@@ -16,6 +14,7 @@ from dsci.engine.core.variables import job_variables
 from dsci.engine.prepare.definition import check_definition
 from dsci.engine.prepare.needs import Probed, missing_needs, missing_tools
 from dsci.host.capacity import allow_open_files
+from dsci.host.json_files import read_json
 from dsci.host.shared_memory import own_share
 from dsci.host.temporary import usable_tmpdir
 from dsci.host.variables import clean_variables
@@ -136,7 +135,7 @@ class CheckMachine:
     def _read_profile(self) -> dict[str, str]:
         self.shell.execute("Reading the shell's profile", self._profile_command(), timeout=60, live=False)
         dump = self.plan.workspace.temporary / "profile.json"
-        variables = msgspec.json.decode(dump.read_bytes(), type=dict[str, str])
+        variables = read_json(dump, dict[str, str])
         dump.unlink()
         prefixes = self.plan.job.needs.profile_variables
         return {name: value for name, value in variables.items() if name.startswith(prefixes)}

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import subprocess
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ import platformdirs
 from uv import find_uv_bin
 
 from dsci.engine.core.plan import Plan
+from dsci.host.git import Git
 from dsci.host.package_data import DATA, PACKAGE
 from dsci.host.variables import clean_variables
 from dsci.model.errors import Failure
@@ -205,10 +205,7 @@ def _repositories(plan: Plan) -> Iterator[Path]:
         yield folder
         # A worktree keeps its history in the main checkout.
         if (folder / ".git").is_file():
-            found = subprocess.run(
-                ["git", "-C", folder, "rev-parse", "--git-common-dir"], capture_output=True, check=False
-            )
-            yield folder / os.fsdecode(found.stdout.strip())
+            yield folder / (Git(folder).ask("rev-parse", "--git-common-dir") or "")
 
 
 def _volumes(container: Container) -> Iterator[Mount]:

@@ -9,7 +9,7 @@ from dsci.engine.actions.selection.effects import Changes, Effect, import_check
 from dsci.engine.actions.selection.lookup import Lookup
 from dsci.engine.actions.selection.use_map import LOST, MappedTest, NoChoice, Tests, UseMap, members, union
 from dsci.engine.actions.selection.versions import Commit, Version
-from dsci.host.git import commit_of
+from dsci.host.git import Git
 from dsci.model.errors import Failure
 
 _SECONDS_FOR_SKIPS = 60
@@ -62,7 +62,7 @@ def can_affect(use: UseMap, repository: Path, tests: Collection[str], old: str, 
 
 def _lookup(use: UseMap, repository: Path) -> Lookup:
     try:
-        return Lookup(use, Commit(repository, commit_of(repository, use.origin.commit)))
+        return Lookup(use, Commit(repository, Git(repository).commit_of(use.origin.commit)))
     except Failure as error:
         raise NoChoice(
             f"The map is of the commit {use.origin.commit[:12]}, which this clone lacks. Fetch more history."

@@ -17,7 +17,7 @@ from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
 from dsci.engine.core.step import Description, StepRunner
 from dsci.engine.prepare.prepared import Prepared
-from dsci.host.git import default_base, merge_base
+from dsci.host.git import Git
 from dsci.model.case import Case
 from dsci.model.errors import Failure
 from dsci.model.job import Phase
@@ -48,7 +48,8 @@ class ChooseTests:
 
     def perform(self) -> PhasePlugin:
         plan, log = self.plan, self.shell.log
-        base = merge_base(self.checkout, plan.options.changed or default_base(self.checkout, "--changed"))
+        git = Git(self.checkout)
+        base = git.merge_base(plan.options.changed or git.base_branch("Name the base with --changed REF."))
         selected = log.findings.selected = Selected(base)
         try:
             use = fitting_map(plan)

@@ -1,13 +1,12 @@
 """The newest map of each identity, in `DSCI_HOME/maps/<job>/`."""
 
-import fcntl
 from contextlib import suppress
 from pathlib import Path
 
 from dsci.engine.actions.selection.use_map import NoChoice, UseMap, merge, read_map, without_source, write_map
 from dsci.host.files import digest
 from dsci.model.record import Identity
-from dsci.store.home import Home, lock_file
+from dsci.store.home import Home, locked
 
 IN_RUN_FOLDER = "use.json.gz"
 
@@ -38,8 +37,7 @@ def store(home: Home, use: UseMap, spare_larger: bool = False) -> UseMap:
     With `spare_larger`, a few tests do not replace a whole suite. Gives the map that is stored in the end.
     """
     file = map_file(home, use.origin.identity)
-    with lock_file(file.parent, "write").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(file.parent, "write"):
         with suppress(NoChoice):
             if (earlier := read_map(file)).origin == use.origin:
                 use = merge([earlier, use])

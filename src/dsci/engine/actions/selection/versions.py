@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from dsci.engine.prepare.sources.working_tree import WorkingTree
-from dsci.host.git import git_bytes
+from dsci.host.git import Git
 from dsci.store.home import Home
 
 
@@ -26,13 +26,12 @@ class Commit:
     id: str
 
     def differs_from(self, commit: str) -> set[str]:
-        # Unlike `git diff`, this reads none of the user's diff settings and looks for no renames.
-        return _names(git_bytes(self.repository, "diff-tree", "-r", "-z", "--name-only", commit, self.id))
+        return set(Git(self.repository).files_differing(commit, self.id))
 
     def read(self, paths: Collection[str]) -> dict[str, bytes]:
         present = [path for path in paths if path in self.blobs]
         asked = "".join(f"{self.blobs[path]}\n" for path in present).encode()
-        answer = git_bytes(self.repository, "cat-file", "--batch", given=asked)
+        answer = Git(self.repository).output("cat-file", "--batch", given=asked)
         contents, position = {}, 0
         for path in present:
             start = answer.index(b"\n", position) + 1
@@ -48,7 +47,7 @@ class Commit:
 
     @cached_property
     def blobs(self) -> dict[str, str]:
-        listing = _names(git_bytes(self.repository, "ls-tree", "-r", "-z", "--full-tree", self.id))
+        listing = Git(self.repository).names("ls-tree", "-r", "-z", "--full-tree", self.id)
         rows = (row.partition("\t") for row in sorted(listing))
         return {path: facts.split()[2] for facts, _, path in rows if facts.split()[1] == "blob"}
 
@@ -82,7 +81,3 @@ class WorkingFiles:
             elif file.is_file():
                 contents[path] = file.read_bytes()
         return contents
-
-
-def _names(listing: bytes) -> set[str]:
-    return {os.fsdecode(name) for name in listing.split(b"\0") if name}

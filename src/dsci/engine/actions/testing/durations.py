@@ -6,9 +6,7 @@ durations would run some tests twice and others not at all.
 
 from pathlib import Path
 
-import msgspec
-
-from dsci.model.errors import Failure
+from dsci.host.json_files import read_json
 from dsci.project.pins import Pins
 
 # By phase, then by test.
@@ -25,8 +23,5 @@ def read_durations(pins: Pins, job: str, checkout: Path | None) -> Durations:
     """Read a job's test durations from the checkout, or else from the pins."""
     for path in (durations_file(pins, job, checkout), durations_file(pins, job, None)):
         if path.exists():
-            try:
-                return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Durations)
-            except ValueError as error:
-                raise Failure(f"Cannot read {path}: {error}", "Write it with `invoke durations`.") from error
+            return read_json(path, Durations, "Write it with `invoke durations`.")
     return {}

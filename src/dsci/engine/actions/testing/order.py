@@ -3,10 +3,8 @@
 from collections.abc import Collection
 from pathlib import Path
 
-import msgspec
-
 from dsci.engine.actions.testing.events import PytestRun
-from dsci.host.files import write_atomically
+from dsci.host.json_files import UnreadableJson, read_json, write_json
 from dsci.model.errors import Failure
 from dsci.store.runs import order_file
 
@@ -25,14 +23,14 @@ def order_up_to_last_failure(run: PytestRun, failed: Collection[str]) -> Order:
 
 
 def write_orders(run_folder: Path, phase: str, orders: list[Order]) -> None:
-    write_atomically(order_file(run_folder, phase), msgspec.json.encode(orders))
+    write_json(order_file(run_folder, phase), orders)
 
 
 def read_orders(run_folder: Path, phase: str) -> list[Order]:
     try:
-        return msgspec.json.decode(order_file(run_folder, phase).read_bytes(), type=list[Order])
-    except (OSError, msgspec.DecodeError) as error:
+        return read_json(order_file(run_folder, phase), list[Order])
+    except UnreadableJson as error:
         raise Failure(
-            f"{run_folder} has no failed tests of the phase {phase} to replay: {error}",
+            f"{run_folder} has no failed tests of the phase {phase} to replay: {error.reason}",
             "Give --replay the folder of a red run, and --phase a phase that failed in it.",
         ) from error

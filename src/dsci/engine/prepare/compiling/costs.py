@@ -1,6 +1,5 @@
 """How long each source takes to compile, and in how much memory. This only orders and sizes the pool."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import msgspec
 
 from dsci.engine.prepare.compiling.unit import Unit
 from dsci.host.files import write_atomically
+from dsci.host.json_files import read_cached_json
 from dsci.project.pins import Pins
 from dsci.store.home import Home
 
@@ -46,6 +46,4 @@ class Costs:
 
 
 def _read(path: Path) -> dict[str, Cost]:
-    with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(path.read_bytes(), type=dict[str, Cost])
-    return {}
+    return read_cached_json(path, dict[str, Cost]) or {}

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-import msgspec
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -14,7 +13,7 @@ from dsci.engine.core.shell import Command, Shell
 from dsci.engine.prepare.packages.inventory import take_inventory
 from dsci.engine.prepare.packages.uv import as_uri, install_command, run_uv, uv, write_list
 from dsci.engine.prepare.packages.virtualenv import State, Virtualenv, distributions, state_file
-from dsci.host.files import write_atomically
+from dsci.host.json_files import write_json
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, TORCH_FAMILY
 from dsci.project.requirement_files import Locked, lock_text
@@ -53,7 +52,7 @@ class Installer:
         """Store the virtualenv's state, with these fields changed."""
         state = replace(self.virtualenv.state, **changes)
         self.virtualenv = replace(self.virtualenv, state=state)
-        write_atomically(state_file(self.virtualenv.folder), msgspec.json.encode(state))
+        write_json(state_file(self.virtualenv.folder), state)
         packages = sorted(state.inventory.packages.items())
         self.shell.log.findings.packages = {name: item.version for name, item in packages}
 

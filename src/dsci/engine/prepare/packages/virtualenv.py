@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
-
 from dsci.engine.prepare.packages.interpreter import Interpreter
 from dsci.engine.prepare.packages.inventory import Inventory
 from dsci.host.files import digest
+from dsci.host.json_files import read_cached_json
 from dsci.project.requirement_files import Locked
 
 
@@ -75,10 +74,7 @@ def distributions(folder: Path) -> list[str]:
 
 
 def stored_state(venv: Path) -> State | None:
-    try:
-        return msgspec.json.decode(state_file(venv).read_bytes(), type=State)
-    except (OSError, msgspec.DecodeError):
-        return None
+    return read_cached_json(state_file(venv), State)
 
 
 def reusable_state(venv: Path, fingerprint: Mapping[str, str], requirements_digest: str) -> State | str:

@@ -26,7 +26,8 @@ from dsci.engine.prepare.prepared import Prepared, PreparedStep
 from dsci.engine.prepare.projects.jit_locks import clear_interrupted_builds, torch_frees_its_locks
 from dsci.engine.prepare.sources.suitability import named_ops, op_variables, version_of
 from dsci.host.capacity import usable_memory_mib
-from dsci.host.files import digest, remove, write_atomically
+from dsci.host.files import digest, remove
+from dsci.host.json_files import read_json, write_json
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
 
@@ -68,8 +69,8 @@ class PrepareJitOps(PreparedStep):
         if ready.exists():
             log.say("The JIT ops are up to date.")
         else:
-            write_atomically(ready, json.dumps(_build(prepared, self._command(), wanted)).encode())
-        left_out: dict[str, str] = json.loads(ready.read_text())
+            write_json(ready, _build(prepared, self._command(), wanted))
+        left_out = read_json(ready, dict[str, str])
         _refuse({op: reason for op, reason in left_out.items() if not _may_be_missing(plan, tree.root, op)})
         for name, reason in left_out.items():
             log.note(f"The JIT op {name} is not built beforehand: {reason}")

@@ -10,6 +10,7 @@ from dsci.engine.prepare.prepared import Prepared
 from dsci.engine.prepare.projects.recipe import Recipe, build_libraries, units_of
 from dsci.engine.prepare.projects.wheel import Libraries, pack_libraries
 from dsci.host.files import digest, file_sha256, remove
+from dsci.host.json_files import read_json
 from dsci.model.job import DEEPSPEED
 from dsci.model.record import Compilation
 from dsci.store.entries import ensure_entry, is_whole
@@ -59,7 +60,7 @@ def obtain_libraries(prepared: Prepared, recipe: Recipe) -> Libraries:
 
 
 def _stored(entry: Path) -> _Build:
-    return msgspec.json.decode((entry / "build.json").read_bytes(), type=_Build)
+    return read_json(entry / "build.json", _Build)
 
 
 def _checksums(root: Path, names: list[str]) -> dict[str, str]:

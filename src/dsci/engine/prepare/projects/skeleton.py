@@ -15,6 +15,7 @@ from dsci.engine.prepare.projects.recipe import Recipe, configure
 from dsci.engine.prepare.projects.wheel import Members, read_members
 from dsci.engine.prepare.sources.tree import Tree
 from dsci.host.files import digest, remove
+from dsci.host.json_files import read_cached_json
 from dsci.model.job import DEEPSPEED
 from dsci.store.entries import ensure_entry, is_whole
 from dsci.store.mirror import is_litter
@@ -57,10 +58,7 @@ class Skeleton:
 def obtain_skeleton(prepared: Prepared, command: Command, request: Mapping[str, object]) -> Skeleton:
     entry = prepared.plan.workspace.wheels(DEEPSPEED) / "skeleton"
     state = entry / "skeleton.json"
-    try:
-        earlier = msgspec.json.decode(state.read_bytes(), type=Skeleton) if is_whole(entry) else None
-    except msgspec.DecodeError:
-        earlier = None
+    earlier = read_cached_json(state, Skeleton) if is_whole(entry) else None
     if earlier and _is_reusable(earlier) and earlier.key == _key(prepared, command, request, earlier):
         prepared.shell.log.say("Nothing that setup.py looks at has changed, so it does not run again.")
         return earlier

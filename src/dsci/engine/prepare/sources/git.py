@@ -9,6 +9,7 @@ from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Arguments, Command, Shell
 from dsci.engine.prepare.sources.files import NeedsNetwork, in_wheelhouse
 from dsci.host.files import digest, empty_folder, remove, unpack, write_atomically
+from dsci.host.git import Git
 from dsci.model.errors import Failure
 from dsci.model.source import GitRef
 from dsci.store.entries import ensure_entry, making
@@ -155,7 +156,7 @@ def _check_out(shell: Shell, store: Path, url: str, commit: str, tree: Path, sub
     if submodules:
         steps.append(["submodule", "update", "--quiet", "--init", "--recursive", "--depth=1"])
     for arguments in steps:
-        command = Command(["git", *arguments], tree, {"GIT_LFS_SKIP_SMUDGE": "1"})
+        command = Command(Git(tree).command(*arguments), variables={"GIT_LFS_SKIP_SMUDGE": "1"})
         shell.execute(f"Checking out {url}", command, live=False)
     intact.touch()
     _pull_large_files(shell, tree, url)
@@ -163,13 +164,13 @@ def _check_out(shell: Shell, store: Path, url: str, commit: str, tree: Path, sub
 
 
 def _pull_large_files(shell: Shell, tree: Path, url: str) -> None:
-    large = shell.ask(["git", "-C", tree, "ls-files", ":(attr:filter=lfs)"])
-    if not large:
+    git = Git(tree, shell.variables)
+    if not git.ask("ls-files", ":(attr:filter=lfs)"):
         return
     if not shell.which("git-lfs"):
         raise Failure(f"{url} keeps files in Git LFS.", "Install git-lfs: apt install git-lfs.")
-    shell.execute("git lfs install", Command(["git", "lfs", "install", "--local"], tree), live=False)
-    shell.execute(f"Fetching the large files of {url}", Command(["git", "lfs", "pull"], tree))
+    shell.execute("git lfs install", Command(git.command("lfs", "install", "--local")), live=False)
+    shell.execute(f"Fetching the large files of {url}", Command(git.command("lfs", "pull")))
 
 
 def _archived_commit(path: Path) -> str:

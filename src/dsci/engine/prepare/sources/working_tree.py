@@ -1,12 +1,11 @@
 """Asking git about the user's checkout, without writing to it."""
 
 import os
-import subprocess
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsci.model.errors import Failure
+from dsci.host.git import Git
 from dsci.store.mirror import is_litter, walk
 
 _SUBMODULE_MODE = "160000"
@@ -27,16 +26,20 @@ class WorkingTree:
     root: Path
     variables: Mapping[str, str]
 
+    @property
+    def _git(self) -> Git:
+        return Git(self.root, self.variables)
+
     def commit(self) -> str:
         """Empty before the first commit."""
-        return self._attempt("rev-parse", "--verify", "--quiet", "HEAD").stdout.decode().strip()
+        return self._git.find_commit("HEAD")
 
     def has_changed_tracked_files(self) -> bool:
         return bool(self.changed_tracked_files())
 
     def changed_tracked_files(self) -> list[str]:
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=none")
-        return [os.fsdecode(line[3:]) for line in self._output("status", *options).split(b"\0") if line]
+        return [line[3:] for line in self._git.names("status", *options)]
 
     def ignored_files(self, patterns: Collection[str]) -> list[str]:
         return sorted(self._listed("--others", "--ignored", "--exclude-standard", "--", *patterns))
@@ -59,7 +62,7 @@ class WorkingTree:
 
     def hidden(self, prefix: str = "") -> Iterator[Hidden]:
         """`prefix` is this tree's place in the checkout, if it is a submodule."""
-        sparse = self._attempt("config", "--bool", "core.sparseCheckout").stdout.strip() == b"true"
+        sparse = self._git.ask("config", "--bool", "core.sparseCheckout") == "true"
         unwatched: dict[str, tuple[str, str]] = {}
         for line in sorted(self._listed("--stage", "-v")):
             facts, _, name = line.partition("\t")
@@ -79,26 +82,13 @@ class WorkingTree:
                 unwatched[name] = (blob, flag)
             elif flag and not (path.is_symlink() and self._link_target(blob) == os.readlink(path)):
                 yield Hidden(prefix + name, f"edited and marked {flag}", is_edited=True)
-        blobs = self._output("hash-object", "--", *unwatched).decode().split() if unwatched else []
+        blobs = self._git.text("hash-object", "--", *unwatched).split() if unwatched else []
         for (name, (committed, flag)), blob in zip(unwatched.items(), blobs, strict=True):
             if blob != committed:
                 yield Hidden(prefix + name, f"edited and marked {flag}", is_edited=True)
 
     def _link_target(self, blob: str) -> str:
-        return os.fsdecode(self._output("cat-file", "blob", blob))
+        return os.fsdecode(self._git.output("cat-file", "blob", blob))
 
     def _listed(self, *arguments: str) -> set[str]:
-        listing = self._output("ls-files", "-z", *arguments)
-        return {os.fsdecode(name).rstrip("/") for name in listing.split(b"\0") if name}
-
-    def _output(self, *arguments: str) -> bytes:
-        finished = self._attempt(*arguments)
-        if finished.returncode:
-            raise Failure(f"git cannot read {self.root}.", detail=finished.stderr.decode(errors="replace"))
-        return finished.stdout
-
-    def _attempt(self, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-        # Names are bytes, which the supervisor's text lines would garble. With optional locks, git would
-        # write to the user's index.
-        command = ["git", "--no-optional-locks", "-c", f"safe.directory={self.root}", *arguments]
-        return subprocess.run(command, cwd=self.root, env=self.variables, capture_output=True, check=False)
+        return {name.rstrip("/") for name in self._git.names("ls-files", "-z", *arguments)}

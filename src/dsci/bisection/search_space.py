@@ -26,7 +26,7 @@ _RELEASE = re.compile(r"\d+\.\d+\.\d+(\.?[a-z]+\d+)?")
 
 
 @dataclass
-class Space:
+class SearchSpace:
     plan: Plan
     shell: Shell
     folder: Path
@@ -99,7 +99,7 @@ class Space:
         tree = WorkingTree(source.path, self.shell.variables)
         skip = [folder for folder in self.plan.home.own_folders if source.path in folder.parents]
         untracked = tree.untracked_files(skip)
-        if not (untracked or self.repository(DEEPSPEED).origin_is_edited()):
+        if not (untracked or tree.has_changed_tracked_files()):
             return ""
         paths = sorted(source.path / name for name in (*tree.tracked_files(skip), *untracked))
         return digest([(ascii(path), file_sha256(path)) for path in paths if path.is_file()])
