@@ -1,8 +1,9 @@
 """Running the scripts of `dsci/payload` in the job's virtualenv."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -11,6 +12,12 @@ from dsci.engine.core.shell import NETWORK_TIMEOUT, Command, Shell
 from dsci.host.json_files import read_json
 from dsci.host.package_data import PAYLOAD
 from dsci.model.errors import Failure
+
+# The type checker knows the payload by the name that the job's Python uses.
+if TYPE_CHECKING:
+    from dsci_payload import patches
+else:
+    from dsci.payload.dsci_payload import patches
 
 T = TypeVar("T")
 
@@ -38,7 +45,8 @@ def ask_payload(
     request_file, answer_file = map(Path, command.arguments[-2:])
     request_file.write_bytes(msgspec.json.encode(request, enc_hook=str))
     answer_file.unlink(missing_ok=True)
-    finished = shell.attempt(command, timeout=NETWORK_TIMEOUT, live=live)
+    with patches_checked(shell, answer_file.with_suffix(".missing")) as checked:
+        finished = checked.attempt(command, timeout=NETWORK_TIMEOUT, live=live)
     if not answer_file.exists():
         raise finished.failure(what)
     answer = read_json(answer_file, dict[str, Any])
@@ -48,3 +56,15 @@ def ask_payload(
             failure.cause.file, failure.cause.line = str(file.relative_to(command.cwd)), error["line"]
         raise failure
     return msgspec.convert(answer["result"], shape)
+
+
+@contextmanager
+def patches_checked(shell: Shell, report: Path) -> Iterator[Shell]:
+    """A shell whose processes report each name that they could not patch. That gives a note or a failure."""
+    report.write_bytes(b"")
+    yield shell.with_variables({patches.REPORT_VARIABLE: str(report)})
+    for line in dict.fromkeys(report.read_text().splitlines()):
+        consequence, _, message = line.partition(" ")
+        if consequence == patches.STOP:
+            raise Failure(message, "Update deepspeed-ci, or go back to the version that the job pins.")
+        shell.log.note(message)

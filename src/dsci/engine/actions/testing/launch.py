@@ -16,6 +16,7 @@ from dsci.engine.actions.testing.explain import conclude
 from dsci.engine.actions.testing.live_output import LiveOutput
 from dsci.engine.actions.testing.order import Order
 from dsci.engine.actions.testing.scratch import scratch_folder
+from dsci.engine.core.payload import patches_checked
 from dsci.engine.core.shell import Command, Finished
 from dsci.engine.prepare.prepared import Prepared
 from dsci.engine.prepare.projects.jit_locks import no_abandoned_locks
@@ -80,10 +81,11 @@ class Launcher:
         return finished
 
     def _start(self, command: Command, stop: threading.Event) -> Finished:
-        shell, typed = self._prepared.shell, self._prepared.plan.pytest
-        if typed.debugs:
-            return shell.attach(command, stop)
-        return shell.attempt(command, stop=stop, told=typed.shows_output)
+        typed = self._prepared.plan.pytest
+        with patches_checked(self._prepared.shell, self._events.with_suffix(".missing")) as shell:
+            if typed.debugs:
+                return shell.attach(command, stop)
+            return shell.attempt(command, stop=stop, told=typed.shows_output)
 
     def _request(self, choice: Choice) -> dict[str, object]:
         plan = self._prepared.plan

@@ -15,7 +15,9 @@ _STACK_SIGNAL = signal.SIGRTMAX - 1
 _ANSWER_SECONDS = 3
 _FRAMES_SHOWN = 8
 _FRAME = re.compile(r'^  File "(.+)", line (\d+) in (.+)$', re.MULTILINE)
-_PLUMBING = re.compile(r"/(_pytest|pluggy|pytest_forked|xdist|execnet|multiprocessing)/|/dsci_\w+\.py$|^<")
+_PLUMBING = re.compile(
+    r"/(_pytest|pluggy|pytest_forked|xdist|execnet|multiprocessing|dsci/payload)/|/runpy\.py$|^<"
+)
 _FATAL = re.compile(r"Fatal Python error: (.+)")
 _HELPER = re.compile(r"multiprocessing\.(forkserver|resource_tracker)")
 

@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from dsci_payload.exchange import serve
+from dsci_payload.patches import patch
 
 
 class _Planned(BaseException):
@@ -16,7 +17,6 @@ class _Planned(BaseException):
 def plan(request: dict[str, Any]) -> dict[str, Any]:
     # The tests import the tree, and an op's sources are found from where DeepSpeed was imported.
     sys.path.insert(0, os.getcwd())
-    from torch.utils import cpp_extension
 
     def stop(folder: str, *_: Any, **__: Any) -> None:
         raise _Planned(folder)
@@ -24,7 +24,7 @@ def plan(request: dict[str, Any]) -> dict[str, Any]:
     builders = _builders()
     from deepspeed.git_version_info import installed_ops
 
-    cpp_extension._run_ninja_build = stop
+    patch("torch.utils.cpp_extension:_run_ninja_build", stop)
     folders, left_out, refused = {}, {}, {}
     for name in request["ops"]:
         if name not in builders:

@@ -8,6 +8,7 @@ import os
 import re
 from typing import Any
 
+from dsci_payload.patches import patch
 from dsci_payload.split import split
 
 _UNKNOWN_COST = 30.0
@@ -35,7 +36,8 @@ class Selection:
             os.environ.update({ALL_OPS[name].BUILD_VAR: "1" for name in names if name in ALL_OPS})
         self._names = names
         for builder in ALL_OPS.values():
-            if hasattr(builder, "filter_ccs"):
+            # Only the builders of CUDA ops have architectures.
+            if hasattr(builder, "filter_ccs") or hasattr(builder, "compute_capability_args"):
                 self._watch_filter(builder)
 
     def outcome(self, extensions: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -58,8 +60,6 @@ class Selection:
         return {**described, "module": _module(builder)}
 
     def _watch_filter(self, builder: Any) -> None:
-        original = builder.filter_ccs
-
         def watched(architectures: Any) -> Any:
             # Some releases prune the list in place.
             offered = {_text(item) for item in architectures}
@@ -69,7 +69,7 @@ class Selection:
             self._kept[builder.name] = [item for item in self._architectures if item not in removed]
             return kept
 
-        builder.filter_ccs = watched
+        original = patch("op_builder.builder:CUDAOpBuilder.filter_ccs", watched, on=builder)
 
     def _cost(self, name: str, costs: dict[str, float]) -> float:
         sources = self._builders[name].sources() if name in self._builders else []

@@ -11,6 +11,7 @@ from typing import Any
 
 from dsci_payload.building.setup_inputs import Inputs
 from dsci_payload.exchange import serve
+from dsci_payload.patches import patch
 
 
 def configure(request: dict[str, Any]) -> dict[str, Any]:
@@ -41,21 +42,15 @@ def configure(request: dict[str, Any]) -> dict[str, Any]:
 
 def _note_commands(folder: Path) -> list[dict[str, Any]]:
     """Gives a list that fills as setup.py gets to each extension."""
-    from setuptools.command.build_ext import build_ext
-
     extensions: list[dict[str, Any]] = []
-    build_extension = build_ext.build_extension
 
     def note_extension(self: Any, extension: Any) -> None:
         commands: list[list[str]] = []
         # Two extensions can compile one source with different flags.
         self.build_temp = str(folder / "objects" / extension.name)
-        # setuptools starts programs through one or the other, by version.
-        self.compiler.spawn = self.compiler.call = lambda command, **_: commands.append(
-            list(map(str, command))
-        )
+        _note_programs(self.compiler, commands)
         if "torch.utils.cpp_extension" in sys.modules:
-            _note_ninja_compiles(sys.modules["torch.utils.cpp_extension"], commands)
+            _note_ninja_compiles(commands)
         build_extension(self, extension)
         *compiles, link = commands
         library = os.path.relpath(link[link.index("-o") + 1], self.build_lib)
@@ -63,11 +58,22 @@ def _note_commands(folder: Path) -> list[dict[str, Any]]:
         link[link.index("-o") + 1] = os.path.join(self.build_temp, os.path.basename(library))
         extensions.append({"module": extension.name, "library": library, "compiles": compiles, "link": link})
 
-    build_ext.build_extension = note_extension
+    build_extension = patch("setuptools.command.build_ext:build_ext.build_extension", note_extension)
     return extensions
 
 
-def _note_ninja_compiles(cpp_extension: Any, commands: list[list[str]]) -> None:
+def _note_programs(compiler: Any, commands: list[list[str]]) -> None:
+    def note(command: list[Any], **_: Any) -> None:
+        commands.append(list(map(str, command)))
+
+    # In a setuptools that has both, `spawn` only passes the command on to `call`.
+    if hasattr(compiler, "call"):
+        patch("distutils.ccompiler:CCompiler.call", note, on=compiler)
+    else:
+        patch("distutils.ccompiler:CCompiler.spawn", note, on=compiler)
+
+
+def _note_ninja_compiles(commands: list[list[str]]) -> None:
     def note(**given: Any) -> None:
         if given.get("cuda_dlink_post_cflags"):
             raise NotImplementedError("relocatable device code needs a link step that the pool does not have")
@@ -76,7 +82,7 @@ def _note_ninja_compiles(cpp_extension: Any, commands: list[list[str]]) -> None:
             before, after = (shlex.split(" ".join(given[kind + part])) for part in ("cflags", "post_cflags"))
             commands.append([compiler, *before, "-c", os.path.abspath(source), "-o", output, *after])
 
-    cpp_extension._write_ninja_file_and_compile_objects = note
+    patch("torch.utils.cpp_extension:_write_ninja_file_and_compile_objects", note)
 
 
 if __name__ == "__main__":

@@ -6,12 +6,13 @@ build's own code asks for it, or if its import failed.
 
 from __future__ import annotations
 
-import builtins
 import os
 import re
 import sys
 from types import FrameType
 from typing import Any, Iterable
+
+from dsci_payload.patches import patch
 
 _READS_MODULES = re.compile(r"^<frozen importlib|/tokenize\.py$")
 _READS_VARIABLES_FOR_OTHERS = re.compile(r"(^<frozen |/)(os|_collections_abc)(>|\.py)$")
@@ -84,8 +85,6 @@ class Inputs:
             (self._read_to_package if self._is_packaging else self._read_to_decide).add(path)
 
     def _watch_imports(self) -> None:
-        stock = builtins.__import__
-
         def import_(
             name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
         ) -> Any:
@@ -96,37 +95,29 @@ class Inputs:
                 self._imports.setdefault(importer, []).extend((source, part) for part in fromlist or [""])
             return module
 
-        builtins.__import__ = import_
+        stock = patch("builtins:__import__", import_)
 
     def _watch_variables(self) -> None:
-        kind: Any = type(os.environ)
-        stock = kind.__getitem__
-
         def look_up(variables: Any, name: Any) -> Any:
             frame: FrameType | None = sys._getframe(1)
             # A copy of all variables is only made to start a program.
             while frame and frame.f_code.co_name not in ("copy", "__iter__"):
                 file = frame.f_code.co_filename
                 if not _READS_VARIABLES_FOR_OTHERS.search(file):
-                    if self._is_build_code(file) or file.endswith("/cpp_extension.py"):
+                    if self._is_build_code(file) or "/cpp_extension" in file:
                         self._variables.add(os.fsdecode(name))
                     break
                 frame = frame.f_back
             return stock(variables, name)
 
-        kind.__getitem__ = look_up
+        stock = patch("os:_Environ.__getitem__", look_up)
 
     def _watch_packaging(self) -> None:
-        from setuptools import Distribution
-
-        kind: Any = Distribution
-        stock = kind.run_commands
-
         def run_commands(distribution: Any) -> None:
             self._is_packaging = True
             stock(distribution)
 
-        kind.run_commands = run_commands
+        stock = patch("setuptools:Distribution.run_commands", run_commands)
 
 
 def _file_of(module: str) -> str:

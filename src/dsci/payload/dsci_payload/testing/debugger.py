@@ -11,6 +11,8 @@ import pdb
 import sys
 from typing import Any, Callable
 
+from dsci_payload.patches import patch
+
 
 def take_over_breakpoints(write: Callable[..., None], keyboard: str, folder: str) -> None:
     def stop(*_: Any, **__: Any) -> None:
@@ -18,7 +20,7 @@ def take_over_breakpoints(write: Callable[..., None], keyboard: str, folder: str
 
     if not os.environ.get("PYTHONBREAKPOINT"):
         sys.breakpointhook = stop
-    pdb.set_trace = stop
+    patch("pdb:set_trace", stop)
 
 
 class _Terminal:

@@ -6,10 +6,11 @@ import multiprocessing
 import os
 import sys
 import tempfile
-from multiprocessing import forkserver, resource_tracker
+from multiprocessing import forkserver
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Callable, Sequence
 
+from dsci_payload.patches import find, patch
 from dsci_payload.recording.use import USER_VARIABLE
 
 _TEST_NAME = "PYTEST_CURRENT_TEST"
@@ -20,19 +21,22 @@ def preload_forkserver(shared: bool, refusal: str) -> None:
     deepspeed = sys.modules.get("deepspeed")
     if not (deepspeed and deepspeed.__file__ and "torch" in sys.modules):
         return
+    # Without it, the server could not give each rank a seed of its own.
+    if not find("multiprocessing.spawn:_main"):
+        return
     os.environ["DSCI_PRELOAD_PATH"] = str(Path(deepspeed.__file__).parents[1])
     os.environ["DSCI_PRELOAD_REFUSAL"] = refusal
     multiprocessing.set_forkserver_preload(["dsci_payload.testing.preload"])
-    if shared:
-        forkserver.connect_to_new_process = _SharedServer().connect  # type: ignore[assignment]
+    if shared and (connect_to_own := find("multiprocessing.forkserver:connect_to_new_process")):
+        patch("multiprocessing.forkserver:connect_to_new_process", _SharedServer(connect_to_own).connect)
 
 
 class _SharedServer(forkserver.ForkServer):
     """Under --forked each test would start a server of its own, which ends with the test."""
 
-    def __init__(self) -> None:
+    def __init__(self, connect_to_own: Callable[[Sequence[int]], Any]) -> None:
         super().__init__()
-        self._connect_to_own = forkserver.connect_to_new_process
+        self._connect_to_own = connect_to_own
         self._variables = _variables()
         self._suits: dict[int, bool] = {}
         self.set_forkserver_preload(["dsci_payload.testing.preload"])
@@ -40,7 +44,7 @@ class _SharedServer(forkserver.ForkServer):
         super().ensure_running()
         del os.environ["DSCI_PRELOAD_SHARED"]
         # At exit, recent Pythons wait for their tracker, and so for any rank that a crashed test left.
-        resource_tracker._resource_tracker._pid = None  # type: ignore[attr-defined]
+        patch("multiprocessing.resource_tracker:_resource_tracker._pid", None)
 
     def ensure_running(self) -> None:
         """Do nothing: only the server's parent could check on it, and a forked test is its sibling."""

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import traceback
 from typing import Any, Iterator
 
 import pytest
 
+from dsci_payload.patches import find, patch
 from dsci_payload.testing.events import write_event
 
 
@@ -17,14 +17,16 @@ class OtherPhases:
         self._expressions = expressions
         self._unwanted: set[str] = set()
         self._is_whole = True
+        self._stock_deselect = patch("_pytest.mark:deselect_by_keyword", self._deselect_by_keyword)
 
     def pytest_collectreport(self, report: Any) -> None:
         self._is_whole &= not report.failed
 
-    def pytest_deselected(self, items: list[Any]) -> None:
-        # The hook does not say why. What -k leaves out here, it leaves out in every phase.
-        if any(frame.f_code.co_name == "deselect_by_keyword" for frame, _ in traceback.walk_stack(None)):
-            self._unwanted.update(item.nodeid for item in items)
+    def _deselect_by_keyword(self, items: list[Any], config: Any) -> None:
+        """What -k leaves out here, it leaves out in every phase. `pytest_deselected` does not say why."""
+        before = {item.nodeid for item in items}
+        self._stock_deselect(items, config)
+        self._unwanted |= before - {item.nodeid for item in items}
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, config: Any, items: list[Any]) -> Iterator[None]:
@@ -48,10 +50,10 @@ def _may_match(expression: str, markers: frozenset[str]) -> bool:
     # A marker's arguments are not known here.
     if not expression.strip() or "=" in expression:
         return True
+    if not (parser := find("_pytest.mark.expression:Expression")):
+        return True
     try:
-        from _pytest.mark.expression import Expression
-
-        return bool(Expression.compile(expression).evaluate(lambda name, /, **_: name in markers))
+        return bool(parser.compile(expression).evaluate(lambda name, /, **_: name in markers))
     except Exception:
         # That phase's own pytest will say what is wrong.
         return True

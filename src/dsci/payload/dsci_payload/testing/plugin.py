@@ -15,6 +15,7 @@ from typing import Any, Generator, Iterator
 
 import pytest
 
+from dsci_payload.patches import find, patch
 from dsci_payload.split import split
 from dsci_payload.testing.events import write_event
 from dsci_payload.testing.forkserver import preload_forkserver
@@ -39,7 +40,15 @@ def pytest_addoption(parser: Any) -> None:
 
 def pytest_itemcollected(item: Any) -> None:
     # As the events spell it. xdist could not send a name that is not UTF-8 either.
-    item._nodeid = item.nodeid.encode(errors="replace").decode()
+    name = item.nodeid.encode(errors="replace").decode()
+    if name != item.nodeid:
+        patch("_pytest.nodes:Node._nodeid", name, on=item)
+
+
+def pytest_collection_finish() -> None:
+    if "unit.common" in sys.modules:
+        # Otherwise `_is_distributed` would say no to every test, in silence.
+        find("unit.common:DistributedTest.is_dist_test")
 
 
 def pytest_configure(config: Any) -> None:
@@ -51,7 +60,7 @@ def pytest_configure(config: Any) -> None:
     if config.getoption("forked", False):
         config.pluginmanager.register(_Forked())
     if "pytest_timeout" in sys.modules:
-        _end_ranks_on_timeout(sys.modules["pytest_timeout"])
+        _end_ranks_on_timeout()
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(_Recorder(request, config))
 
@@ -69,16 +78,15 @@ def pytest_runtest_teardown() -> None:
         vars(sys).pop(name, None)
 
 
-def _end_ranks_on_timeout(timeouts: Any) -> None:
+def _end_ranks_on_timeout() -> None:
     """pytest-timeout's thread ends only its own process, and hung ranks would keep their GPU memory."""
-    stock = timeouts.timeout_timer
 
     def end_all(*arguments: Any) -> None:
         for child in multiprocessing.active_children():
             child.kill()
         stock(*arguments)
 
-    timeouts.timeout_timer = end_all
+    stock = patch("pytest_timeout:timeout_timer", end_all)
 
 
 class _Forked:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import copy
 import ctypes
 import gc
-import importlib
+import importlib.util
 import os
 import sys
 from contextlib import suppress
 from functools import partial
-from multiprocessing import forkserver, spawn
+from multiprocessing import forkserver
 from pathlib import Path
 from typing import Any
+
+from dsci_payload.patches import find, patch
 
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _GAVE_UP = "DSCI_PRELOAD_GAVE_UP"
@@ -45,8 +47,8 @@ def _import_modules() -> None:
 def _ask_about_the_cpu_once() -> None:
     """Each JIT op that a rank loads asks twice, and each answer takes a new Python and a second."""
     with suppress(Exception):
-        cpuinfo: Any = importlib.import_module("cpuinfo")
-        cpuinfo.get_cpu_info = partial(copy.deepcopy, cpuinfo.get_cpu_info())
+        if importlib.util.find_spec("cpuinfo") and (ask := find("cpuinfo:get_cpu_info")):
+            patch("cpuinfo:get_cpu_info", partial(copy.deepcopy, ask()))
 
 
 def _cuda_has_started() -> bool:
@@ -74,8 +76,7 @@ def _start_rank(*arguments: Any) -> Any:
 
 
 _SHARED = "DSCI_PRELOAD_SHARED" in os.environ
-_stock_start = spawn._main
-spawn._main = _start_rank  # type: ignore[assignment]
+_stock_start = patch("multiprocessing.spawn:_main", _start_rank)
 if not os.environ.pop(_GAVE_UP, ""):
     _import_modules()
 os.environ.pop("DSCI_PRELOAD_SHARED", "")

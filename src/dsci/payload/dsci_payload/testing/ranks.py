@@ -9,9 +9,9 @@ import faulthandler
 import os
 import signal
 import traceback
-from multiprocessing import pool, process
 from typing import Any, Callable, NamedTuple
 
+from dsci_payload.patches import find, patch
 from dsci_payload.testing.debugger import take_over_breakpoints
 from dsci_payload.testing.events import write_event
 
@@ -44,14 +44,13 @@ class Reporter(NamedTuple):
 
 
 def report_child_processes(reporter: Reporter) -> None:
-    stock_start = process.BaseProcess.start
-
     def start(child: Any) -> None:
-        if child._target and not isinstance(child._target, _Target):
-            child._target = _Target(child._target, reporter)
+        function = find("multiprocessing.process:BaseProcess._target", on=child)
+        if function and not isinstance(function, _Target):
+            patch("multiprocessing.process:BaseProcess._target", _Target(function, reporter), on=child)
         stock_start(child)
 
-    process.BaseProcess.start = start  # type: ignore[assignment]
+    stock_start = patch("multiprocessing.process:BaseProcess.start", start)
 
 
 class _Target:
@@ -65,7 +64,7 @@ class _Target:
         self._reporter.write("child")
         self._reporter.offer_debugger()
         self._report_rank(self._reporter.offer_stack())
-        if self._function is pool.worker:  # type: ignore[attr-defined]
+        if self._function is find("multiprocessing.pool:worker"):
             self._report_failed_tasks()
         try:
             self._function(*arguments, **keywords)
@@ -78,7 +77,6 @@ class _Target:
 
     def _report_rank(self, stack_file: int) -> None:
         """A pool's process learns its rank only from its task, and /proc shows no later variable."""
-        stock_putenv = os.putenv
 
         def putenv(name: Any, value: Any) -> None:
             if name == b"RANK":
@@ -87,17 +85,15 @@ class _Target:
             stock_putenv(name, value)
 
         # A forked child has its parent's replacement already.
-        if stock_putenv.__module__ != __name__:
-            os.putenv = putenv
+        if os.putenv.__module__ != __name__:
+            stock_putenv = patch("os:putenv", putenv)
 
     def _report_failed_tasks(self) -> None:
-        stock_wrapper = pool.ExceptionWithTraceback  # type: ignore[attr-defined]
-
         def wrap(error: BaseException, frames: Any) -> Any:
             self._report_error(error)
             return stock_wrapper(error, frames)
 
-        pool.ExceptionWithTraceback = wrap  # type: ignore[attr-defined]
+        stock_wrapper = patch("multiprocessing.pool:ExceptionWithTraceback", wrap)
 
     def _report_error(self, error: BaseException) -> None:
         self._reporter.write("raised", **describe_error(error))

@@ -6,18 +6,29 @@ import multiprocessing
 import os
 import sys
 
+from dsci_payload.patches import find, patch, report_missing
+
 _USUAL_FIRST_PORT = 29500
 
 
 def pytest_configure() -> None:
-    if prefix := os.environ.get("DSCI_SEMAPHORE_PREFIX"):
-        # Every process that multiprocessing starts inherits this.
-        multiprocessing.current_process()._config["semprefix"] = f"/{prefix}mp"  # type: ignore[attr-defined]
+    if not (prefix := os.environ.get("DSCI_SEMAPHORE_PREFIX")):
+        return
+    # Every process that multiprocessing starts inherits these.
+    settings = find("multiprocessing.process:BaseProcess._config", on=multiprocessing.current_process())
+    if "semprefix" in (settings or ()):
+        settings["semprefix"] = f"/{prefix}mp"
+    else:
+        report_missing("multiprocessing.process:BaseProcess._config")
 
 
 def pytest_collection_finish() -> None:
-    choose_port = getattr(sys.modules.get("unit.common"), "get_master_port", None)
-    first, *rest = getattr(choose_port, "__defaults__", None) or [None]
+    if "unit.common" not in sys.modules:
+        return
     # Changing the default also reaches the test files that have imported the function by name.
-    if choose_port and first == _USUAL_FIRST_PORT:
-        choose_port.__defaults__ = (_USUAL_FIRST_PORT + int(os.environ.get("DSCI_PORT_OFFSET", 0)), *rest)
+    name = "unit.common:get_master_port.__defaults__"
+    first, *rest = find(name) or [None]
+    if first == _USUAL_FIRST_PORT:
+        patch(name, (first + int(os.environ.get("DSCI_PORT_OFFSET", 0)), *rest))
+    else:
+        report_missing(name)
