@@ -83,3 +83,17 @@ def test_sources_are_told_apart(tmp_path):
     assert {text: parse_source(text, tmp_path) for text in expected} == expected
     with pytest.raises(Failure, match="not a folder, a version or a git URL"):
         parse_source("nowhere", Path(tmp_path))
+
+
+def help_of(job, capsys):
+    with pytest.raises(SystemExit):
+        parse_options(find_job(job), ["--help"], f"dsci run {job} [OPTIONS]")
+    return capsys.readouterr().out
+
+
+def test_help_shows_the_command_as_typed_and_the_groups_that_apply_to_the_job(capsys):
+    text = help_of("cpu_torch_latest", capsys)
+    assert text.startswith("usage: dsci run cpu_torch_latest [OPTIONS]")
+    assert text.index("What to compile:") < text.index("--arch") < text.index("Which tests:")
+    text = help_of("dco", capsys)
+    assert "What to install:" in text and "--arch" not in text and "Which tests" not in text

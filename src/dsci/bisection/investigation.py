@@ -48,9 +48,7 @@ def investigate(request: Request, fresh: bool = False) -> Finding:
         if fresh or not journal.exists():
             for stale in (*space.folder.glob("journal-*"), space.folder / TRIALS):
                 remove(stale)
-        if request.red and {"--container", "--slurm"} & {
-            word.partition("=")[0] for word in request.red.record.repeat
-        }:
+        if request.red and request.red.record.options.is_remote:
             finding.notes.append(
                 "The red run was in a container or on Slurm. The trials run on this machine."
             )

@@ -171,7 +171,7 @@ def _greens(home: Home, project: Project, job: str) -> Iterator[tuple[Path, Reco
 
 
 def _is_of_another_checkout(record: Record, project: Project) -> bool:
-    if not project.checkout or "--source" in record.repeat or DEEPSPEED not in record.revisions:
+    if not project.checkout or record.options.source or DEEPSPEED not in record.revisions:
         return False
     return record.revisions[DEEPSPEED].origin != str(project.checkout.resolve())
 
@@ -180,8 +180,7 @@ def _options(job: Job, typed: Options, arguments: Sequence[str], red: Record | N
     """The red run's options, with the user's over them."""
     options = typed
     if red:
-        # The words before the options are `dsci run JOB` or `nox -s JOB --`.
-        options = parse_options(job, [*(word for word in red.repeat[3:] if word != "--"), *arguments])
+        options = parse_options(job, [*red.options.arguments(), *arguments])
         options = replace(options, phases=typed.phases or options.phases)
         if hidden := [name for name, value in options.variables if value == "***"]:
             raise Failure(

@@ -20,7 +20,7 @@ from dsci.engine.core.step import Step
 from dsci.engine.steps import run_steps
 from dsci.host.files import digest, empty_folder, remove
 from dsci.model.errors import Cancelled, Failure, OutOfTime, as_failure
-from dsci.model.record import Cause, Record
+from dsci.model.record import Cause, Record, job_command
 from dsci.store.home import in_use, unused
 from dsci.store.runs import new_run_id
 
@@ -69,8 +69,8 @@ def new_record(plan: Plan, launcher: Sequence[str]) -> Record:
         accepts_loss=options.accept_loss,
         shard="/".join(map(str, options.shard or ())),
         definition=digest(plan.job) if options.shard else "",
-        # A loss is accepted once. Whoever pastes the command must not accept the next one unawares.
-        repeat=[*launcher, *replace(options, accept_loss=False, verbose=False).arguments()],
+        repeat=job_command(launcher, options),
+        options=options,
         pytest_arguments=list(options.pytest_arguments),
     )
 

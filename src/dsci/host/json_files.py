@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import os
 import zlib
 from pathlib import Path
 from typing import TypeVar
@@ -26,9 +27,14 @@ class UnreadableJson(Failure):
 def read_json(path: Path, shape: type[T], cure: str = "") -> T:
     try:
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        return msgspec.json.decode(content.removeprefix(codecs.BOM_UTF8), type=shape)
+        return msgspec.json.decode(content.removeprefix(codecs.BOM_UTF8), type=shape, dec_hook=_decode_path)
     except (OSError, EOFError, zlib.error, UnicodeDecodeError, msgspec.DecodeError) as error:
         raise UnreadableJson(path, error, cure) from error
+
+
+def _decode_path(kind: type[Path], text: str) -> Path:
+    """Paths are the one stored type that msgspec does not know."""
+    return kind(text)
 
 
 def read_cached_json(path: Path, shape: type[T]) -> T | None:
@@ -40,5 +46,5 @@ def read_cached_json(path: Path, shape: type[T]) -> T | None:
 
 
 def write_json(path: Path, value: object) -> None:
-    content = msgspec.json.encode(value)
+    content = msgspec.json.encode(value, enc_hook=os.fspath)
     write_atomically(path, gzip.compress(content, compresslevel=3) if path.suffix == ".gz" else content)

@@ -1,8 +1,19 @@
 """The one error that users see."""
 
 import errno
+from dataclasses import dataclass
 
-from dsci.model.record import Cause
+
+@dataclass
+class Cause:
+    """Why something failed. `file` is relative to the root of the source under test."""
+
+    message: str
+    cure: str = ""
+    detail: str = ""
+    file: str = ""
+    line: int = 0
+    step: str = ""
 
 
 class Failure(Exception):

@@ -2,12 +2,12 @@
 
 import argparse
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from dsci.model import option_values as values
-from dsci.model import place_values as places
 from dsci.model.errors import Failure
 from dsci.model.job import TORCH_FAMILY, Job
 from dsci.model.pytest_arguments import manner_of
@@ -16,13 +16,33 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
+class Group:
+    """A heading of `--help`. A job's help leaves out the groups that do not apply to it."""
+
+    title: str
+    applies_to: Callable[[Job], object] = lambda job: True
+
+
+_GROUPS = _INSTALL, _COMPILE, _CHOOSE, _TEST, _RUN = (
+    Group("What to install"),
+    Group("What to compile", lambda job: job.installs_deepspeed),
+    Group("Which tests", lambda job: job.all_phases),
+    Group("How to test", lambda job: job.all_phases),
+    Group("Where and how to run"),
+)
+
+
+@dataclass(frozen=True)
 class Flag:
+    group: Group
     name: str
     help: str
     # Without one, the flag is a switch that turns its field's default around.
     metavar: str = ""
     # Makes the field's value from all that was typed for it. A ValueError says what the flag takes.
-    read: Callable[[list[str], Job], Any] = values.text
+    read: Callable[[list[str]], Any] = values.text
+    # Refuses a value that the job has no use for, and gives names the job's own spelling.
+    check: Callable[[Any, Job], Any] = lambda value, job: value
     # The texts that give this value again.
     write: Callable[[Any], Sequence[str]] = lambda value: [str(value)]
     # Takes several words after one flag.
@@ -50,25 +70,29 @@ class Shorthand:
     ending: str | None = None
 
 
-def _option(default: T, name: str, help: str, metavar: str = "", **rest: Any) -> T:
-    return field(default=default, metadata={"flag": Flag(name, help, metavar, **rest)})
+def _option(default: T, group: Group, name: str, help: str, metavar: str = "", **rest: Any) -> T:
+    return field(default=default, metadata={"flag": Flag(group, name, help, metavar, **rest)})
 
 
 @dataclass(frozen=True)
 class Options:
-    source: str = _option("", "--source", "the DeepSpeed to test", "PATH|VERSION|URL@REF")
+    """Records store these fields, so a new one needs a default and none may be renamed."""
+
+    source: str = _option("", _INSTALL, "--source", "the DeepSpeed to test", "PATH|VERSION|URL@REF")
     stack: str = _option(
         "current",
+        _INSTALL,
         "--stack",
         "the set of pins: current, or original if the job has it",
         "NAME",
         read=values.stack,
     )
     ops: tuple[str, ...] = _option(
-        (), "--ops", "build only these ops", "A,B", read=values.ops, write=values.joined
+        (), _COMPILE, "--ops", "build only these ops", "A,B", read=values.ops, write=values.joined
     )
     architectures: tuple[str, ...] = _option(
         (),
+        _COMPILE,
         "--arch",
         "build for these architectures",
         "8.0,9.0",
@@ -76,20 +100,29 @@ class Options:
         write=values.joined,
         many_words=True,
     )
-    dry_run: bool = _option(False, "--dry-run", "print every step, command and variable")
+    dry_run: bool = _option(False, _RUN, "--dry-run", "print every step, command and variable")
     accelerator: str = _option(
-        "", "--accelerator", "rehearse without the job's hardware", "cpu", read=values.only("cpu")
+        "", _RUN, "--accelerator", "rehearse without the job's hardware", "cpu", read=values.only("cpu")
     )
     phases: tuple[str, ...] = _option(
-        (), "--phase", "only this phase or other action; may repeat", "NAME", read=values.phases, write=list
+        (),
+        _RUN,
+        "--phase",
+        "only this phase or other action; may repeat",
+        "NAME",
+        read=values.names,
+        check=values.known_phases,
+        write=list,
     )
     # Companions that leave their pin, each with the ref to use.
     refs: tuple[tuple[str, str], ...] = _option(
         (),
+        _INSTALL,
         "--ref",
         "a companion at this ref",
         "NAME=REF",
         read=values.refs,
+        check=values.known_companions,
         write=values.assignments,
         shorthands=(
             Shorthand("--latest", "a companion at its upstream head", "NAME", values.heads, "=HEAD"),
@@ -98,18 +131,20 @@ class Options:
     )
     host_torch: bool = _option(
         False,
+        _INSTALL,
         "--torch",
         "use the torch of the Python that started nox",
         "host",
         read=values.host,
         write=lambda _: ["host"],
     )
-    offline: bool = _option(False, "--offline", "use no network")
+    offline: bool = _option(False, _INSTALL, "--offline", "use no network")
     wheelhouse: Path | None = _option(
-        None, "--wheelhouse", "also install from this folder", "DIR", read=values.path
+        None, _INSTALL, "--wheelhouse", "also install from this folder", "DIR", read=values.path
     )
     shard: tuple[int, int] | None = _option(
         None,
+        _RUN,
         "--shard",
         "one share of the tests, or of the ops",
         "I/N",
@@ -118,32 +153,37 @@ class Options:
     )
     timeout: float | None = _option(
         None,
+        _RUN,
         "--timeout",
         "a deadline for the whole job",
         "SECONDS",
         read=values.seconds,
         write=values.seconds_text,
     )
-    python: str = _option("", "--python", "the Python of the job's virtualenv", "X.Y")
-    seed: int | None = _option(None, "--seed", "pytest-randomly's seed", "N", read=values.whole_number)
+    python: str = _option("", _INSTALL, "--python", "the Python of the job's virtualenv", "X.Y")
+    seed: int | None = _option(None, _TEST, "--seed", "pytest-randomly's seed", "N", read=values.whole_number)
     # None means the job's own.
     jit_ops: tuple[str, ...] | None = _option(
         None,
+        _COMPILE,
         "--jit-ops",
         "the JIT ops to compile before the tests start",
         "A,B|none",
         read=values.ops_or_none,
         write=values.joined,
     )
-    debug_info: bool = _option(False, "--debug-info", "keep debug information in the ops")
-    preload: bool = _option(True, "--no-preload", "do not preload modules into the tests' forkserver")
+    debug_info: bool = _option(False, _COMPILE, "--debug-info", "keep debug information in the ops")
+    preload: bool = _option(True, _TEST, "--no-preload", "do not preload modules into the tests' forkserver")
     pytest_arguments: tuple[str, ...] = ()
-    install_only: bool = _option(False, "--install-only", "stop once everything is installed")
-    accept_flaky: bool = _option(False, "--accept-flaky", "a test that passes its second try is no failure")
-    accept_loss: bool = _option(False, "--accept-loss", "stop warning of tests that no longer run")
+    install_only: bool = _option(False, _INSTALL, "--install-only", "stop once everything is installed")
+    accept_flaky: bool = _option(
+        False, _TEST, "--accept-flaky", "a test that passes its second try is no failure"
+    )
+    accept_loss: bool = _option(False, _TEST, "--accept-loss", "stop warning of tests that no longer run")
     # None means the job's own.
     test_timeout: float | None = _option(
         None,
+        _TEST,
         "--test-timeout",
         "a deadline for each test",
         "SECONDS",
@@ -151,35 +191,40 @@ class Options:
         write=values.seconds_text,
     )
     ranks: int = _option(
-        0, "--ranks", "on the CPU, let distributed tests have up to N ranks", "N", read=values.ranks
+        0, _TEST, "--ranks", "on the CPU, let distributed tests have up to N ranks", "N", read=values.ranks
     )
     replay: Path | None = _option(
-        None, "--replay", "repeat that run's tests in their order", "RUN_FOLDER", read=values.path
+        None, _CHOOSE, "--replay", "repeat that run's tests in their order", "RUN_FOLDER", read=values.path
     )
 
     # Packages that leave their pin, each with the version to use.
     versions: tuple[tuple[str, str], ...] = _option(
         (),
+        _INSTALL,
         "--with",
         "a package at this version, for this run; may repeat",
         "NAME==VERSION",
         read=values.versions,
         write=values.pins,
     )
-    verbose: bool = _option(False, "--verbose", "stream every command's output; the default in CI")
-    failed: bool = _option(False, "--failed", "only the tests that failed in the last run on this checkout")
+    verbose: bool = _option(False, _RUN, "--verbose", "stream every command's output; the default in CI")
+    failed: bool = _option(
+        False, _CHOOSE, "--failed", "only the tests that failed in the last run on this checkout"
+    )
     variables: tuple[tuple[str, str], ...] = _option(
         (),
+        _TEST,
         "--env",
         "give the tests a variable, even one that the job would ignore; may repeat",
         "NAME=VALUE",
         read=values.variables,
         write=values.assignments,
     )
-    record_use: bool = _option(False, "--record-use", "note what each test uses, for --changed")
+    record_use: bool = _option(False, _CHOOSE, "--record-use", "note what each test uses, for --changed")
     # The base of the change, which is empty for the main branch. None runs every test.
     changed: str | None = _option(
         None,
+        _CHOOSE,
         "--changed",
         "only the tests that the change since BASE can affect",
         "BASE",
@@ -191,62 +236,100 @@ class Options:
     # Empty means the workflow's image, and None no container.
     container: str | None = _option(
         None,
+        _RUN,
         "--container",
         "run in the workflow's image, or in this one",
         "IMAGE",
-        read=places.image,
+        read=values.image,
+        check=values.known_image,
         write=lambda image: [image] if image else [],
         may_stand_alone=True,
     )
     # sbatch's options with their values. None means no cluster.
     slurm: tuple[tuple[str, str], ...] | None = _option(
         None,
+        _RUN,
         "--slurm",
         "submit to Slurm, with these options of sbatch",
         "NAME=VALUE",
-        read=places.sbatch_options,
-        write=places.sbatch_texts,
+        read=values.sbatch_options,
+        write=values.sbatch_texts,
         may_stand_alone=True,
     )
-    shards: int = _option(0, "--shards", "with --slurm, an array of N shards", "N", read=places.shards)
+    shards: int = _option(0, _RUN, "--shards", "with --slurm, an array of N shards", "N", read=values.shards)
 
     @property
     def is_remote(self) -> bool:
         return self.container is not None or self.slurm is not None
 
-    def arguments(self) -> list[str]:
-        """The command-line form, without the pytest arguments."""
-        words: list[str] = []
+    def by_flag(self) -> list[tuple[str, list[str]]]:
+        """Each flag as it would be typed, with the words that follow it. Defaults are left out."""
+        typed: list[tuple[str, list[str]]] = []
         for name, flag in _FLAGS.items():
             if (value := getattr(self, name)) == getattr(Options, name):
                 continue
             if flag.may_stand_alone:
-                words += [flag.name, *flag.write(value)]
+                typed.append((flag.name, list(flag.write(value))))
             elif flag.metavar:
-                words += [word for text in flag.write(value) for word in flag.spell(text)]
+                typed += [(spelling, [text]) for spelling, text in map(flag.spell, flag.write(value))]
             else:
-                words.append(flag.name)
-        return words
+                typed.append((flag.name, []))
+        return typed
+
+    def arguments(self) -> list[str]:
+        """The command-line form, without the pytest arguments."""
+        return [word for flag, words in self.by_flag() for word in (flag, *words)]
 
 
 _FLAGS: dict[str, Flag] = {item.name: item.metadata["flag"] for item in fields(Options) if item.metadata}
 
 
-def parse_options(job: Job, arguments: Sequence[str]) -> Options:
-    own = list(arguments)
-    for_pytest: list[str] = []
-    if "--" in own:
-        own, for_pytest = own[: own.index("--")], own[own.index("--") + 1 :]
+def parse_options(job: Job, arguments: Sequence[str], usage: str = "") -> Options:
+    """`usage` is the form of the command that was typed, for `--help`. Default: nox's."""
+    own, for_pytest = split_at_dashes(arguments)
     given: dict[str, Any] = {}
-    for name, typed in vars(_parser(job).parse_args(own)).items():
+    for name, typed in vars(_parser(job, usage).parse_args(own)).items():
         flag = _FLAGS[name]
         try:
-            given[name] = flag.read(typed, job) if flag.metavar else not getattr(Options, name)
+            given[name] = flag.check(_read(name, typed), job)
         except ValueError as error:
             raise Failure(f"{flag.name} takes {error}, not {typed[-1]!r}.") from error
     options = Options(**given, pytest_arguments=tuple(for_pytest))
     _refuse_contradictions(job, options)
     return options
+
+
+def split_at_dashes(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The words before the first `--`, and those after it."""
+    words = list(arguments)
+    end = words.index("--") if "--" in words else len(words)
+    return words[:end], words[end + 1 :]
+
+
+def options_in_stored_command(command: Sequence[str]) -> Options:
+    """The options that `Options.arguments` wrote into an old record's command. Its job may be gone."""
+    fields_by_flag = {flag.name: name for name, flag in _FLAGS.items()}
+    shorthands = {short.name: (name, short) for name, flag in _FLAGS.items() for short in flag.shorthands}
+    typed: dict[str, list[str]] = {}
+    texts: list[str] = []
+    shorthand = None
+    for word in command:
+        if word in fields_by_flag or word in shorthands:
+            name, shorthand = shorthands.get(word) or (fields_by_flag[word], None)
+            texts = typed.setdefault(name, [])
+        elif word != "--":
+            texts += shorthand.expand(word) if shorthand else [word]
+    given = {}
+    for name, texts in typed.items():
+        # A value that was hidden as a secret must not keep the record from opening.
+        with suppress(Failure, ValueError, IndexError):
+            given[name] = _read(name, texts)
+    return Options(**given)
+
+
+def _read(name: str, typed: list[str]) -> Any:
+    flag = _FLAGS[name]
+    return flag.read(typed) if flag.metavar else not getattr(Options, name)
 
 
 def _refuse_contradictions(job: Job, options: Options) -> None:
@@ -289,33 +372,31 @@ def _refuse_contradictions(job: Job, options: Options) -> None:
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise Failure(f"{message}.", "--help lists the options. Arguments for pytest go after another --.")
+        dashes = "another --" if self.prog == "nox" else "--"
+        raise Failure(f"{message}.", f"--help lists the options. Arguments for pytest go after {dashes}.")
 
 
-def _parser(job: Job) -> _Parser:
+def _parser(job: Job, usage: str) -> _Parser:
+    usage = usage or f"nox -s {job.name} -- [OPTIONS] [-- PYTEST ARGS]"
     parser = _Parser(
-        prog=f"nox -s {job.name} --",
-        usage="%(prog)s [OPTIONS] [-- PYTEST ARGS]",
+        prog=usage.split()[0],
+        usage=usage.replace("%", "%%"),
         description=job.summary,
         allow_abbrev=False,
         argument_default=argparse.SUPPRESS,
     )
-    add = parser.add_argument
+    sections = {group: parser.add_argument_group(group.title) for group in _GROUPS}
     for name, flag in _FLAGS.items():
+        add, is_shown = sections[flag.group].add_argument, flag.group.applies_to(job)
+        text = flag.help if is_shown else argparse.SUPPRESS
         if not flag.metavar:
-            add(flag.name, dest=name, action="store_true", help=flag.help)
+            add(flag.name, dest=name, action="store_true", help=text)
         elif flag.many_words or flag.may_stand_alone:
             count = "*" if flag.may_stand_alone else "+"
-            add(flag.name, dest=name, action="extend", nargs=count, metavar=flag.metavar, help=flag.help)
+            add(flag.name, dest=name, action="extend", nargs=count, metavar=flag.metavar, help=text)
         else:
-            add(flag.name, dest=name, action="append", metavar=flag.metavar, help=flag.help)
+            add(flag.name, dest=name, action="append", metavar=flag.metavar, help=text)
         for short in flag.shorthands:
-            add(
-                short.name,
-                dest=name,
-                action="extend",
-                type=short.expand,
-                metavar=short.metavar,
-                help=short.help,
-            )
+            text = short.help if is_shown else argparse.SUPPRESS
+            add(short.name, dest=name, action="extend", type=short.expand, metavar=short.metavar, help=text)
     return parser

@@ -3,8 +3,12 @@
 Stored records must open in every later release: add fields with defaults, and never rename one.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
+
+from dsci.model.errors import Cause as Cause
+from dsci.model.options import Options, options_in_stored_command
 
 FORMAT = 1
 KNOWN_FAILURE = "known failure: "
@@ -13,18 +17,6 @@ PASSES_ALONE = "passes alone"
 FAILS_AGAIN = "fails again"
 
 Status = Literal["running", "passed", "failed", "cancelled"]
-
-
-@dataclass
-class Cause:
-    """Why something failed. `file` is relative to the root of the source under test."""
-
-    message: str
-    cure: str = ""
-    detail: str = ""
-    file: str = ""
-    line: int = 0
-    step: str = ""
 
 
 @dataclass
@@ -226,7 +218,7 @@ class Record(Findings):
     accepts_loss: bool = False
     # "I/N", or empty.
     shard: str = ""
-    # The command that repeats the run. It ends in job options, and `-- PYTEST ARGS` may follow it.
+    # The command that repeats the run. It is only shown: `options` says what was asked for.
     repeat: list[str] = field(default_factory=list)
     pytest_arguments: list[str] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
@@ -234,6 +226,25 @@ class Record(Findings):
     definition: str = ""
     # None in records that don't say.
     identity: Identity | None = None
+    options: Options = field(default_factory=Options)
+
+    def __post_init__(self) -> None:
+        if self.options == Options():
+            # Older records have their options only as the words of `repeat`.
+            stored = options_in_stored_command(self.repeat)
+            self.options = replace(stored, pytest_arguments=tuple(self.pytest_arguments))
+
+    def command_with(self, options: Options) -> list[str]:
+        """The command that started this run, with these options instead of its own."""
+        # `dsci run JOB` or `nox -s JOB`.
+        return job_command(self.repeat[:3], options) if self.repeat else []
+
+
+def job_command(launcher: Sequence[str], options: Options) -> list[str]:
+    """`launcher` is the command up to its options. `-- PYTEST ARGS` may follow the result."""
+    dashes = ["--"] if launcher[0] == "nox" and launcher[-1] != "--" else []
+    # A loss is accepted once. Whoever pastes the command must not accept the next one unawares.
+    return [*launcher, *dashes, *replace(options, accept_loss=False, verbose=False).arguments()]
 
 
 def identity_of(record: Record) -> Identity:

@@ -56,6 +56,7 @@ def merge_records(own: Record, folder: Path, parts: list[Part]) -> Record:
         started=own.started,
         seconds=own.seconds,
         repeat=own.repeat,
+        options=own.options,
         causes=[*own.causes, *_without_echo(own, theirs.causes)],
         notes=[*own.notes, *theirs.notes],
         toolchain={**own.toolchain, **theirs.toolchain},

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
 from dsci.engine.core.log import RunLog
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell, open_shell
@@ -50,7 +48,7 @@ def run_remotely(
             _send(plan, log, shell, parts)
         own.seconds = log.elapsed()
         record = merge_records(own, folder, parts)
-        save_record(folder, msgspec.convert(log.redactor.data(msgspec.to_builtins(record)), Record))
+        save_record(folder, record, log.redactor)
     return folder, record
 
 

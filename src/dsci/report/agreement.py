@@ -5,11 +5,20 @@ from collections.abc import Iterator
 
 from dsci.model.job import DEEPSPEED
 from dsci.model.record import Record, Revision, identity_of
-from dsci.report.invocation import job_options, portable_pytest_arguments
+from dsci.report.invocation import comparable_options, portable_pytest_arguments
 
 # Every option that is in neither list must agree, so a new one is safe from the start.
 _RUNNERS_OWN = frozenset(
-    {"--shard", "--seed", "--wheelhouse", "--offline", "--timeout", "--no-preload", "--accept-loss"}
+    {
+        "--shard",
+        "--seed",
+        "--wheelhouse",
+        "--offline",
+        "--timeout",
+        "--no-preload",
+        "--accept-loss",
+        "--verbose",
+    }
 )
 _COMPARED_BY_EFFECT = frozenset(
     {"--source", "--ref", "--latest", "--python", "--stack", "--accelerator", "--phase"}
@@ -51,7 +60,7 @@ def _facts(records: list[Record]) -> Iterator[tuple[str, str]]:
 
 
 def _options(records: list[Record]) -> Iterator[tuple[str, str]]:
-    every = [job_options(record) for record in records]
+    every = [comparable_options(record.options) for record in records]
     for name in sorted({name for options in every for name in options} - _RUNNERS_OWN - _COMPARED_BY_EFFECT):
         for options in every:
             yield name, (",".join(options[name]) or "with") if name in options else "without"

@@ -42,7 +42,7 @@ def _selection(summary: Summary) -> list[Block]:
     change = f"the change since {selected.base[:12]}"
     if summary.cases or summary.record.causes:
         words = f"Left out {left_out} that {change} cannot affect, by the map of {selected.map_commit[:12]}."
-    elif record.shard or record.pytest_arguments or {"--failed", "--phase"} & set(record.repeat):
+    elif record.shard or record.pytest_arguments or record.options.failed or record.options.phases:
         words = f"Of the tests that this run was limited to, {change} affects none, so nothing was tested. "
         words += f"Left out {left_out}."
     else:

@@ -12,8 +12,8 @@ from dsci.host.files import digest
 from dsci.host.json_files import read_cached_json, write_json
 from dsci.model.job import DEEPSPEED
 from dsci.model.record import Counts, Hardware, Record, Revision, Status, identity_of
-from dsci.report.invocation import job_options, portable_pytest_arguments
-from dsci.report.loss import SELECTING_OPTIONS, Expected, expected_after, guided_by_full_runs
+from dsci.report.invocation import chosen_parts, portable_pytest_arguments
+from dsci.report.loss import Expected, expected_after, guided_by_full_runs
 from dsci.report.results import Results
 from dsci.store.home import Home, locked
 
@@ -143,8 +143,7 @@ def _expecting(home: Home, past: Past, results: Results) -> Past:
 
 
 def _selection(record: Record) -> str:
-    options = job_options(record)
-    return digest([options.get(name) for name in SELECTING_OPTIONS], portable_pytest_arguments(record))
+    return digest(chosen_parts(record.options), portable_pytest_arguments(record))
 
 
 def _extended(past: Past, results: Results) -> Past:

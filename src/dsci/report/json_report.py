@@ -20,7 +20,7 @@ def render_json(summary: Summary) -> str:
             "repeat_in_order": summary.repeat_in_order,
         },
         "folder": str(summary.folder),
-        **msgspec.to_builtins(summary.record),
+        **msgspec.to_builtins(summary.record, enc_hook=str),
         "failures": summary.failures,
         "since_green": summary.since_green,
         "fixed": summary.fixed,

@@ -11,10 +11,8 @@ from pathlib import PurePosixPath
 
 from dsci.model.job import DEEPSPEED
 from dsci.model.record import Record, Revision
-from dsci.report.invocation import job_options
+from dsci.report.invocation import chosen_parts
 from dsci.report.results import Results
-
-SELECTING_OPTIONS = ("--phase", "--ops", "--arch")
 
 
 @dataclass
@@ -133,13 +131,13 @@ def _ran_and_skipped(results: Results) -> tuple[set[str], set[str]]:
 
 def _ran_all_it_could(record: Record) -> bool:
     """A red run may have stopped early, and pytest's arguments may choose other tests each time."""
-    if record.status != "passed" or record.pytest_arguments or "--failed" in record.repeat:
+    if record.status != "passed" or record.pytest_arguments or record.options.failed:
         return False
     if record.selected and not record.selected.why_all:
         return False
     if any(revision.hidden_paths for revision in record.revisions.values()):
         return False
-    return not record.partial or not job_options(record).keys().isdisjoint(SELECTING_OPTIONS)
+    return not record.partial or any(chosen_parts(record.options))
 
 
 def _with_run(expected: Expected, results: Results) -> Expected:

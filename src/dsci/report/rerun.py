@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
-from functools import reduce
+from dataclasses import replace
 from pathlib import Path
 
 from dsci.model.case import Case
@@ -46,11 +46,6 @@ def same_order_command(record: Record, cases: list[Case]) -> str:
     return "\n".join(lines)
 
 
-def without_option(command: list[str], option: str) -> list[str]:
-    previous = ["", *command]
-    return [word for before, word in zip(previous, command, strict=False) if option not in (before, word)]
-
-
 def _commands_for(record: Record, failed: list[Case]) -> list[str]:
     # Naming a test that passes alone would not repeat its failure.
     in_order = same_order_command(record, [case for case in failed if case.second_try == PASSES_ALONE])
@@ -60,11 +55,8 @@ def _commands_for(record: Record, failed: list[Case]) -> list[str]:
 
 def _unnarrowed(record: Record) -> list[str]:
     """A shard or a replay would run only its share of the failed tests."""
-    return reduce(
-        without_option,
-        ("--phase", "--shard", "--shards", "--replay"),
-        [word for word in record.repeat if word != "--failed"],
-    )
+    options = replace(record.options, phases=(), shard=None, shards=0, replay=None, failed=False)
+    return record.command_with(options)
 
 
 def _phase_options(names: Iterable[str]) -> list[str]:

@@ -9,7 +9,6 @@ from dsci.model.record import Cause, Record, Status
 from dsci.report.agreement import disagreements
 from dsci.report.history import Past
 from dsci.report.loss import merge_expected
-from dsci.report.rerun import without_option
 from dsci.report.results import Results
 
 _WORST_FIRST: tuple[Status, ...] = ("failed", "cancelled", "running", "passed")
@@ -20,6 +19,7 @@ def merge_shards(folder: Path, shards: list[Results]) -> Results:
     shards = sorted(shards, key=lambda shard: _position(shard.record))
     records = [shard.record for shard in shards]
     problems = [Cause(message, _CURE) for message in _problems(records)]
+    options = replace(records[0].options, shard=None)
     record = replace(
         records[0],
         status="failed" if problems else min((one.status for one in records), key=_WORST_FIRST.index),
@@ -28,7 +28,8 @@ def merge_shards(folder: Path, shards: list[Results]) -> Results:
         seconds=max(one.seconds for one in records),
         partial=any(one.partial for one in records),
         accepts_loss=all(one.accepts_loss for one in records),
-        repeat=without_option(records[0].repeat, "--shard"),
+        repeat=records[0].command_with(options),
+        options=options,
         causes=[
             *problems,
             *(replace(cause, step=_label(one, cause.step)) for one in records for cause in one.causes),

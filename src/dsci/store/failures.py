@@ -32,10 +32,10 @@ def remember_failures(home: Home, record: Record, cases: Iterable[Case]) -> None
     # A file or folder that could not be imported is mended once any of its tests has run.
     files = {(phase, PurePath(name.partition("::")[0])) for phase, name in outcomes}
     settled = {*outcomes, *((phase, str(path)) for phase, file in files for path in (file, *file.parents))}
-    was_a_repeat = "--failed" in record.repeat
+    was_a_repeat = record.options.failed
     ran_everything = record.status == "passed" and not (record.partial or record.shard)
     # What a green repeat of them all did not find is gone.
-    is_whole_repeat = record.status == "passed" and "--phase" not in record.repeat
+    is_whole_repeat = record.status == "passed" and not record.options.phases
     repeated_recent = is_whole_repeat and was_a_repeat and not record.pytest_arguments
     repeated_all = is_whole_repeat and record.pytest_arguments in (["--lf"], ["--last-failed"])
     earlier = [

@@ -11,6 +11,7 @@ import msgspec
 
 from dsci.host.files import write_atomically
 from dsci.host.json_files import UnreadableJson, read_json
+from dsci.host.secrets import Redactor
 from dsci.model.errors import Failure
 from dsci.model.record import FORMAT, Cause, Record
 from dsci.store.home import Home, unused
@@ -50,8 +51,10 @@ def is_run(folder: Path) -> bool:
     return used and ((folder / RECORD).is_file() or not _is_running(folder))
 
 
-def save_record(folder: Path, record: Record) -> None:
-    write_atomically(folder / RECORD, msgspec.json.format(msgspec.json.encode(record)))
+def save_record(folder: Path, record: Record, redactor: Redactor | None = None) -> None:
+    data = msgspec.to_builtins(record, enc_hook=os.fspath)
+    encoded = msgspec.json.encode(redactor.data(data) if redactor else data)
+    write_atomically(folder / RECORD, msgspec.json.format(encoded))
 
 
 def load_record(folder: Path) -> Record:

@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-import msgspec
-
 from dsci.host import console
 from dsci.host.actions import in_ci
 from dsci.host.secrets import Redactor
@@ -95,8 +93,7 @@ class RunLog(Log):
 
     def save(self) -> None:
         self.record.seconds = self.elapsed()
-        redacted = self.redactor.data(msgspec.to_builtins(self.record))
-        save_record(self.folder, msgspec.convert(redacted, Record))
+        save_record(self.folder, self.record, self.redactor)
 
     @contextmanager
     def step(self, name: str) -> Iterator[None]:
