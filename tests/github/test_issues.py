@@ -77,6 +77,13 @@ def test_one_issue_is_opened_updated_and_closed(finish, issues, tmp_path):
     assert "cannot be read" in issues[2]["body"]
 
 
+@pytest.mark.parametrize(("shard", "words"), [("1/2", "shard 2 is missing"), ("", "do not show the failure")])
+def test_the_issue_of_a_failure_never_says_passed(finish, issues, tmp_path, shard, words):
+    save_record(tmp_path / "runs", Record("1", "precompile_ops", status="passed", shard=shard))
+    finish("failure")
+    assert words in issues[0]["body"] and "PASSED" not in issues[0]["body"]
+
+
 def test_a_skipped_run_asks_nothing(finish, api):
     finish("skipped")
     assert api.requests == []

@@ -365,3 +365,9 @@ def test_a_new_job_with_shards(run, lint, adopted, tmp_path):
             save_record(tmp_path / "runs" / f"run-split-{shard}", record)
         run("bash", "-eo", "pipefail", "-c", merge["run"], cwd=adopted, status=status, **variables)
     assert "split" in (tmp_path / "summary").read_text()
+
+    # A shard that dies in a second attempt leaves its green artifact of the first.
+    failing = final["steps"][final["steps"].index(merge) - 1]
+    assert failing["if"] == "needs.split-shard.result != 'success'" and holds(merge["if"])
+    run("bash", "-e", "-c", failing["run"], cwd=adopted, status=1, GITHUB_STEP_SUMMARY=tmp_path / "second")
+    assert (tmp_path / "second").read_text().startswith("## FAILED")

@@ -60,7 +60,7 @@ def test_a_complete_set_passes_and_one_shard_can_be_read_alone(store):
 @pytest.mark.parametrize(
     ("others", "message"),
     [
-        ([], "Missing shards: 2/2."),
+        ([], "shard 2 is missing, of 2."),
         ([{"shard": "1/2"}, {"shard": "2/2"}], "Shard 1/2 is there 2 times."),
         ([{"shard": "2/3"}], "disagree on how many there are: 2 or 3."),
         ([{"shard": "2/2"}, {"shard": "3/2"}], "'3/2' is not a shard."),
@@ -85,6 +85,43 @@ def test_shards_that_do_not_make_one_run_fail(store, others, message):
     summary = summarize(store.home, store.home.runs)
     assert summary.record.status == "failed"
     assert message in summary.first_cause.message
+
+
+@pytest.mark.parametrize(
+    ("shard", "message"), [("1/2", "shard 2 is missing"), ("2/3", "shards 1, 3 are missing")]
+)
+def test_a_lone_artifact_without_a_folder_of_its_own_is_not_the_whole_run(store, tmp_path, shard, message):
+    runs = shutil.copytree(add_shard(store, shard), tmp_path / "runs")
+    done = store.run("report", "--check", "--format", "markdown", "--run", runs)
+    assert done.returncode == 1
+    assert done.stdout.startswith("## FAILED") and message in done.stdout
+
+
+def test_the_only_shard_of_one_is_the_whole_run(store, tmp_path):
+    runs = shutil.copytree(add_shard(store, "1/1"), tmp_path / "runs")
+    assert summarize(store.home, runs).record.status == "passed"
+
+
+def test_a_folder_to_which_no_shard_came_is_not_green(store, tmp_path):
+    store.add()
+    (tmp_path / "runs").mkdir()
+    done = store.run("report", "--check", "--run", tmp_path / "runs")
+    assert done.returncode == 1 and "There is no run in" in done.stderr
+
+
+def test_green_shards_do_not_hide_a_newer_red_run(store):
+    for shard in ("1/2", "2/2"):
+        add_shard(store, shard)
+    red = store.add({"a.py::x": "failed: E"}, toolchain={"python": "3.11.7"})
+    assert summarize(store.home, store.home.runs).folder == red
+
+
+def test_a_red_job_of_a_matrix_is_only_mended_by_a_run_of_its_own_kind(store):
+    red = store.add({"a.py::x": "failed: E"}, toolchain={"python": "3.10.1"})
+    store.add({"a.py::x": "passed"}, toolchain={"python": "3.11.7"})
+    assert summarize(store.home, store.home.runs).folder == red
+    green = store.add({"a.py::x": "passed"}, toolchain={"python": "3.10.1"})
+    assert summarize(store.home, store.home.runs).folder == green
 
 
 def test_shards_from_unlike_runners_merge(store):

@@ -80,12 +80,6 @@ def link_to_run() -> str:
     return " [See its log.]({}/{}/actions/runs/{})".format(*parts) if all(parts) else ""
 
 
-def _failed_leg(folder: Path) -> Path:
-    """Shards are merged. Of whole runs, such as one for each Python, the newest may be one that passed."""
-    records = {run: load_record(run) for run in runs_under(folder)}
-    return next((run for run, one in records.items() if one.status != "passed" and not one.shard), folder)
-
-
 def _with_bisection(report: str, folder: Path) -> str:
     files = (run / BISECTION for run in runs_under(folder))
     found = next((file.read_text(encoding="utf-8", errors="replace") for file in files if file.is_file()), "")
@@ -97,10 +91,14 @@ def _with_bisection(report: str, folder: Path) -> str:
 
 
 def _report(run: Path | None) -> str:
-    if run is None or not run.is_dir():
+    if run is None or not (run.is_dir() and runs_under(run)):
         return "It left no run folder, so it probably failed before nox started."
     try:
-        return _with_bisection(render_markdown(summarize(Home.locate(), _failed_leg(run))), run)
+        summary = summarize(Home.locate(), run)
     except Failure as error:
         print(error)
         return "Its run folder cannot be read."
+    if summary.record.status == "passed":
+        # They are another job's of the matrix, an earlier attempt's, or from before the step that failed.
+        return "The runs that it uploaded do not show the failure, so look at the steps around nox in its log."
+    return _with_bisection(render_markdown(summary), run)

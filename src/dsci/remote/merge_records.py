@@ -6,7 +6,7 @@ from pathlib import Path
 from dsci.engine.prepare.machine import CheckMachine
 from dsci.model.record import Cause, PhaseResult, Record, Step
 from dsci.report.results import Results
-from dsci.report.shards import merge_shards
+from dsci.report.shards import INCOMPLETE, merge_shards
 from dsci.store.runs import RECORD, load_record
 
 
@@ -93,5 +93,5 @@ def _later(step: Step, delay: float) -> Step:
 
 def _without_echo(own: Record, causes: list[Cause]) -> list[Cause]:
     """What cut a part short also explains its cancellation, and why its shard is missing."""
-    echoes = ("The run was cancelled by", "Missing shards")
+    echoes = ("The run was cancelled by", INCOMPLETE)
     return [cause for cause in causes if not (own.causes and cause.message.startswith(echoes))]

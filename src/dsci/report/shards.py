@@ -11,6 +11,7 @@ from dsci.report.history import Past
 from dsci.report.loss import merge_expected
 from dsci.report.results import Results
 
+INCOMPLETE = "The run is incomplete"
 _WORST_FIRST: tuple[Status, ...] = ("failed", "cancelled", "running", "passed")
 _CURE = "Put exactly one run of each shard, all of one source and with the same options, in the folder."
 
@@ -89,8 +90,9 @@ def _problems(records: list[Record]) -> list[str]:
     ]
     if len(totals) > 1:
         problems.append(f"The shards disagree on how many there are: {' or '.join(map(str, totals))}.")
-    elif missing := [f"{i}/{totals[0]}" for i in range(1, totals[0] + 1) if (i, totals[0]) not in positions]:
-        problems.append(f"Missing shards: {', '.join(missing)}.")
+    elif missing := [str(i) for i in range(1, totals[0] + 1) if (i, totals[0]) not in positions]:
+        which = f"shards {', '.join(missing)} are" if missing[1:] else f"shard {missing[0]} is"
+        problems.append(f"{INCOMPLETE}: {which} missing, of {totals[0]}.")
     problems += [f"Shard {i}/{n} is there {times} times." for (i, n), times in positions.items() if times > 1]
 
     problems += disagreements(records)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dsci.model.case import Case
 from dsci.model.errors import Failure
-from dsci.model.record import KNOWN_FAILURE, Cause, Counts, Record
+from dsci.model.record import KNOWN_FAILURE, Cause, Counts, Record, identity_of
 from dsci.report.changes import SinceGreen, fixed_tests, since_green
 from dsci.report.grouping import FailureGroup
 from dsci.report.history import Past, PastRun, as_past_run, past_of, total_tests
@@ -65,9 +65,14 @@ def summarize(home: Home, folder: Path) -> Summary:
     runs = [folder] if is_run(folder) else _runs_to_report(folder)
     results = [load_results(run) for run in runs]
     pasts = [past_of(home, one.folder, one.record) for one in results]
-    if runs != [folder] and results[0].record.shard:
+    if results[0].record.shard and not _names_one_run(home, folder, results[0]):
         return summarize_results(merge_shards(folder, results), merge_pasts(results, pasts))
     return summarize_results(results[0], pasts[0])
+
+
+def _names_one_run(home: Home, folder: Path, results: Results) -> bool:
+    """A folder of downloads may be a run too: GitHub unpacks a lone artifact without a folder of its own."""
+    return folder == results.folder and (folder.name == results.record.id or home.runs in folder.parents)
 
 
 def summarize_results(results: Results, past: Past) -> Summary:
@@ -110,4 +115,9 @@ def _runs_to_report(folder: Path) -> list[Path]:
     if len(newest_by_job) > 1:
         choices = "".join(f"\n  {run}" for run in newest_by_job.values())
         raise Failure(f"{folder} holds runs of {len(newest_by_job)} jobs.", f"Name one:{choices}")
+    # A matrix has a run for each Python or stack. A red one is only mended by a newer run of its own kind.
+    newest_of_each_kind = {identity_of(records[run]): run for run in oldest_first}.values()
+    whole = [run for run in reversed(oldest_first) if run in newest_of_each_kind and not records[run].shard]
+    if red := next((run for run in whole if load_results(run).record.status != "passed"), None):
+        return [red]
     return [run for run in oldest_first if records[run].shard] or oldest_first[-1:]

@@ -43,7 +43,7 @@ def test_shards_are_disjoint_complete_and_of_one_source(rig, checkout):
 
     first, second = (rig.run(*PLAIN, "--shard", f"{index}/2").green() for index in (1, 2))
     assert "test_3" in names(first) and len(names(second)) == 8
-    assert "Missing shards: 2/2" in refusal(rig, first)
+    assert "shard 2 is missing" in refusal(rig, first)
     done, report = merged(rig, first, second)
     assert (done.returncode, report["tests"]) == (0, whole)
 
