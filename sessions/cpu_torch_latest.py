@@ -16,7 +16,7 @@ JOB = Job(
         gate=CODE_GATE,
         runner=("ubuntu-24.04",),
         system_packages=("numactl", "pdsh"),
-        selects_tests=True,
+        records_use=True,
     ),
     stacks=(Stack("current", pins="cpu_torch_latest", deepspeed="0.20.3"),),
     needs=Needs(programs=("numactl", "pdsh")),

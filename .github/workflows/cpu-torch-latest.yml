@@ -50,21 +50,17 @@ jobs:
         if: needs.check_paths.result != 'success'
         run: exit 1
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with: {persist-credentials: false, fetch-depth: 0}
+        with: {persist-credentials: false}
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
         with: {job: cpu_torch_latest, packages: numactl pdsh, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
-      - uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
-        if: github.event_name == 'pull_request'
-        with: {path: '${{ env.DSCI_HOME }}/maps/${{ env.DSCI_JOB }}', key: 'dsci-map-${{ env.DSCI_LEG }}-${{ github.run_id }}-${{ github.run_attempt }}', restore-keys: 'dsci-map-${{ env.DSCI_LEG }}-'}
       - id: nox
-        run: exec nox -s cpu_torch_latest -- ${INPUT_TORCH_PRESET:+--with="$INPUT_TORCH_PRESET"} ${INPUT_TRANSFORMERS_VERSION:+--with="$INPUT_TRANSFORMERS_VERSION"} ${INPUT_TRANSFORMERS_REF:+--ref="$INPUT_TRANSFORMERS_REF"} ${SCHEDULED:+--latest transformers} ${BASE:+--changed="$BASE"}
+        run: exec nox -s cpu_torch_latest -- ${INPUT_TORCH_PRESET:+--with="$INPUT_TORCH_PRESET"} ${INPUT_TRANSFORMERS_VERSION:+--with="$INPUT_TRANSFORMERS_VERSION"} ${INPUT_TRANSFORMERS_REF:+--ref="$INPUT_TRANSFORMERS_REF"} ${SCHEDULED:+--latest transformers}
         env:
           INPUT_TORCH_PRESET: "${{ inputs.torch_preset && fromJSON('{\"2.7.1-cpu\": \"torch==2.7.1\", \"2.8.0-cpu\": \"torch==2.8.0\", \"2.9.1-cpu\": \"torch==2.9.1\", \"2.10.0-cpu\": \"torch==2.10.0\"}')[inputs.torch_preset] || '' }}"
           INPUT_TRANSFORMERS_VERSION: "${{ inputs.transformers_source == 'pypi' && format('transformers=={0}', (inputs.transformers_version || '4.51.3')) || '' }}"
           INPUT_TRANSFORMERS_REF: "${{ inputs.transformers_source == 'git' && format('transformers={0}', (inputs.transformers_ref || 'main')) || '' }}"
           SCHEDULED: "${{ github.event_name == 'schedule' || '' }}"
-          BASE: ${{ github.event.pull_request.base.sha }}
-      - name: Record what the tests use, with the pins that pull requests have
+      - name: Record what the tests use, with the pins
         id: record
         if: ${{ !cancelled() && github.event_name == 'schedule' }}
         run: exec nox -s cpu_torch_latest -- --record-use

@@ -280,7 +280,27 @@ def test_the_event_and_its_inputs_choose_the_versions(workflow, run, tmp_path, e
     printed = run("sh", "-c", step["run"].replace("exec nox", "printf '%s\\n'"), cwd=tmp_path, **variables)
     options = parse_options(JOBS["cpu_torch_latest"], printed.splitlines()[3:])
     assert (dict(options.versions), dict(options.refs)) == (versions, refs)
-    assert options.changed == ("abc" if event == "pull_request" else None)
+    assert options.changed is None
+
+
+@pytest.mark.parametrize("selects_tests", [False, True])
+def test_pull_requests_leave_tests_out_only_by_choice_and_the_schedule_records_the_map(
+    run, tmp_path, selects_tests
+):
+    job = JOBS["cpu_torch_latest"]
+    if selects_tests:
+        job = replace(job, workflow=replace(job.workflow, selects_tests=True))
+    work = yaml.safe_load(render_files([job])[job.workflow.file])["jobs"][job.name]
+    step = nox_step(work)
+    command = step["run"].replace("exec nox", "printf '%s\\n'")
+    for event in ("pull_request", "merge_group"):
+        variables = {name: value_of(text, event, {}) for name, text in step["env"].items()}
+        options = parse_options(job, run("sh", "-c", command, cwd=tmp_path, **variables).splitlines()[3:])
+        assert options.changed == ("abc" if selects_tests and event == "pull_request" else None)
+    record, save = work["steps"][-3:-1]
+    assert record["run"].endswith("--record-use") and "/maps/" in save["with"]["path"]
+    assert holds(record["if"], event="schedule") and not holds(record["if"], event="pull_request")
+    assert any("cache/restore" in other.get("uses", "") for other in work["steps"]) == selects_tests
 
 
 def test_each_pythons_check_is_reported_also_when_the_gate_skips(workflow):

@@ -12,7 +12,7 @@ from dsci.report.locate import runs_under
 from dsci.report.markdown import MOST_BYTES, render_markdown
 from dsci.report.summary import summarize
 from dsci.store.home import Home
-from dsci.store.runs import BISECTION, load_record
+from dsci.store.runs import BISECTION
 
 LABEL = "ci-failure"
 # GitHub also says "cancelled" of a job that ran out of time.
@@ -100,5 +100,5 @@ def _report(run: Path | None) -> str:
         return "Its run folder cannot be read."
     if summary.record.status == "passed":
         # They are another job's of the matrix, an earlier attempt's, or from before the step that failed.
-        return "The runs that it uploaded do not show the failure, so look at the steps around nox in its log."
+        return "Its uploaded runs do not show the failure, so look in its log at the steps around nox."
     return _with_bisection(render_markdown(summary), run)

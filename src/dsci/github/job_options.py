@@ -37,7 +37,7 @@ def passed_options(job: Job) -> Iterator[Passed]:
 def scheduled_options(job: Job) -> tuple[str, ...]:
     """A map of use only serves runs with its own pins. If the schedule leaves those, a second run records."""
     workflow = job.workflow
-    return workflow.triggers.scheduled_options or (("--record-use",) if workflow.selects_tests else ())
+    return workflow.triggers.scheduled_options or (("--record-use",) if workflow.has_use_map else ())
 
 
 def _if_set(variable: str, words: str, expression: str) -> Passed:

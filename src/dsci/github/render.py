@@ -133,7 +133,7 @@ def _job_values(job: Job) -> dict[str, Any]:
         "container": job.container_for(job.stacks[0], python),
         "check": workflow.check.replace("{python}", python),
         "run_folder": _RUN_OR_RECORDING
-        if workflow.selects_tests and workflow.triggers.scheduled_options
+        if workflow.has_use_map and workflow.triggers.scheduled_options
         else _RUN,
         "gate_check": _gate_check(workflow),
         "checkout_inputs": _checkout_inputs(workflow),
@@ -156,8 +156,10 @@ def _refuse_contradictions(job: Job) -> None:
     workflow = job.workflow
     if workflow.split_pythons and not job.python_matrix:
         raise Failure(f"{job.name} has `split_pythons`, and no `python_matrix`.")
-    if workflow.shards > 1 and (workflow.split_pythons or workflow.selects_tests):
-        raise Failure(f"{job.name} has shards, so it can have neither `split_pythons` nor `selects_tests`.")
+    if workflow.shards > 1 and (workflow.split_pythons or workflow.has_use_map):
+        raise Failure(
+            f"{job.name} has shards, so it cannot have `split_pythons`, `selects_tests` or `records_use`."
+        )
 
 
 def _gate_check(workflow: Workflow) -> str:

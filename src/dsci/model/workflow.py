@@ -114,6 +114,12 @@ class Workflow:
     selects_tests: bool = False
     # A red scheduled run goes on to `dsci bisect` for at most so long, and its issue names the culprit.
     bisect_minutes: int = 0
+    # Scheduled runs record the map for `--changed`, also if pull requests do not use it.
+    records_use: bool = False
+
+    @property
+    def has_use_map(self) -> bool:
+        return self.records_use or self.selects_tests
 
     @property
     def file(self) -> str:
