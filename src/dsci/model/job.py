@@ -58,7 +58,7 @@ class Needs:
     # The devices of the workflow's runner. One is enough; fewer lower the xdist workers.
     devices: int = 1
     programs: tuple[str, ...] = ()
-    shared_memory_gib: int = 0
+    shared_memory_gib: float = 0
     direct_io: bool = False
     data: tuple[DataFolder, ...] = ()
     # Variables with these prefixes are taken from an interactive shell, where vendor toolkits set them.
@@ -172,7 +172,7 @@ class RunCommand:
     """An action: a program that must exit with 0. The virtualenv's programs come first on its PATH."""
 
     name: str
-    arguments: tuple[str, ...]
+    arguments: tuple[str | float, ...]
     project: str = DEEPSPEED
     folder: str = ""
     variables: Variables = ()

@@ -5,6 +5,8 @@ from typing import ClassVar
 
 # A change to these can change any job, so they join every list of `paths`.
 OWN_PATHS = (".dsci/**", ".github/deepspeed-ci.txt")
+# GitHub takes a single branch or label in place of a list.
+OneOrMore = tuple[str, ...] | str
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,7 @@ class PathFilter:
     paths: tuple[str, ...] = ()
     paths_ignore: tuple[str, ...] = ()
     # The branches that a pull request must go into. Empty means any.
-    branches: tuple[str, ...] = ()
+    branches: OneOrMore = ()
 
     @property
     def all_paths(self) -> tuple[str, ...]:
@@ -44,10 +46,10 @@ class Triggers:
     manual: bool = False
     inputs: tuple[Input, ...] = ()
     pull_request: PathFilter | None = None
-    merge_queue: tuple[str, ...] = ()
+    merge_queue: OneOrMore = ()
     schedule: str = ""
     # A push to one of these branches starts it.
-    push: tuple[str, ...] = ()
+    push: OneOrMore = ()
     # Job options for scheduled runs alone, such as ("--latest", "transformers").
     scheduled_options: tuple[str, ...] = ()
 
@@ -78,7 +80,7 @@ class ChangesGate:
 class Container:
     # It may use {python}. `Job.container_for` gives the image of a run.
     image: str
-    ports: tuple[int, ...] = ()
+    ports: tuple[int | str, ...] = ()
     volumes: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
 
@@ -87,7 +89,7 @@ class Container:
 class Workflow:
     name: str
     triggers: Triggers
-    runner: tuple[str, ...]
+    runner: OneOrMore
     container: Container | None = None
     gate: PathsGate | ChangesGate | None = None
     timeout_minutes: int | None = None
@@ -96,7 +98,7 @@ class Workflow:
     system_packages: tuple[str, ...] = ()
     checkout_lfs: bool = False
     # Variables that only make sense on the runner, such as its mount points.
-    variables: tuple[tuple[str, str], ...] = ()
+    variables: tuple[tuple[str, str | int], ...] = ()
     cache_downloads: bool = False
     # More than one gives a matrix whose legs pass `--shard I/N`.
     shards: int = 1

@@ -1,8 +1,6 @@
 """The jobs and pins that apply where a command is typed."""
 
 import os
-import runpy
-import traceback
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +9,7 @@ from dsci.host.package_data import DATA
 from dsci.model.errors import Failure
 from dsci.model.job import Job
 from dsci.project.checkout import enclosing_checkout
+from dsci.project.job_file import load_job
 from dsci.project.layers import Layers
 from dsci.project.pins import Pins
 
@@ -39,7 +38,7 @@ class Project:
 
     @cached_property
     def job_files(self) -> dict[Path, Job]:
-        jobs = {file: _load_job(file) for file in self.sessions.glob("[!_.]*.py")}
+        jobs = {file: load_job(file) for file in self.sessions.glob("[!_.]*.py")}
         first_files: dict[str, Path] = {}
         for file, job in jobs.items():
             if (first := first_files.setdefault(job.name, file)) != file:
@@ -74,25 +73,8 @@ class Project:
 
 def packaged_job(name: str) -> Job:
     """A job as deepspeed-ci ships it, for a job file that differs from it in a few fields."""
-    return _load_job(DATA / "sessions" / f"{name}.py")
+    return load_job(DATA / "sessions" / f"{name}.py")
 
 
 def _plain(name: str) -> str:
     return name.strip().lower().replace("-", "_")
-
-
-def _load_job(file: Path) -> Job:
-    try:
-        job = runpy.run_path(str(file)).get("JOB")
-    except Exception as error:
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)
-        ]
-        place = f"{file}:{lines[-1]}" if lines else file
-        raise Failure(f"Cannot load the job in {place}: {type(error).__name__}: {error}") from error
-    if not isinstance(job, Job):
-        raise Failure(f"{file} does not define `JOB = Job(...)`.", "If it is no job, start its name with _.")
-    for name in ("stacks", "companions", "phases", "actions"):
-        if not isinstance(getattr(job, name), tuple | list):
-            raise Failure(f"In {file}, `{name}` must be a tuple.", "A tuple of one needs a comma: (item,).")
-    return job

@@ -97,7 +97,8 @@ class RunProgram(Check):
         return workspace.scratch_tree if self._has_own_copy else workspace.tree(self.action.project)
 
     def _command(self) -> Command:
-        return Command(self.action.arguments, self._root / self.action.folder, dict(self.action.variables))
+        arguments = [str(word) for word in self.action.arguments]
+        return Command(arguments, self._root / self.action.folder, dict(self.action.variables))
 
     def _git(self, *arguments: str | Path) -> Command:
         return Command(Git(self._root).command(*arguments), variables=_PLAIN_GIT)

@@ -51,7 +51,7 @@ def _check_actions(plan: Plan) -> None:
     for action in job.all_actions:
         if action.project not in projects:
             raise Failure(f"In {file}, the project of {action.name} must be one of {', '.join(projects)}.")
-        if isinstance(action, RunCommand) and (isinstance(action.arguments, str) or not action.arguments):
+        if isinstance(action, RunCommand) and not action.arguments:
             raise Failure(f"In {file}, the arguments of {action.name} must be a tuple of words.")
 
 

@@ -142,7 +142,7 @@ def test_an_sdist_is_not_built_beside_a_package_that_it_must_do_without(own, che
     [
         ("", "checks nothing"),
         ("variables=(('A', '${HOME}'),), actions=(BuildSdist(),)", "braces that mean nothing"),
-        ("actions=(RunCommand('a', 'make check'),)", "tuple of words"),
+        ("actions=(RunCommand('a', ()),)", "tuple of words"),
         ("actions=(BuildSdist(), BuildSdist())", "two actions named sdist"),
         ("actions=(RunCommand('a', ('true',), project='mii'),)", "must be one of deepspeed"),
     ],
