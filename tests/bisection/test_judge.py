@@ -1,5 +1,6 @@
 """Confirming the ends and searching a line, where a rule gives each run's result. That takes many trials."""
 
+import itertools
 import random
 from types import SimpleNamespace
 
@@ -8,11 +9,12 @@ import pytest
 from dsci.bisection.candidate import Candidate
 from dsci.bisection.conclusion import conclusion
 from dsci.bisection.finding import Culprit, Finding
+from dsci.bisection.journal import Run
 from dsci.bisection.judge import TRIES_OF_A_TEST, Judge, Line, NoCulprit
+from dsci.bisection.mends import search_last_break
 from dsci.bisection.narrowing import Narrowing
 from dsci.bisection.progress import Progress
 from dsci.bisection.symptom import Evidence
-from dsci.bisection.trials import Run
 from dsci.host.secrets import Redactor
 from dsci.model.case import Case
 from dsci.model.options import Options
@@ -25,17 +27,18 @@ COMMITS = [Candidate((("deepspeed", str(number)),)) for number in range(41)]
 
 def evidence(outcome, **rest):
     outcome, _, error = outcome.partition(" with ")
-    case = Case(TEST, "plain", outcome, message=f"{error or 'ValueError'}: no", **rest)
+    message = error if error.startswith("assert") else f"{error or 'ValueError'}: no"
+    case = Case(TEST, "plain", outcome, message=message, **rest)
     record = Record("1", "job", status=outcome, pytest_arguments=["unit/", "--pdb", "-m", "nightly"])
     return Evidence(record, [case])
 
 
-def confirmed(rule, folder):
+def confirmed(rule, folder, red="failed"):
     def run(candidate, scope, _on_start):
         return Run(candidate, scope, "folder", 1.0, None), evidence(rule(COMMITS.index(candidate), scope))
 
     judge = Judge(SimpleNamespace(run=run), Progress(Redactor({})))
-    red = evidence("failed", second_try=PASSES_ALONE)
+    red = evidence(red, second_try=PASSES_ALONE)
     request = SimpleNamespace(plan=SimpleNamespace(options=Options()), red=red, red_folder=folder)
     judge.confirm_bad(request, COMMITS[-1])
     judge.confirm_good(COMMITS[0])
@@ -96,3 +99,35 @@ def test_the_use_map_saves_trials_and_cannot_mislead(tmp_path, touching):
     assert {"12", "13"} <= {trial.tested for trial in hinted.trials}
     if touching == 13:
         assert len(hinted.trials) < len(plain.trials) - 2
+
+
+def last_break(rule, folder):
+    judge = confirmed(rule, folder, red="failed with assert 7 == 1")
+    line = Line([str(number) for number in range(41)], COMMITS.__getitem__)
+    return search_last_break(judge, line).first_bad, len(judge.trials)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_old_failures_with_other_numbers_are_not_blamed_if_they_were_mended(tmp_path, seed):
+    broken, mended, culprit = sorted(random.Random(seed).sample(range(1, 41), 3))
+
+    def rule(at, _):
+        number = 7 if at >= culprit else 2 if broken <= at < mended else None
+        return f"failed with assert {number} == 1" if number else "passed"
+
+    assert last_break(rule, tmp_path)[0] == culprit
+
+
+def test_a_commit_that_only_changes_the_numbers_of_a_failure_is_not_blamed(tmp_path):
+    def rule(at, _):
+        return "passed" if at < 9 else f"failed with assert {2 if at < 30 else 7} == 1"
+
+    assert last_break(rule, tmp_path)[0] == 9
+
+
+def test_numbers_that_differ_in_every_run_cost_one_more_trial(tmp_path):
+    def rule(numbers):
+        return lambda at, _: "passed" if at < 9 else f"failed with assert {next(numbers)} == 1"
+
+    culprit, trials = last_break(rule(itertools.repeat(7)), tmp_path)
+    assert (culprit, *last_break(rule(itertools.count()), tmp_path)) == (9, 9, trials + 1)

@@ -9,12 +9,14 @@ from dataclasses import replace
 
 import msgspec
 
-from dsci.bisection.candidate import Candidate
+from dsci.bisection.candidate import Candidate, short
 from dsci.bisection.conclusion import conclusion
 from dsci.bisection.finding import Finding
+from dsci.bisection.journal import migrate_journal
 from dsci.bisection.judge import Judge, NoCulprit
 from dsci.bisection.narrowing import Boundary, Narrowing, describe_moves
 from dsci.bisection.progress import Progress
+from dsci.bisection.renames import former_test
 from dsci.bisection.request import Request
 from dsci.bisection.search_space import SearchSpace
 from dsci.bisection.trials import TRIALS, Runner
@@ -45,9 +47,11 @@ def investigate(request: Request, fresh: bool = False) -> Finding:
         finding.moved, finding.notes = describe_moves(space, good, bad), space.notes
         progress.say(f"Moved: {'; '.join(finding.moved) or 'nothing'}.")
         journal = space.folder / f"journal-{digest(good, bad, space.uncommitted, space.packages.locked)}.json"
-        if fresh or not journal.exists():
-            for stale in (*space.folder.glob("journal-*"), space.folder / TRIALS):
-                remove(stale)
+        if not journal.exists():
+            _forget_trials(space)
+            migrate_journal(journal, request.plan.job.name, request.plan.options)
+        if fresh:
+            _forget_trials(space)
         if request.red and request.red.record.options.is_remote:
             finding.notes.append(
                 "The red run was in a container or on Slurm. The trials run on this machine."
@@ -90,6 +94,11 @@ def _open_space(request: Request) -> Iterator[SearchSpace]:
             yield SearchSpace(plan, shell.with_variables(variables), folder)
 
 
+def _forget_trials(space: SearchSpace) -> None:
+    for path in (*space.folder.glob("journal-*"), space.folder / TRIALS):
+        remove(path)
+
+
 class _SilentLog(Log):
     """A command that fails puts its output into its error."""
 
@@ -106,9 +115,7 @@ def _search(
         raise NoCulprit(
             "Both ends have the same commits and packages, so the machine or chance is the cause."
         )
-    judge.confirm_good(good)
-    narrowing = Narrowing(space, judge, _use_map_filter(space, judge))
-    boundaries = narrowing.boundaries(good, bad)
+    narrowing, boundaries = _narrow(space, judge, good, bad)
     finding.culprits = [boundary.culprit for boundary in boundaries]
     finding.confidence = round(narrowing.confidence, 4)
     finding.failure_rate = judge.failure_rate()
@@ -124,6 +131,25 @@ def _search(
     if judge.scope.replay:
         finding.notes.append("The test passes alone. It fails after the tests that ran before it.")
     finding.conclusion = conclusion(finding)
+
+
+def _narrow(
+    space: SearchSpace, judge: Judge, good: Candidate, bad: Candidate
+) -> tuple[Narrowing, list[Boundary]]:
+    """A search that ends at a commit which only renames the test starts again, with the former id too."""
+    while True:
+        judge.confirm_good(good)
+        narrowing = Narrowing(space, judge, _use_map_filter(space, judge))
+        boundaries = narrowing.boundaries(good, bad)
+        for boundary in boundaries:
+            if former := former_test(space, judge, boundary):
+                note = f"Before {short(boundary.culprit.first_bad)}, the test was {former}."
+                judge.progress.say(note)
+                space.notes.append(note)
+                judge.follow_rename(former)
+                break
+        else:
+            return narrowing, boundaries
 
 
 def _use_map_filter(space: SearchSpace, judge: Judge) -> Callable[[str, str], bool] | None:
@@ -161,7 +187,7 @@ def _find_cure(narrowing: Narrowing, bad: Candidate, boundaries: list[Boundary],
 
 
 def _repeat_command(space: SearchSpace, judge: Judge, failing: Candidate) -> str:
-    options = judge.scope.applied_to(space.options_for(failing, private=False))
+    options = judge.scope_at(failing).applied_to(space.options_for(failing, private=False))
     options = replace(options, seed=judge.seeds.get(failing))
     tests = ["--", *options.pytest_arguments] if options.pytest_arguments else []
     return shlex.join(["dsci", "run", space.plan.job.name, *options.arguments(), *tests])

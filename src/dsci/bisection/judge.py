@@ -1,16 +1,17 @@
 """Judging candidates by one failure: confirming the two ends, and searching a line between them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dsci.bisection.candidate import Candidate
+from dsci.bisection.journal import Run, Scope
 from dsci.bisection.progress import Progress
 from dsci.bisection.request import Request
 from dsci.bisection.search import Answer, Search, Tally, Verdict
-from dsci.bisection.symptom import ANOTHER_WAY, Evidence, Outcome, Symptom
-from dsci.bisection.trials import Run, Runner, Scope, Trial
+from dsci.bisection.symptom import ANOTHER_WAY, NOT_THERE, Evidence, Outcome, Symptom
+from dsci.bisection.trials import Runner, Trial
 from dsci.model.errors import Failure
 from dsci.model.record import FAILS_AGAIN, PASSES_ALONE
 from dsci.report.outline import counted
@@ -44,6 +45,16 @@ class Line:
     weights: Sequence[float] = ()
     # False if nothing between these two can change the test's result.
     can_differ: Callable[[int, int], bool] | None = None
+    # The candidates after this one that may have undone it, the likeliest first.
+    likely_mends: Callable[[int], Iterable[int]] | None = None
+
+    def starting_at(self, start: int) -> "Line":
+        can_differ = self.can_differ
+        return Line(
+            self.labels[start:],
+            lambda index: self.candidate(start + index),
+            can_differ=(lambda old, new: can_differ(start + old, start + new)) if can_differ else None,
+        )
 
 
 @dataclass
@@ -60,6 +71,12 @@ class Judge:
     absent: dict[Candidate, str] = field(default_factory=dict)
     # The seed with which each candidate failed.
     seeds: dict[Candidate, int | None] = field(default_factory=dict)
+    # The exact messages with which each candidate failed.
+    messages: dict[Candidate, set[str]] = field(default_factory=lambda: defaultdict(set))
+    # The ids that the test had before it was renamed or moved, the newest first.
+    _former_tests: list[str] = field(default_factory=list)
+    # For a candidate that lacks today's id: the one by which it is judged.
+    _tests: dict[Candidate, str] = field(default_factory=dict)
     # What is known of the failure's rate from before the search, such as the red run's second try.
     _history: Tally = field(default_factory=Tally)
     # Where the good end lacks the test, adding the test may be what broke the job.
@@ -87,6 +104,7 @@ class Judge:
             self.scope = scope
             # Passes of a test alone say nothing about its rate among the others.
             self.tallies.clear()
+            self.messages.clear()
             if self._fails(bad, tries):
                 self._history = Tally() if scope.replay else history
                 return
@@ -123,7 +141,48 @@ class Judge:
         return search.answer
 
     def verdict(self, candidate: Candidate, label: str, left: Callable[[], int] | None = None) -> Verdict:
-        return self._note(*self._run(candidate, self.scope, label, left), label)
+        """If the candidate lacks the test, the test's former ids are tried in turn."""
+        ids = [self.symptom.test, *self._former_tests]
+        for older in ids[ids.index(self.test_at(candidate)) + 1 :]:
+            run, evidence = self._run(candidate, self.scope_at(candidate), label, left)
+            if evidence.judge(self._symptom_at(candidate)) != ("absent", NOT_THERE):
+                return self._note(run, evidence, label)
+            self._add(_trial(run, evidence, label, "absent", f"it has no {self.test_at(candidate)}"))
+            self._tests[candidate] = older
+        return self._note(*self._run(candidate, self.scope_at(candidate), label, left), label)
+
+    def tried(self, line: Line, index: int, times: int = 1) -> Candidate | None:
+        """A line's candidate, once it has had so many trials."""
+        if candidate := line.candidate(index):
+            tally = self.tallies[candidate]
+            for _ in range(times - tally.judged - tally.skipped):
+                self.verdict(candidate, line.labels[index])
+        return candidate
+
+    def test_at(self, candidate: Candidate) -> str:
+        return self._tests.get(candidate, self.symptom.test)
+
+    def scope_at(self, candidate: Candidate) -> Scope:
+        return self._scope_of(self._tests[candidate]) if candidate in self._tests else self.scope
+
+    def find_test_in(self, file: str, lacking: Candidate, having: Candidate) -> str:
+        """Run a file of a candidate that lacks the test, and give the id that stands for the test there."""
+        label = f"{file}, just before the test appears"
+        run, evidence = self._run(lacking, self._scope_of(file), label)
+        known = (self.symptom.test, *self._former_tests)
+        found = next((test for test in evidence.stand_ins(self._symptom_at(having)) if test not in known), "")
+        outcome, reason = (
+            evidence.judge(replace(self.symptom, test=found)) if found else ("absent", NOT_THERE)
+        )
+        self._add(_trial(run, evidence, label, outcome, reason))
+        return found
+
+    def follow_rename(self, former_test: str) -> None:
+        """The candidates that lacked the test are judged again, by this id."""
+        self._former_tests.append(former_test)
+        for candidate in [candidate for candidate, reason in self.absent.items() if reason == NOT_THERE]:
+            del self.absent[candidate], self.tallies[candidate]
+            self._tests[candidate] = former_test
 
     def other_failure_of(self, label: str) -> str:
         """The message with which the test failed there, if it was not the one that is traced."""
@@ -134,6 +193,17 @@ class Judge:
         """How often the candidates that have failed did so, and how often they were judged."""
         total = _total([tally for tally in self.tallies.values() if tally.failed])
         return total.failed, total.judged
+
+    @property
+    def is_flaky(self) -> bool:
+        failed, judged = self.failure_rate()
+        return failed < judged
+
+    def _symptom_at(self, candidate: Candidate) -> Symptom:
+        return replace(self.symptom, test=self.test_at(candidate))
+
+    def _scope_of(self, target: str) -> Scope:
+        return Scope((self.symptom.phase,), (*without_targets(list(self.scope.pytest_arguments)), target))
 
     @property
     def _steady(self) -> float:
@@ -160,11 +230,13 @@ class Judge:
         )
 
     def _note(self, run: Run, evidence: Evidence, label: str) -> Verdict:
-        outcome, reason = evidence.judge(self.symptom)
+        symptom = self._symptom_at(run.candidate)
+        outcome, reason = evidence.judge(symptom)
         if outcome == "absent":
             self.absent[run.candidate] = reason
         if outcome == "failed":
             self.seeds[run.candidate] = run.seed
+            self.messages[run.candidate].add(evidence.message_of(symptom))
         verdict = self._absent_means if outcome == "absent" else outcome
         self.tallies[run.candidate] = self.tallies[run.candidate].plus(verdict)
         self._add(_trial(run, evidence, label, verdict, reason))

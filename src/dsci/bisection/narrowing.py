@@ -1,12 +1,13 @@
 """From two confirmed ends to the culprits: first which things, then which commit or release of each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
 from dsci.bisection.candidate import WORKING_TREE, Candidate, is_commit, short
 from dsci.bisection.finding import Culprit
 from dsci.bisection.judge import Judge, Line, NoCulprit
+from dsci.bisection.mends import search_last_break
 from dsci.bisection.search import Answer
 from dsci.bisection.search_space import SearchSpace
 from dsci.model.job import DEEPSPEED
@@ -170,12 +171,28 @@ class Narrowing:
                 return True
             return self.can_affect(commits[old], commits[new])
 
+        def files_of(index: int) -> set[str]:
+            return set(self.space.repository(name).git.files_differing(commits[index - 1], commits[index]))
+
+        def likely_mends(first_bad: int) -> Iterator[int]:
+            """The later commits that change a file of that one, or the test's file."""
+            later = range(first_bad + 1, len(commits) - 1)
+            files = files_of(first_bad) if later else set()
+            test = "/" + self.judge.test_at(candidate(first_bad)).partition("::")[0]
+            for index in later:
+                if any(file in files or f"/{file}".endswith(test) for file in files_of(index)):
+                    yield index
+
+        def candidate(index: int) -> Candidate:
+            return bad.with_revisions({name: commits[index]})
+
         labels = [f"{name} {short(commit)}" for commit in commits]
-        line = Line(labels, lambda index: bad.with_revisions({name: commits[index]}), can_differ=can_differ)
+        line = Line(labels, candidate, can_differ=can_differ, likely_mends=likely_mends)
         return self._boundary(Culprit(name, "commit", "", ""), commits, line)
 
     def _boundary(self, culprit: Culprit, values: list[str], line: Line) -> Boundary | None:
-        answer = self._search(line)
+        answer = search_last_break(self.judge, line)
+        self.confidence *= answer.confidence
         if not (answer.first_bad and (first_bad := line.candidate(answer.first_bad))):
             return None
         start = max(answer.last_good, 0)

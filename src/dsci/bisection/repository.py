@@ -20,6 +20,10 @@ class Repository:
     # A checkout on this machine, or an address.
     origin: Path | str
 
+    @property
+    def git(self) -> Git:
+        return Git(self.folder, self.shell.variables, _SETTINGS)
+
     def open(self) -> "Repository":
         """Only one process has the folder, so any lock in it is from one that was killed."""
         own = self.folder / ".git"
@@ -44,7 +48,7 @@ class Repository:
         if commit := self._find(ref, fetched=True):
             return commit
         # A pull request's commit is on no branch.
-        fetch = self._git.command("fetch", "--quiet", "origin", ref)
+        fetch = self.git.command("fetch", "--quiet", "origin", ref)
         if self._has_remote and len(ref) == 40 and self.shell.ask(fetch) is not None:
             return ref
         raise Failure(f"{self.origin} has no commit {ref!r}.", "Name the ends with --good and --bad.")
@@ -53,9 +57,7 @@ class Repository:
         """The first parents of `bad`, oldest first, back to `good` or to the commit that both come from."""
         if (self.folder / ".git" / "shallow").exists() and not self.is_ancestor(good, bad):
             self._fetch("--unshallow", bad if self._find(bad) else "HEAD")
-        if not (
-            commits := self._git.text("rev-list", "--first-parent", "--reverse", bad, f"^{good}").split()
-        ):
+        if not (commits := self.git.text("rev-list", "--first-parent", "--reverse", bad, f"^{good}").split()):
             # A pin was moved back.
             return self.line(bad, good)[::-1]
         if not (parents := self.parents(commits[0])):
@@ -63,16 +65,16 @@ class Repository:
         return [parents[0], *commits]
 
     def parents(self, commit: str) -> list[str]:
-        return self._git.text("rev-parse", f"{commit}^@").split()
+        return self.git.text("rev-parse", f"{commit}^@").split()
 
     def subject_and_author(self, commit: str) -> tuple[str, str]:
-        text = self._git.text("log", "-1", "--no-show-signature", "--format=%an%n%s", commit)
+        text = self.git.text("log", "-1", "--no-show-signature", "--format=%an%n%s", commit)
         author, _, subject = text.partition("\n")
         return subject, author
 
     def check_out(self, commit: str, keep_head: bool = False) -> Path:
         """With `keep_head`, the commit's files stand as edits of whichever commit was checked out last."""
-        if keep_head and self._git.find_commit("HEAD"):
+        if keep_head and self.git.find_commit("HEAD"):
             self._change("read-tree", "--reset", "-u", commit)
         else:
             self._change("checkout", "--quiet", "--force", "--detach", commit)
@@ -96,11 +98,11 @@ class Repository:
 
     @property
     def _has_remote(self) -> bool:
-        return bool(self._git.origin_url())
+        return bool(self.git.origin_url())
 
     def _find(self, ref: str, fetched: bool = False) -> str:
         if fetched:
-            git = self._git
+            git = self.git
         elif isinstance(self.origin, Path):
             git = Git(self.origin, self.shell.variables)
         else:
@@ -109,17 +111,13 @@ class Repository:
         return git.find_commit(ref) or git.find_commit(f"v{ref}")
 
     def is_ancestor(self, older: str, newer: str) -> bool:
-        return self._git.ask("merge-base", "--is-ancestor", older, newer) is not None
+        return self.git.ask("merge-base", "--is-ancestor", older, newer) is not None
 
     def _fetch(self, *arguments: str) -> None:
         if not self._has_remote:
             raise Failure(f"{self.origin} is a shallow clone without an origin.", "Fetch its history.")
         self.shell.with_retries(lambda: self._change("fetch", "--quiet", "--no-tags", "origin", *arguments))
 
-    @property
-    def _git(self) -> Git:
-        return Git(self.folder, self.shell.variables, _SETTINGS)
-
     def _change(self, *arguments: str) -> None:
         what = f"git {arguments[0]}, in a copy of {self.origin},"
-        self.shell.execute(what, Command(self._git.command(*arguments)), live=False)
+        self.shell.execute(what, Command(self.git.command(*arguments)), live=False)

@@ -16,6 +16,7 @@ from dsci.report.plain import one_line, plain
 Outcome = Literal["passed", "failed", "skipped", "absent"]
 
 ANOTHER_WAY = "fails in another way: "
+NOT_THERE = "the test is not there"
 
 _ASSERTION = re.compile(r"(AssertionError: )?assert\b|AssertionError:?$")
 _FAILING_STATEMENT = re.compile(r"^> +(\S.*)", re.MULTILINE)
@@ -73,6 +74,21 @@ class Evidence:
     def second_try_of(self, symptom: Symptom) -> str:
         return next((case.second_try for case in self._cases_of(symptom)), "")
 
+    def message_of(self, symptom: Symptom) -> str:
+        """This run's own words for a failure that it shows."""
+        if symptom.test:
+            return next(case.message for case in self._cases_of(symptom) if case.id == symptom.test)
+        found = map(_of_cause, self.record.causes)
+        return next(other.message for other in found if other.signature == symptom.signature)
+
+    def stand_ins(self, symptom: Symptom) -> list[str]:
+        """The tests that have this one's name in another file, and then those that fail as it does."""
+        name = symptom.test.partition("::")[2]
+        namesakes = [case.id for case in self.cases if name and case.id.partition("::")[2] == name]
+        failed = [case.id for case in self.cases if case.outcome == "failed"]
+        alike = [test for test in failed if self.judge(replace(symptom, test=test))[0] == "failed"]
+        return [*namesakes, *alike]
+
     def mistake_in_arguments(self) -> Cause | None:
         for cause in self.record.causes:
             if _NO_SUCH_TEST.search(text := plain(f"{cause.message}\n{cause.detail}")) or _USAGE in text:
@@ -112,7 +128,7 @@ class Evidence:
         causes = (plain(f"{cause.message}\n{cause.detail}") for cause in self.record.causes)
         # With --maxfail or after a crash, another failure may have kept the test from running.
         if all(map(_NO_SUCH_TEST.search, causes)) and all(case.outcome != "failed" for case in self.cases):
-            return "absent", "the test is not there"
+            return "absent", NOT_THERE
         return "skipped", self._other_failure()
 
     def _judge_step(self, symptom: Symptom) -> tuple[Outcome, str]:

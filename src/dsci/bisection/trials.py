@@ -4,53 +4,22 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import msgspec
-
 from dsci.bisection.candidate import Candidate
+from dsci.bisection.journal import Run, Scope, read_journal, write_journal
 from dsci.bisection.search_space import SearchSpace
 from dsci.bisection.symptom import Evidence, Outcome
 from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.lifecycle import run_job, signals_restored
-from dsci.host.files import write_atomically
+from dsci.model.errors import Failure
 from dsci.model.options import Options
 from dsci.store.home import Home
 from dsci.store.runs import load_record
 
 TRIALS = "trials"
-
-
-@dataclass(frozen=True)
-class Scope:
-    """The part of the job that a trial runs. By default it is all of it."""
-
-    phases: tuple[str, ...] = ()
-    pytest_arguments: tuple[str, ...] = ()
-    # The folder of the run whose order of tests is repeated.
-    replay: str = ""
-    last_step: str = ""
-
-    def applied_to(self, options: Options) -> Options:
-        return replace(
-            options,
-            phases=self.phases or options.phases,
-            pytest_arguments=self.pytest_arguments,
-            replay=Path(self.replay) if self.replay else None,
-        )
-
-
-@dataclass(frozen=True)
-class Run:
-    """A line of the journal. The verdict is read from the run's own folder."""
-
-    candidate: Candidate
-    scope: Scope
-    folder: str
-    seconds: float
-    seed: int | None
 
 
 @dataclass(frozen=True)
@@ -91,8 +60,7 @@ class Runner:
     _asked: Counter[tuple[Candidate, Scope]] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        if self.journal.exists():
-            self._runs = msgspec.json.decode(self.journal.read_bytes(), type=list[Run])
+        self._runs = read_journal(self.journal)
 
     def run(self, candidate: Candidate, scope: Scope, on_start: Callable[[], None]) -> tuple[Run, Evidence]:
         """The journal answers for the trials that an earlier start of this bisection finished."""
@@ -100,14 +68,19 @@ class Runner:
         number = self._asked[candidate, scope]
         self._asked[candidate, scope] += 1
         if number < len(earlier):
-            run = earlier[number]
-            self.resumed += 1
+            # A trial whose folder is gone or damaged is repeated.
+            with suppress(Failure):
+                evidence = _evidence_of(earlier[number])
+                self.resumed += 1
+                return earlier[number], evidence
+        on_start()
+        run = self._perform(candidate, scope, self._seed(is_repeat=number > 0))
+        if number < len(earlier):
+            self._runs[self._runs.index(earlier[number])] = run
         else:
-            on_start()
-            run = self._perform(candidate, scope, self._seed(is_repeat=number > 0))
             self._runs.append(run)
-            write_atomically(self.journal, msgspec.json.encode(self._runs))
-        return run, Evidence.read(Path(run.folder), load_record(Path(run.folder)))
+        write_journal(self.journal, self._runs)
+        return run, _evidence_of(run)
 
     def _seed(self, is_repeat: bool) -> int | None:
         """pytest-randomly seeds every generator, so repeats with one seed would be no new evidence."""
@@ -139,3 +112,7 @@ class Runner:
         phases = tuple(replace(phase, retry_limit=0) for phase in plan.job.phases)
         home = _HomeOfTrials(plan.home.root, self.space.folder / TRIALS)
         return replace(plan, job=replace(plan.job, phases=phases, accept_flaky=False), home=home)
+
+
+def _evidence_of(run: Run) -> Evidence:
+    return Evidence.read(Path(run.folder), load_record(Path(run.folder)))

@@ -1,6 +1,7 @@
 """`dsci bisect` from end to end. Most use a job of one command, whose trials take a moment."""
 
 import json
+import shutil
 import signal
 import subprocess
 
@@ -122,6 +123,55 @@ def test_other_failures_are_skipped_and_an_interrupted_bisection_resumes(quick, 
     assert finding["culprits"][0]["skipped"] == hidden
     assert "ran at an earlier start" in finding["notes"][-1]
     assert any("another matter" in trial["reason"] for trial in finding["trials"])
+
+
+def test_commits_that_only_rename_the_test_are_not_blamed(rig, checkout):
+    test = "import deepspeed\ndef test_{}():\n    assert deepspeed.GREETING != 'bye'"
+    good = commit(checkout, {"tests/unit/test_old.py": test.format("old")})
+    culprit = commit(checkout, {"deepspeed/__init__.py": "GREETING = 'bye'"})
+    git(checkout, "mv", "tests/unit/test_old.py", "tests/unit/test_new.py")
+    commit(checkout)
+    write(checkout, {"tests/unit/test_new.py": test.format("new")})
+    finding = bisect(
+        rig, "--good", good, *rig.options, "--phase=plain", "--", "unit/test_new.py", job="mini_tests"
+    )
+    assert culprits(finding) == {"deepspeed": (good, culprit)}
+    assert finding["repeat"].endswith(" unit/test_old.py::test_old")
+
+
+def test_a_failure_that_was_mended_is_not_blamed_for_its_return(quick, checkout):
+    good = git(checkout, "rev-parse", "HEAD")
+    for files in (BROKEN, {}, {}, {}):
+        commit(checkout, files)
+    mended, culprit = commit(checkout, FINE), commit(checkout, BROKEN)
+    assert culprits(bisect(quick, "--good", good, *quick.options)) == {"deepspeed": (mended, culprit)}
+
+
+def test_stored_trials_are_resumed_and_only_the_damaged_ones_repeated(quick, checkout):
+    commit(checkout, BROKEN)
+    arguments = ("--good", "HEAD~1", *quick.options)
+    first = bisect(quick, *arguments)
+    folders = [trial["folder"] for trial in first["trials"]]
+    (journal,) = quick.home.glob("bisections/*/journal-*")
+    journal.write_bytes(journal.read_bytes()[:-20])
+    shutil.rmtree(folders[0])
+
+    second = bisect(quick, *arguments)
+
+    assert culprits(second) == culprits(first)
+    kept = [trial["folder"] in folders for trial in second["trials"]]
+    assert kept == [False, *[True] * (len(folders) - 2), False]
+
+    # A journal of format 1 is in a folder of another name.
+    older = quick.home / "bisections/quick-0123456789abcdef" / journal.name
+    older.parent.mkdir()
+    moved = journal.parent / "trials"
+    older.write_text(
+        journal.read_text().replace(',"format":2', "").replace(str(moved), f"{older.parent}/trials")
+    )
+    moved.rename(older.parent / "trials")
+    shutil.rmtree(journal.parent)
+    assert f"{len(folders)} of the trials ran at an earlier start" in bisect(quick, *arguments)["notes"][-1]
 
 
 def test_it_follows_a_merge_in_a_shallow_clone(quick, checkout, tmp_path):
