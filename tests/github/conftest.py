@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 import threading
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from support import preloaded
 from support.conda import conda_programs
 
 ROOT = Path(__file__).parents[2]
@@ -38,15 +38,8 @@ def run(tmp_path_factory):
     }
 
     def run(*command, cwd, status=0, **variables):
-        done = subprocess.run(
-            [str(part) for part in command],
-            cwd=cwd,
-            env=clean | {name: str(value) for name, value in variables.items()},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=300,
-        )
+        env = clean | {name: str(value) for name, value in variables.items()}
+        done = preloaded.run(command, cwd, env, merged=True, timeout=300)
         assert done.returncode == status, done.stdout
         assert "Traceback" not in done.stdout
         return done.stdout

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from xml.etree import ElementTree
 
 import pytest
+from support import preloaded
 
 from dsci.model.record import PhaseResult, Record
 from dsci.report.publish import publish
@@ -54,12 +55,10 @@ class Store:
         return ElementTree.tostring(suite)
 
     def run(self, *arguments, **variables):
-        finished = subprocess.run(
-            [sys.executable, "-c", "from dsci.cli import main; main()", *map(str, arguments)],
+        finished = preloaded.run(
+            [preloaded.PROGRAMS / "dsci", *arguments],
             env={"PATH": os.defpath, "DSCI_HOME": str(self.home.root), **variables},
             cwd=self.home.root.parent,
-            capture_output=True,
-            text=True,
         )
         assert "Traceback" not in finished.stderr
         return finished

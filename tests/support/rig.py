@@ -1,16 +1,17 @@
-"""Starts real nox, and reads what the run left."""
+"""Runs real nox, and reads what the run left."""
 
 import json
 import os
 import subprocess
-import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from support import preloaded
+
 PROJECT = Path(__file__).parents[2]
 FIXTURES = PROJECT / "tests" / "fixtures"
-PROGRAMS = Path(sys.executable).parent
+PROGRAMS = preloaded.PROGRAMS
 
 
 @dataclass
@@ -18,6 +19,11 @@ class Result:
     status: int
     output: str
     folder: Path | None
+
+    @classmethod
+    def of(cls, status, output):
+        named = [line.removeprefix("Run folder: ") for line in output.splitlines() if "Run folder: " in line]
+        return cls(status, output, Path(named[-1]) if named else None)
 
     @property
     def record(self):
@@ -67,6 +73,7 @@ class Rig:
         return list(map(str, [*nox, *self.options, *arguments]))
 
     def start(self, job, *arguments, quiet=False, **variables):
+        """A new process, for a test that acts during the run. `finish` gives its result."""
         return subprocess.Popen(
             self.command(job, *([] if quiet else ["--verbose"]), *arguments),
             stdin=subprocess.DEVNULL,
@@ -79,16 +86,15 @@ class Rig:
 
     def finish(self, process):
         output = process.communicate(timeout=1200)[0]
-        named = [line.removeprefix("Run folder: ") for line in output.splitlines() if "Run folder: " in line]
-        return Result(process.returncode, output, Path(named[-1]) if named else None)
+        return Result.of(process.returncode, output)
 
-    def run(self, job, *arguments, **variables):
-        return self.finish(self.start(job, *arguments, **variables))
+    def run(self, job, *arguments, quiet=False, **variables):
+        command = self.command(job, *([] if quiet else ["--verbose"]), *arguments)
+        done = preloaded.run(command, self.cwd, self.environment(**variables), merged=True)
+        return Result.of(done.returncode, done.stdout)
 
     def dsci(self, *arguments, **variables):
-        command = [str(PROGRAMS / "dsci"), *map(str, arguments)]
-        environment = self.environment(**variables)
-        return subprocess.run(command, cwd=self.cwd, env=environment, capture_output=True, text=True)
+        return preloaded.run([PROGRAMS / "dsci", *arguments], self.cwd, self.environment(**variables))
 
     def report(self, *arguments):
         return json.loads(self.dsci("report", "--format", "json", *arguments).stdout)
