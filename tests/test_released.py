@@ -24,6 +24,7 @@ IMPORTS = {
     "dsci.engine.plan": "Plan make_plan",
     "dsci.engine.testing.command": "workers_for",
     "dsci.engine.testing.targets": "locate select",
+    "dsci.github.api": "Repository",
     "dsci.host.environment": "anchor_paths clean_environment index_url",
     "dsci.host.hardware": "parse_gpus probe_hardware shared_memory_gib",
     "dsci.host.home": "Home in_use unused",

@@ -25,6 +25,7 @@ MOVED = {
     **_into("engine.build", "engine.prepare.compiling", "cache diagnostics pool shadows unit"),
     **_into("engine.build", "engine.prepare.projects", "jit_locks"),
     **_into("github", "host", "git"),
+    "dsci.github.api": ["dsci.host.github_api"],
     "dsci.engine.build": [],
     "dsci.engine.testing": [],
     "dsci.engine.testing.targets": ["dsci.engine.prepare.sources.targets"],
@@ -88,6 +89,8 @@ class _OldNames:
             vars(module).update(_PIN_FUNCTIONS)
         if module.__name__ == "dsci.github.git":
             vars(module).update(_GIT_FUNCTIONS)
+        if module.__name__ == "dsci.github.api":
+            vars(module)["Repository"] = module.GitHubRepository
         if module.__name__ == "dsci.host.environment":
             vars(module)["clean_environment"] = module.clean_variables
         if module.__name__ == "dsci.engine.testing.targets":

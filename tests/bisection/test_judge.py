@@ -8,13 +8,13 @@ import pytest
 
 from dsci.bisection.candidate import Candidate
 from dsci.bisection.conclusion import conclusion
+from dsci.bisection.culprits import CulpritSearch
 from dsci.bisection.finding import Culprit, Finding
-from dsci.bisection.journal import Run
+from dsci.bisection.journal import JournalEntry
 from dsci.bisection.judge import TRIES_OF_A_TEST, Judge, Line, NoCulprit
-from dsci.bisection.mends import search_last_break
-from dsci.bisection.narrowing import Narrowing
+from dsci.bisection.last_break import search_last_break
 from dsci.bisection.progress import Progress
-from dsci.bisection.symptom import Evidence
+from dsci.bisection.symptom import RunResult
 from dsci.host.secrets import Redactor
 from dsci.model.case import Case
 from dsci.model.options import Options
@@ -30,12 +30,14 @@ def evidence(outcome, **rest):
     message = error if error.startswith("assert") else f"{error or 'ValueError'}: no"
     case = Case(TEST, "plain", outcome, message=message, **rest)
     record = Record("1", "job", status=outcome, pytest_arguments=["unit/", "--pdb", "-m", "nightly"])
-    return Evidence(record, [case])
+    return RunResult(record, [case])
 
 
 def confirmed(rule, folder, red="failed"):
     def run(candidate, scope, _on_start):
-        return Run(candidate, scope, "folder", 1.0, None), evidence(rule(COMMITS.index(candidate), scope))
+        return JournalEntry(candidate, scope, "folder", 1.0, None), evidence(
+            rule(COMMITS.index(candidate), scope)
+        )
 
     judge = Judge(SimpleNamespace(run=run), Progress(Redactor({})))
     red = evidence(red, second_try=PASSES_ALONE)
@@ -81,8 +83,8 @@ def test_a_range_says_where_the_test_first_fails_in_another_way(tmp_path):
         return "failed" if at >= 9 else "failed with KeyError" if at >= 6 else "passed"
 
     line = Line([str(number) for number in range(41)], COMMITS.__getitem__)
-    narrowing = Narrowing(None, confirmed(rule, tmp_path))
-    culprit = narrowing._boundary(Culprit("alpha", "release", "", ""), line.labels, line).culprit
+    culprit_search = CulpritSearch(None, confirmed(rule, tmp_path))
+    culprit = culprit_search._boundary(Culprit("alpha", "release", "", ""), line.labels, line).culprit
     assert (culprit.skipped, culprit.earlier_failure) == (["6", "7", "8"], "KeyError: no")
     assert "first fails, in another way, at alpha 6" in conclusion(
         Finding("job", "range", culprits=[culprit])

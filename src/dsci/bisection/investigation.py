@@ -11,13 +11,13 @@ import msgspec
 
 from dsci.bisection.candidate import Candidate, short
 from dsci.bisection.conclusion import conclusion
+from dsci.bisection.culprits import Boundary, CulpritSearch, describe_moves
 from dsci.bisection.finding import Finding
 from dsci.bisection.journal import migrate_journal
 from dsci.bisection.judge import Judge, NoCulprit
-from dsci.bisection.narrowing import Boundary, Narrowing, describe_moves
 from dsci.bisection.progress import Progress
 from dsci.bisection.renames import former_test
-from dsci.bisection.request import Request
+from dsci.bisection.request import BisectRequest
 from dsci.bisection.search_space import SearchSpace
 from dsci.bisection.trials import TRIALS, Runner
 from dsci.engine.actions.selection.choice import can_affect
@@ -38,7 +38,7 @@ _SURE_ENOUGH = 0.95
 _OTHER_FAILURES_NAMED = 3
 
 
-def investigate(request: Request, fresh: bool = False) -> Finding:
+def investigate(request: BisectRequest, fresh: bool = False) -> Finding:
     started = time.monotonic()
     with _open_space(request) as space:
         progress = Progress(space.shell.log.redactor)
@@ -76,7 +76,7 @@ def investigate(request: Request, fresh: bool = False) -> Finding:
 
 
 @contextmanager
-def _open_space(request: Request) -> Iterator[SearchSpace]:
+def _open_space(request: BisectRequest) -> Iterator[SearchSpace]:
     """The same command gets the same folder again."""
     plan = request.plan
     key = digest(plan.job, plan.options, str(plan.source), request.good, request.bad, request.red_folder)
@@ -107,7 +107,11 @@ class _SilentLog(Log):
 
 
 def _search(
-    request: Request, space: SearchSpace, judge: Judge, ends: tuple[Candidate, Candidate], finding: Finding
+    request: BisectRequest,
+    space: SearchSpace,
+    judge: Judge,
+    ends: tuple[Candidate, Candidate],
+    finding: Finding,
 ) -> None:
     good, bad = ends
     judge.confirm_bad(request, bad)
@@ -115,16 +119,16 @@ def _search(
         raise NoCulprit(
             "Both ends have the same commits and packages, so the machine or chance is the cause."
         )
-    narrowing, boundaries = _narrow(space, judge, good, bad)
+    culprit_search, boundaries = _narrow(space, judge, good, bad)
     finding.culprits = [boundary.culprit for boundary in boundaries]
-    finding.confidence = round(narrowing.confidence, 4)
+    finding.confidence = round(culprit_search.confidence, 4)
     finding.failure_rate = judge.failure_rate()
     finding.repeat = _repeat_command(space, judge, boundaries[0].first_bad)
     finding.status = "range" if any(culprit.skipped for culprit in finding.culprits) else "found"
-    if narrowing.confidence < _SURE_ENOUGH:
+    if culprit_search.confidence < _SURE_ENOUGH:
         finding.status = "unsure"
     else:
-        _find_cure(narrowing, bad, boundaries, finding)
+        _find_cure(culprit_search, bad, boundaries, finding)
     for boundary in boundaries:
         if boundary.last_good in judge.absent and boundary.last_good:
             finding.notes.append(f"Just before the culprit, {judge.absent[boundary.last_good]}.")
@@ -135,12 +139,12 @@ def _search(
 
 def _narrow(
     space: SearchSpace, judge: Judge, good: Candidate, bad: Candidate
-) -> tuple[Narrowing, list[Boundary]]:
+) -> tuple[CulpritSearch, list[Boundary]]:
     """A search that ends at a commit which only renames the test starts again, with the former id too."""
     while True:
         judge.confirm_good(good)
-        narrowing = Narrowing(space, judge, _use_map_filter(space, judge))
-        boundaries = narrowing.boundaries(good, bad)
+        culprit_search = CulpritSearch(space, judge, _use_map_filter(space, judge))
+        boundaries = culprit_search.boundaries(good, bad)
         for boundary in boundaries:
             if former := former_test(space, judge, boundary):
                 note = f"Before {short(boundary.culprit.first_bad)}, the test was {former}."
@@ -149,7 +153,7 @@ def _narrow(
                 judge.follow_rename(former)
                 break
         else:
-            return narrowing, boundaries
+            return culprit_search, boundaries
 
 
 def _use_map_filter(space: SearchSpace, judge: Judge) -> Callable[[str, str], bool] | None:
@@ -164,16 +168,18 @@ def _use_map_filter(space: SearchSpace, judge: Judge) -> Callable[[str, str], bo
     return lambda old, new: can_affect(use, space.repository(DEEPSPEED).folder, tests, old, new)
 
 
-def _find_cure(narrowing: Narrowing, bad: Candidate, boundaries: list[Boundary], finding: Finding) -> None:
+def _find_cure(
+    culprit_search: CulpritSearch, bad: Candidate, boundaries: list[Boundary], finding: Finding
+) -> None:
     """One pin cures a pair too."""
-    space, plan = narrowing.space, narrowing.space.plan
+    space, plan = culprit_search.space, culprit_search.space.plan
     for boundary in boundaries:
         name, value = boundary.culprit.name, boundary.culprit.last_good
         if name == DEEPSPEED or not (value and boundary.last_good):
             continue
         is_package = boundary.culprit.kind == "release"
         pin = f"{name}=={value}" if is_package else f"{name}={value}"
-        if not narrowing.cures(bad, name, value):
+        if not culprit_search.cures(bad, name, value):
             finding.notes.append(f"{pin} alone does not make the bad end pass. Something else breaks it too.")
             continue
         if is_package and space.packages.is_yanked(name, value):
@@ -193,7 +199,7 @@ def _repeat_command(space: SearchSpace, judge: Judge, failing: Candidate) -> str
     return shlex.join(["dsci", "run", space.plan.job.name, *options.arguments(), *tests])
 
 
-def _changes_of_the_machine(request: Request) -> list[str]:
+def _changes_of_the_machine(request: BisectRequest) -> list[str]:
     if not (request.green and request.red):
         return []
     before, after = (

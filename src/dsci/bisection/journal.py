@@ -35,7 +35,7 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Run:
+class JournalEntry:
     """An entry of the journal. The verdict is read from the run's own folder."""
 
     candidate: Candidate
@@ -46,18 +46,18 @@ class Run:
     format: int = 1
 
 
-def read_journal(file: Path) -> list[Run]:
+def read_journal(file: Path) -> list[JournalEntry]:
     """Of a journal that is cut short or damaged, the entries before the damage."""
     content = file.read_bytes() if file.exists() else b""
     while end := content.rfind(b"}") + 1:
         try:
-            return msgspec.json.decode(content[:end] + b"]", type=list[Run])
+            return msgspec.json.decode(content[:end] + b"]", type=list[JournalEntry])
         except (msgspec.DecodeError, UnicodeDecodeError):
             content = content[: end - 1]
     return []
 
 
-def write_journal(file: Path, runs: list[Run]) -> None:
+def write_journal(file: Path, runs: list[JournalEntry]) -> None:
     write_json(file, [replace(run, format=FORMAT) for run in runs])
 
 
@@ -74,7 +74,7 @@ def migrate_journal(file: Path, job: str, options: Options) -> None:
             return
 
 
-def _had(run: Run, options: Options) -> bool:
+def _had(run: JournalEntry, options: Options) -> bool:
     try:
         stored = load_record(Path(run.folder)).options
     except Failure:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dsci.bisection.candidate import Candidate
-from dsci.bisection.journal import Run, Scope
+from dsci.bisection.journal import JournalEntry, Scope
 from dsci.bisection.progress import Progress
-from dsci.bisection.request import Request
-from dsci.bisection.search import Answer, Search, Tally, Verdict
-from dsci.bisection.symptom import ANOTHER_WAY, NOT_THERE, Evidence, Outcome, Symptom
+from dsci.bisection.request import BisectRequest
+from dsci.bisection.search import Answer, Search, Tally, TrialVerdict
+from dsci.bisection.symptom import ANOTHER_WAY, NOT_THERE, RunResult, Symptom, TrialOutcome
 from dsci.bisection.trials import Runner, Trial
 from dsci.model.errors import Failure
 from dsci.model.record import FAILS_AGAIN, PASSES_ALONE
@@ -80,9 +80,9 @@ class Judge:
     # What is known of the failure's rate from before the search, such as the red run's second try.
     _history: Tally = field(default_factory=Tally)
     # Where the good end lacks the test, adding the test may be what broke the job.
-    _absent_means: Verdict = "passed"
+    _absent_means: TrialVerdict = "passed"
 
-    def confirm_bad(self, request: Request, bad: Candidate) -> None:
+    def confirm_bad(self, request: BisectRequest, bad: Candidate) -> None:
         """Settle which failure is traced, and the least that must run to show it."""
         typed = Scope(pytest_arguments=request.plan.options.pytest_arguments)
         red, folder = request.red, request.red_folder
@@ -140,14 +140,16 @@ class Judge:
                 self.verdict(candidate, line.labels[index], search.trials_left)
         return search.answer
 
-    def verdict(self, candidate: Candidate, label: str, left: Callable[[], int] | None = None) -> Verdict:
+    def verdict(
+        self, candidate: Candidate, label: str, left: Callable[[], int] | None = None
+    ) -> TrialVerdict:
         """If the candidate lacks the test, the test's former ids are tried in turn."""
         ids = [self.symptom.test, *self._former_tests]
         for older in ids[ids.index(self.test_at(candidate)) + 1 :]:
-            run, evidence = self._run(candidate, self.scope_at(candidate), label, left)
-            if evidence.judge(self._symptom_at(candidate)) != ("absent", NOT_THERE):
-                return self._note(run, evidence, label)
-            self._add(_trial(run, evidence, label, "absent", f"it has no {self.test_at(candidate)}"))
+            run, result = self._run(candidate, self.scope_at(candidate), label, left)
+            if result.judge(self._symptom_at(candidate)) != ("absent", NOT_THERE):
+                return self._note(run, result, label)
+            self._add(_trial(run, result, label, "absent", f"it has no {self.test_at(candidate)}"))
             self._tests[candidate] = older
         return self._note(*self._run(candidate, self.scope_at(candidate), label, left), label)
 
@@ -168,13 +170,11 @@ class Judge:
     def find_test_in(self, file: str, lacking: Candidate, having: Candidate) -> str:
         """Run a file of a candidate that lacks the test, and give the id that stands for the test there."""
         label = f"{file}, just before the test appears"
-        run, evidence = self._run(lacking, self._scope_of(file), label)
+        run, result = self._run(lacking, self._scope_of(file), label)
         known = (self.symptom.test, *self._former_tests)
-        found = next((test for test in evidence.stand_ins(self._symptom_at(having)) if test not in known), "")
-        outcome, reason = (
-            evidence.judge(replace(self.symptom, test=found)) if found else ("absent", NOT_THERE)
-        )
-        self._add(_trial(run, evidence, label, outcome, reason))
+        found = next((test for test in result.stand_ins(self._symptom_at(having)) if test not in known), "")
+        outcome, reason = result.judge(replace(self.symptom, test=found)) if found else ("absent", NOT_THERE)
+        self._add(_trial(run, result, label, outcome, reason))
         return found
 
     def follow_rename(self, former_test: str) -> None:
@@ -223,41 +223,41 @@ class Judge:
 
     def _run(
         self, candidate: Candidate, scope: Scope, label: str, left: Callable[[], int] | None = None
-    ) -> tuple[Run, Evidence]:
+    ) -> tuple[JournalEntry, RunResult]:
         number = len(self.trials) + 1
         return self.runner.run(
             candidate, scope, lambda: self.progress.begin(number, label, left() if left else None)
         )
 
-    def _note(self, run: Run, evidence: Evidence, label: str) -> Verdict:
+    def _note(self, run: JournalEntry, result: RunResult, label: str) -> TrialVerdict:
         symptom = self._symptom_at(run.candidate)
-        outcome, reason = evidence.judge(symptom)
+        outcome, reason = result.judge(symptom)
         if outcome == "absent":
             self.absent[run.candidate] = reason
         if outcome == "failed":
             self.seeds[run.candidate] = run.seed
-            self.messages[run.candidate].add(evidence.message_of(symptom))
+            self.messages[run.candidate].add(result.message_of(symptom))
         verdict = self._absent_means if outcome == "absent" else outcome
         self.tallies[run.candidate] = self.tallies[run.candidate].plus(verdict)
-        self._add(_trial(run, evidence, label, verdict, reason))
+        self._add(_trial(run, result, label, verdict, reason))
         return verdict
 
     def _add(self, trial: Trial) -> None:
         self.trials.append(trial)
         self.progress.end(len(self.trials), trial)
 
-    def _first_failure(self, bad: Candidate, scope: Scope) -> tuple[Run, Evidence]:
+    def _first_failure(self, bad: Candidate, scope: Scope) -> tuple[JournalEntry, RunResult]:
         for _ in range(TRIES_OF_A_TEST if scope.pytest_arguments else 1):
-            run, evidence = self._run(bad, scope, "the bad end")
-            if scope.pytest_arguments and (cause := evidence.mistake_in_arguments()):
+            run, result = self._run(bad, scope, "the bad end")
+            if scope.pytest_arguments and (cause := result.mistake_in_arguments()):
                 raise Failure(cause.message, cause.cure, detail=cause.detail)
-            if evidence.record.status == "failed":
-                return run, evidence
+            if result.record.status == "failed":
+                return run, result
             self.tallies[bad] = self.tallies[bad].plus("passed")
-            self._add(_trial(run, evidence, "the bad end", "passed", ""))
+            self._add(_trial(run, result, "the bad end", "passed", ""))
         raise self._bad_end_passes()
 
-    def _scopes(self, request: Request, red: Evidence, folder: Path) -> Iterator[tuple[Scope, int]]:
+    def _scopes(self, request: BisectRequest, red: RunResult, folder: Path) -> Iterator[tuple[Scope, int]]:
         """What might show the failure, the cheapest first, each with the tries that it is worth."""
         symptom = self.symptom
         arguments = tuple(word for word in red.record.pytest_arguments if word not in _NOT_FOR_TRIALS)
@@ -272,12 +272,10 @@ class Judge:
 
     def _fails(self, bad: Candidate, tries: int) -> bool:
         for _ in range(tries):
-            run, evidence = self._run(bad, self.scope, "the bad end")
-            if evidence.judge(self.symptom)[0] == "skipped":
-                self.symptom = next(
-                    filter(None, map(self.symptom.loosened, evidence.symptoms())), self.symptom
-                )
-            verdict = self._note(run, evidence, "the bad end")
+            run, result = self._run(bad, self.scope, "the bad end")
+            if result.judge(self.symptom)[0] == "skipped":
+                self.symptom = next(filter(None, map(self.symptom.loosened, result.symptoms())), self.symptom)
+            verdict = self._note(run, result, "the bad end")
             if verdict == "skipped" or bad in self.absent:
                 raise NoCulprit(f"The bad end no longer shows that failure here ({self.trials[-1].reason}).")
             if verdict == "failed":
@@ -289,9 +287,9 @@ class Judge:
         return NoCulprit(f"The bad end now passes ({trials}), so the machine or chance is the cause.")
 
 
-def _trial(run: Run, evidence: Evidence, label: str, outcome: Outcome, reason: str) -> Trial:
-    names = {f"test {phase.name}" for phase in evidence.record.phases}
-    in_tests = sum(step.seconds for step in evidence.record.steps if step.name in names)
+def _trial(run: JournalEntry, result: RunResult, label: str, outcome: TrialOutcome, reason: str) -> Trial:
+    names = {f"test {phase.name}" for phase in result.record.phases}
+    in_tests = sum(step.seconds for step in result.record.steps if step.name in names)
     return Trial(label, outcome, reason, run.seconds, round(in_tests, 2), run.folder)
 
 

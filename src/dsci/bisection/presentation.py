@@ -10,7 +10,7 @@ from dsci.bisection.finding import Finding
 from dsci.bisection.trials import Trial
 from dsci.model.errors import Failure
 from dsci.report.markdown import markdown_block
-from dsci.report.outline import Block, Bullets, Command, Output, Paragraph, Table, counted, duration
+from dsci.report.outline import Block, Bullets, CommandBlock, Output, Paragraph, Table, counted, duration
 from dsci.report.plain import one_line, without_commands
 from dsci.report.text import text_lines
 
@@ -49,9 +49,9 @@ def _blocks(finding: Finding) -> Iterator[Block]:
     yield Table(("Tested", "Result", "Time", "Reason"), list(_rows(finding.trials)), _ROWS)
     yield Bullets(list(_facts(finding)), 2 * _ITEMS)
     if finding.repeat:
-        yield Command("Repeat the failure", finding.repeat)
+        yield CommandBlock("Repeat the failure", finding.repeat)
     if finding.pin:
-        yield Command("The bad end passes with this pin", finding.pin_command)
+        yield CommandBlock("The bad end passes with this pin", finding.pin_command)
 
 
 def _rows(trials: list[Trial]) -> Iterator[tuple[str, ...]]:

@@ -4,8 +4,8 @@ import re
 from pathlib import Path, PurePosixPath
 
 from dsci.bisection.candidate import WORKING_TREE
+from dsci.bisection.culprits import Boundary
 from dsci.bisection.judge import Judge
-from dsci.bisection.narrowing import Boundary
 from dsci.bisection.search_space import SearchSpace
 from dsci.bisection.symptom import NOT_THERE
 from dsci.host.git import Git

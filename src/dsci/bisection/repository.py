@@ -14,7 +14,7 @@ _EVERY_REF = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
 
 @dataclass(frozen=True)
-class Repository:
+class PrivateRepository:
     shell: Shell
     folder: Path
     # A checkout on this machine, or an address.
@@ -24,7 +24,7 @@ class Repository:
     def git(self) -> Git:
         return Git(self.folder, self.shell.variables, _SETTINGS)
 
-    def open(self) -> "Repository":
+    def open(self) -> "PrivateRepository":
         """Only one process has the folder, so any lock in it is from one that was killed."""
         own = self.folder / ".git"
         for lock in own.glob("*.lock"):

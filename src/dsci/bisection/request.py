@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from dsci.bisection.symptom import Evidence
+from dsci.bisection.symptom import RunResult
 from dsci.engine.core.plan import Plan, make_plan
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, Job
@@ -41,12 +41,12 @@ class End:
 
 
 @dataclass(frozen=True)
-class Request:
+class BisectRequest:
     plan: Plan
     good: End
     bad: End
     red_folder: Path | None
-    red: Evidence | None
+    red: RunResult | None
     green: GreenRun | Record | None
     # The red run's, or else the user's.
     seed: int | None
@@ -54,7 +54,7 @@ class Request:
 
 def read_request(
     project: Project, job: Job, good: Sequence[str], bad: Sequence[str], arguments: Sequence[str]
-) -> Request:
+) -> BisectRequest:
     home, typed = Home.locate(), parse_options(job, arguments)
     _refuse_unsuitable(typed)
     (good_end, good_folder), (bad_end, bad_folder) = (_read_end(home, job, texts) for texts in (good, bad))
@@ -65,7 +65,7 @@ def read_request(
     if record and record.status != "failed":
         raise Failure(f"The run {record.id} is not red: its status is {record.status}.")
     green: GreenRun | Record | None = _record_of(good_folder, job) if good_folder else None
-    red = Evidence.read(folder, record) if folder and record else None
+    red = RunResult.read(folder, record) if folder and record else None
     if not (green or (good and bad)):
         green = (
             _green_before(home, project, folder, red)
@@ -81,7 +81,7 @@ def read_request(
             end.run, end.revisions, end.packages = run.id, run.revisions, run.packages
     options = _options(job, typed, arguments, record)
     plan = make_plan(job, replace(options, seed=typed.seed), project.typed_in, project)
-    return Request(plan, good_end, bad_end, folder, red, green, options.seed)
+    return BisectRequest(plan, good_end, bad_end, folder, red, green, options.seed)
 
 
 def _refuse_unsuitable(typed: Options) -> None:
@@ -147,13 +147,13 @@ def _last_red_run(home: Home, project: Project, job: Job, only_if_newest: bool) 
     return None
 
 
-def _green_before(home: Home, project: Project, folder: Path, red: Evidence) -> GreenRun | Record | None:
+def _green_before(home: Home, project: Project, folder: Path, red: RunResult) -> GreenRun | Record | None:
     """The history's green run, unless that left the test out and a stored one did not."""
     green, test = past_of(home, folder, red.record).green, red.symptoms()[0].test
     if not (green and green.partial and test) or test in green.passed:
         return green
     for older, record in _greens(home, project, red.record.job):
-        passed = (case.id for case in Evidence.read(older, record).cases if case.outcome == "passed")
+        passed = (case.id for case in RunResult.read(older, record).cases if case.outcome == "passed")
         if record.id < red.record.id and (not record.partial or test in passed):
             return record
     return green

@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Literal
 
-Verdict = Literal["passed", "failed", "skipped"]
+TrialVerdict = Literal["passed", "failed", "skipped"]
 
 WANTED_CONFIDENCE = 0.995
 # Rare failures mislead most, so the search goes further once it has seen one.
@@ -28,7 +28,7 @@ class Tally:
     failed: int = 0
     skipped: int = 0
 
-    def plus(self, verdict: Verdict) -> "Tally":
+    def plus(self, verdict: TrialVerdict) -> "Tally":
         return replace(self, **{verdict: getattr(self, verdict) + 1})
 
     @property
@@ -63,7 +63,7 @@ class Search:
     # The trials of bad candidates that are not in this line. They tell of the rate.
     elsewhere: Tally = Tally()
 
-    def after(self, index: int, verdict: Verdict) -> "Search":
+    def after(self, index: int, verdict: TrialVerdict) -> "Search":
         tallies = list(self.tallies)
         tallies[index] = tallies[index].plus(verdict)
         return replace(self, tallies=tuple(tallies))

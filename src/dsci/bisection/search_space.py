@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from dsci.bisection.candidate import WORKING_TREE, Candidate, is_commit
 from dsci.bisection.packages import Packages
-from dsci.bisection.repository import Repository
+from dsci.bisection.repository import PrivateRepository
 from dsci.bisection.request import End
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
@@ -31,15 +31,17 @@ class SearchSpace:
     shell: Shell
     folder: Path
     notes: list[str] = field(default_factory=list)
-    _repositories: dict[str, Repository] = field(default_factory=dict)
+    _repositories: dict[str, PrivateRepository] = field(default_factory=dict)
 
     @cached_property
     def packages(self) -> Packages:
         return Packages(self.plan, self.shell, self.folder / "resolving")
 
-    def repository(self, name: str) -> Repository:
+    def repository(self, name: str) -> PrivateRepository:
         if name not in self._repositories:
-            self._repositories[name] = Repository(self.shell, self.folder / name, self._origin(name)).open()
+            self._repositories[name] = PrivateRepository(
+                self.shell, self.folder / name, self._origin(name)
+            ).open()
         return self._repositories[name]
 
     def ends(self, good: End, bad: End) -> tuple[Candidate, Candidate]:

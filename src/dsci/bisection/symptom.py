@@ -13,7 +13,7 @@ from dsci.report.junit import read_cases
 from dsci.report.plain import one_line, plain
 
 # "absent" is for a test that the candidate lacks or skips.
-Outcome = Literal["passed", "failed", "skipped", "absent"]
+TrialOutcome = Literal["passed", "failed", "skipped", "absent"]
 
 ANOTHER_WAY = "fails in another way: "
 NOT_THERE = "the test is not there"
@@ -46,14 +46,14 @@ class Symptom:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RunResult:
     """What a run's folder says."""
 
     record: Record
     cases: list[Case]
 
     @classmethod
-    def read(cls, folder: Path, record: Record) -> "Evidence":
+    def read(cls, folder: Path, record: Record) -> "RunResult":
         junit_files = [(phase.name, folder / phase.junit) for phase in record.phases if phase.junit]
         return cls(
             record, [replace(case, phase=name) for name, file in junit_files for case in read_cases(file)]
@@ -95,7 +95,7 @@ class Evidence:
                 return cause
         return None
 
-    def judge(self, symptom: Symptom) -> tuple[Outcome, str]:
+    def judge(self, symptom: Symptom) -> tuple[TrialOutcome, str]:
         """The outcome, and the reason if it is neither a pass nor this failure."""
         return self._judge_test(symptom) if symptom.test else self._judge_step(symptom)
 
@@ -107,7 +107,7 @@ class Evidence:
             if case.phase == symptom.phase and symptom.test in (case.id, case.id.partition("::")[0])
         ]
 
-    def _judge_test(self, symptom: Symptom) -> tuple[Outcome, str]:
+    def _judge_test(self, symptom: Symptom) -> tuple[TrialOutcome, str]:
         cases = self._cases_of(symptom)
         for case in cases:
             if case.id == symptom.test and case.outcome == "failed":
@@ -131,7 +131,7 @@ class Evidence:
             return "absent", NOT_THERE
         return "skipped", self._other_failure()
 
-    def _judge_step(self, symptom: Symptom) -> tuple[Outcome, str]:
+    def _judge_step(self, symptom: Symptom) -> tuple[TrialOutcome, str]:
         found = [_of_cause(cause) for cause in self.record.causes]
         if any((other.step, other.signature) == (symptom.step, symptom.signature) for other in found):
             return "failed", ""

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dsci.bisection.candidate import Candidate
-from dsci.bisection.journal import Run, Scope, read_journal, write_journal
+from dsci.bisection.journal import JournalEntry, Scope, read_journal, write_journal
 from dsci.bisection.search_space import SearchSpace
-from dsci.bisection.symptom import Evidence, Outcome
+from dsci.bisection.symptom import RunResult, TrialOutcome
 from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.lifecycle import run_job, signals_restored
 from dsci.model.errors import Failure
@@ -25,7 +25,7 @@ TRIALS = "trials"
 @dataclass(frozen=True)
 class Trial:
     tested: str
-    outcome: Outcome
+    outcome: TrialOutcome
     reason: str = ""
     seconds: float = 0.0
     # Of those, the steps that ran pytest.
@@ -56,13 +56,15 @@ class Runner:
     # The first trial of each candidate gets this seed, since a failure may depend on it.
     seed: int | None
     resumed: int = 0
-    _runs: list[Run] = field(default_factory=list)
+    _runs: list[JournalEntry] = field(default_factory=list)
     _asked: Counter[tuple[Candidate, Scope]] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
         self._runs = read_journal(self.journal)
 
-    def run(self, candidate: Candidate, scope: Scope, on_start: Callable[[], None]) -> tuple[Run, Evidence]:
+    def run(
+        self, candidate: Candidate, scope: Scope, on_start: Callable[[], None]
+    ) -> tuple[JournalEntry, RunResult]:
         """The journal answers for the trials that an earlier start of this bisection finished."""
         earlier = [run for run in self._runs if (run.candidate, run.scope) == (candidate, scope)]
         number = self._asked[candidate, scope]
@@ -70,9 +72,9 @@ class Runner:
         if number < len(earlier):
             # A trial whose folder is gone or damaged is repeated.
             with suppress(Failure):
-                evidence = _evidence_of(earlier[number])
+                result = _result_of(earlier[number])
                 self.resumed += 1
-                return earlier[number], evidence
+                return earlier[number], result
         on_start()
         run = self._perform(candidate, scope, self._seed(is_repeat=number > 0))
         if number < len(earlier):
@@ -80,7 +82,7 @@ class Runner:
         else:
             self._runs.append(run)
         write_journal(self.journal, self._runs)
-        return run, _evidence_of(run)
+        return run, _result_of(run)
 
     def _seed(self, is_repeat: bool) -> int | None:
         """pytest-randomly seeds every generator, so repeats with one seed would be no new evidence."""
@@ -89,7 +91,7 @@ class Runner:
             return plan.options.seed
         return secrets.randbelow(2**31) if is_repeat or self.seed is None else self.seed
 
-    def _perform(self, candidate: Candidate, scope: Scope, seed: int | None) -> Run:
+    def _perform(self, candidate: Candidate, scope: Scope, seed: int | None) -> JournalEntry:
         started = time.monotonic()
         options = scope.applied_to(self.space.options_for(candidate, private=True))
         plan = self._plan(replace(options, seed=self.seed if scope.replay else seed))
@@ -103,7 +105,9 @@ class Runner:
             folder, record = run_job(plan, launcher, lambda _: None, last_step=scope.last_step)
         if record.status == "cancelled":
             raise KeyboardInterrupt
-        return Run(candidate, scope, str(folder), round(time.monotonic() - started, 2), plan.options.seed)
+        return JournalEntry(
+            candidate, scope, str(folder), round(time.monotonic() - started, 2), plan.options.seed
+        )
 
     def _plan(self, options: Options) -> Plan:
         base = self.space.plan
@@ -114,5 +118,5 @@ class Runner:
         return replace(plan, job=replace(plan.job, phases=phases, accept_flaky=False), home=home)
 
 
-def _evidence_of(run: Run) -> Evidence:
-    return Evidence.read(Path(run.folder), load_record(Path(run.folder)))
+def _result_of(run: JournalEntry) -> RunResult:
+    return RunResult.read(Path(run.folder), load_record(Path(run.folder)))

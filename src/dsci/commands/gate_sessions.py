@@ -18,8 +18,7 @@ def register_gates() -> None:
 
 def check_paths(session: nox.Session) -> None:
     """Say whether the changed files need a job: `-- JOB [--base REF]`."""
-    from dsci.github.answers import answer
-    from dsci.github.gates import judge_paths
+    from dsci.github.gates import answer, judge_paths
 
     parser = _parser(session)
     parser.add_argument("--base", default="", metavar="REF", help="default: upstream's or origin's master")
@@ -32,8 +31,7 @@ def check_paths(session: nox.Session) -> None:
 
 def check_changes(session: nox.Session) -> None:
     """Say whether a job's last green scheduled run tested another commit: `-- JOB [--timeout SECONDS]`."""
-    from dsci.github.answers import answer
-    from dsci.github.gates import judge_changes
+    from dsci.github.gates import answer, judge_changes
 
     parser = _parser(session)
     parser.add_argument("--timeout", type=float, default=20, metavar="SECONDS", help="for GitHub's API")

@@ -75,11 +75,11 @@ def init(
     relock: bool = False,
 ) -> None:
     """Write the noxfile, tasks file and workflows into a DeepSpeed checkout."""
-    from dsci.github.adopt import Request, plan_adoption
+    from dsci.github.adopt import WantedWorkflows, plan_adoption
 
     refuse_dry(context)
     with plain_errors():
-        request = Request(tuple(map(find_job, split_list(",".join(job or ())))), all, relock)
+        request = WantedWorkflows(tuple(map(find_job, split_list(",".join(job or ())))), all, relock)
         adoption = plan_adoption(all_jobs(), Path.cwd(), package, request)
         for line in adoption.describe():
             print(line, flush=True)

@@ -23,7 +23,7 @@ _PACKAGE_NOTE = "# The deepspeed-ci that the workflows install. After a change, 
 
 
 @dataclass(frozen=True)
-class Request:
+class WantedWorkflows:
     """What the user asked for, beyond the workflows that the checkout has adopted already."""
 
     jobs: tuple[Job, ...] = ()
@@ -80,7 +80,7 @@ class Adoption:
             write_atomically(self.root / name, content)
 
 
-def plan_adoption(jobs: Sequence[Job], folder: Path, package: str, request: Request) -> Adoption:
+def plan_adoption(jobs: Sequence[Job], folder: Path, package: str, request: WantedWorkflows) -> Adoption:
     root = enclosing_checkout(folder)
     if root is None:
         raise Failure(
@@ -95,7 +95,7 @@ def plan_adoption(jobs: Sequence[Job], folder: Path, package: str, request: Requ
     }
     files = {}
     # Taking one more workflow is no upgrade.
-    if package or request == Request() or not (root / PACKAGE_FILE).exists():
+    if package or request == WantedWorkflows() or not (root / PACKAGE_FILE).exists():
         source = package_source(package)
         own = {
             "noxfile.py": _NOXFILE,
@@ -119,12 +119,12 @@ def plan_adoption(jobs: Sequence[Job], folder: Path, package: str, request: Requ
 
 def adopt(jobs: Sequence[Job], folder: Path, package: str, force: bool) -> list[str]:
     """Write all the files or none, and return the paths of those that changed."""
-    adoption = plan_adoption(jobs, folder, package, Request())
+    adoption = plan_adoption(jobs, folder, package, WantedWorkflows())
     adoption.write(force)
     return list(adoption.changes)
 
 
-def _chosen_names(root: Path, jobs: Sequence[Job], request: Request) -> set[str]:
+def _chosen_names(root: Path, jobs: Sequence[Job], request: WantedWorkflows) -> set[str]:
     for job in request.jobs:
         if job.workflow.kept_because:
             raise Failure(

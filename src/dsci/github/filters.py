@@ -8,15 +8,15 @@ from dsci.model.workflow import PathFilter, PathsGate, Workflow
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GateVerdict:
     run: bool
     reason: str
 
 
-def on_pull_request(workflow: Workflow, files: Sequence[str]) -> Verdict:
+def on_pull_request(workflow: Workflow, files: Sequence[str]) -> GateVerdict:
     trigger = workflow.triggers.pull_request
     if trigger is None:
-        return Verdict(False, "pull requests do not start it")
+        return GateVerdict(False, "pull requests do not start it")
     verdict = _filter(trigger, files)
     gate = workflow.gate
     if verdict.run and isinstance(gate, PathsGate):
@@ -24,20 +24,20 @@ def on_pull_request(workflow: Workflow, files: Sequence[str]) -> Verdict:
     return verdict
 
 
-def in_merge_queue(workflow: Workflow, files: Sequence[str]) -> Verdict:
+def in_merge_queue(workflow: Workflow, files: Sequence[str]) -> GateVerdict:
     if isinstance(workflow.gate, PathsGate):
         return _gate(workflow.gate.ignore, files)
-    return Verdict(True, "path filters do not apply to the merge queue")
+    return GateVerdict(True, "path filters do not apply to the merge queue")
 
 
-def _gate(ignore: tuple[str, ...], files: Sequence[str]) -> Verdict:
+def _gate(ignore: tuple[str, ...], files: Sequence[str]) -> GateVerdict:
     # GitHub's own filters skip an empty diff. To a gate it more likely means a wrong comparison.
     if not files:
-        return Verdict(True, "no file changed, which the gate takes as doubt")
+        return GateVerdict(True, "no file changed, which the gate takes as doubt")
     return _filter(PathFilter(paths_ignore=ignore), files)
 
 
-def _filter(rule: PathFilter, files: Sequence[str]) -> Verdict:
+def _filter(rule: PathFilter, files: Sequence[str]) -> GateVerdict:
     if rule.paths:
         relevant = [file for file in files if matches(rule.all_paths, file)]
         otherwise = f"nothing changed in {', '.join(rule.paths)}"
@@ -45,8 +45,8 @@ def _filter(rule: PathFilter, files: Sequence[str]) -> Verdict:
         relevant = [file for file in files if not matches(rule.paths_ignore, file)]
         otherwise = f"nothing changed outside {', '.join(rule.paths_ignore)}"
     else:
-        return Verdict(True, "every pull request starts it")
+        return GateVerdict(True, "every pull request starts it")
     if not relevant:
-        return Verdict(False, otherwise)
+        return GateVerdict(False, otherwise)
     others = f" and {len(relevant) - 1} more" if len(relevant) > 1 else ""
-    return Verdict(True, f"{relevant[0]!r}{others} changed")
+    return GateVerdict(True, f"{relevant[0]!r}{others} changed")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from dsci.host.github_api import Repository
+from dsci.host.github_api import GitHubRepository
 from dsci.model.errors import Failure
 from dsci.model.job import Job
 from dsci.report.locate import runs_under
@@ -45,7 +45,7 @@ def track_result(job: Job, result: str, run: Path | None) -> str:
     marker = f"<!-- deepspeed-ci: {job.name} -->"
     news = f"The scheduled run of `{job.name}` {_ENDINGS[result]}.{link_to_run()}"
     report = "" if result == "success" else _report(run)
-    repository = Repository(os.environ.get("GITHUB_REPOSITORY", ""), _API_SECONDS)
+    repository = GitHubRepository(os.environ.get("GITHUB_REPOSITORY", ""), _API_SECONDS)
     numbers = _open_issues(repository, marker)
     if result == "success":
         for number in numbers:
@@ -63,7 +63,7 @@ def track_result(job: Job, result: str, run: Path | None) -> str:
     return f"Opened issue {repository.call('POST', '/issues', _Issue, new).number}."
 
 
-def _open_issues(repository: Repository, marker: str) -> list[int]:
+def _open_issues(repository: GitHubRepository, marker: str) -> list[int]:
     pages = repository.pages("/issues", list[_Issue], {"state": "open", "labels": LABEL})
     issues = (issue for page in pages for issue in page if issue.pull_request is None and _is_trusted(issue))
     return sorted(issue.number for issue in issues if (issue.body or "").startswith(marker))

@@ -10,7 +10,7 @@ from dsci.model.workflow import Input
 
 
 @dataclass(frozen=True)
-class Passed:
+class PassedOption:
     # For the `run:` line.
     words: str
     variable: str
@@ -18,7 +18,7 @@ class Passed:
     expression: str
 
 
-def passed_options(job: Job) -> Iterator[Passed]:
+def passed_options(job: Job) -> Iterator[PassedOption]:
     workflow = job.workflow
     for field in workflow.triggers.inputs:
         if field.option:
@@ -29,9 +29,9 @@ def passed_options(job: Job) -> Iterator[Passed]:
     if workflow.selects_tests:
         yield _if_set("BASE", '--changed="$BASE"', "github.event.pull_request.base.sha")
     if workflow.split_pythons:
-        yield Passed('--python "$JOB_PYTHON"', "JOB_PYTHON", "matrix.python")
+        yield PassedOption('--python "$JOB_PYTHON"', "JOB_PYTHON", "matrix.python")
     if workflow.shards > 1:
-        yield Passed(f'--shard "$SHARD/{workflow.shards}"', "SHARD", "matrix.shard")
+        yield PassedOption(f'--shard "$SHARD/{workflow.shards}"', "SHARD", "matrix.shard")
 
 
 def scheduled_options(job: Job) -> tuple[str, ...]:
@@ -40,8 +40,8 @@ def scheduled_options(job: Job) -> tuple[str, ...]:
     return workflow.triggers.scheduled_options or (("--record-use",) if workflow.has_use_map else ())
 
 
-def _if_set(variable: str, words: str, expression: str) -> Passed:
-    return Passed(f"${{{variable}:+{words}}}", variable, expression)
+def _if_set(variable: str, words: str, expression: str) -> PassedOption:
+    return PassedOption(f"${{{variable}:+{words}}}", variable, expression)
 
 
 def _value_of(field: Input) -> str:

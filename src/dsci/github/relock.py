@@ -8,7 +8,7 @@ import msgspec
 
 from dsci.github.issues import link_to_run
 from dsci.host.git import Git
-from dsci.host.github_api import Repository
+from dsci.host.github_api import GitHubRepository
 from dsci.maintenance.locking import own_file
 from dsci.model.errors import Failure
 from dsci.model.job import Job
@@ -33,7 +33,7 @@ class _Object(msgspec.Struct):
     sha: str
 
 
-class _Commit(_Object):
+class _NewCommit(_Object):
     tree: _Object
 
 
@@ -72,7 +72,7 @@ def propose_locks(root: Path, pins: Pins, locks: Path, result: str) -> str:
     if not files:
         return "No lock differs, so there is nothing to propose."
     name = os.environ.get("GITHUB_REPOSITORY", "")
-    repository = Repository(name, _API_SECONDS)
+    repository = GitHubRepository(name, _API_SECONDS)
     _push(repository, Git(root).commit_of("HEAD"), files)
     text = {"title": _TITLE, "body": _describe(moves, result)}
     query = {"state": "open", "head": f"{name.partition('/')[0]}:{BRANCH}"}
@@ -83,9 +83,9 @@ def propose_locks(root: Path, pins: Pins, locks: Path, result: str) -> str:
     return f"Opened pull request {repository.call('POST', '/pulls', _PullRequest, text | branches).number}."
 
 
-def _push(repository: Repository, parent: str, files: dict[str, str]) -> None:
+def _push(repository: GitHubRepository, parent: str, files: dict[str, str]) -> None:
     """Through the API, so that no checkout holds a token."""
-    base = repository.call("GET", f"/git/commits/{parent}", _Commit).tree.sha
+    base = repository.call("GET", f"/git/commits/{parent}", _NewCommit).tree.sha
     entries = [
         {"path": path, "mode": "100644", "type": "blob", "content": text} for path, text in files.items()
     ]

@@ -36,7 +36,7 @@ class _Complaint(msgspec.Struct):
     message: str
 
 
-class Repository:
+class GitHubRepository:
     """One repository's part of the API. All requests together get `seconds`."""
 
     def __init__(self, name: str, seconds: float) -> None:

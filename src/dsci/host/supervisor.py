@@ -1,4 +1,4 @@
-"""Starting commands so that they can always be ended, with all that they started."""
+"""Starting commands and threads so that they can always be ended, with all that they started."""
 
 import itertools
 import os
@@ -9,8 +9,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +22,7 @@ _LONGEST_LINE = 1 << 20
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ProcessResult:
     # Negative for a signal.
     status: int
     timed_out: bool = False
@@ -62,7 +62,7 @@ class Supervisor:
         on_line: Callable[[str], None],
         timeout: float | None = None,
         stop: threading.Event | None = None,
-    ) -> Outcome:
+    ) -> ProcessResult:
         """Run a command to its end, its deadline, or until `stop` is set. Safe to call from threads."""
         number = str(next(self._numbers))
         try:
@@ -77,7 +77,7 @@ class Supervisor:
             )
         except (FileNotFoundError, PermissionError) as error:
             on_line(f"Cannot start {command[0]}: {error.strerror}")
-            return Outcome(127)
+            return ProcessResult(127)
         assert process.stdout
         output = _Lines(process.stdout.fileno(), on_line)
         deadline = time.monotonic() + (timeout or float("inf"))
@@ -89,15 +89,15 @@ class Supervisor:
                     if pid:
                         process.returncode = os.waitstatus_to_exitcode(status)
                         cpu_seconds = usage.ru_utime + usage.ru_stime
-                        return Outcome(process.returncode, False, cpu_seconds, usage.ru_maxrss // 1024)
-                return Outcome(-signal.SIGTERM, timed_out=time.monotonic() >= deadline)
+                        return ProcessResult(process.returncode, False, cpu_seconds, usage.ru_maxrss // 1024)
+                return ProcessResult(-signal.SIGTERM, timed_out=time.monotonic() >= deadline)
             finally:
                 self._end_tree(process, number)
                 output.drain()
 
     def attach(
         self, command: Sequence[str], cwd: Path, env: Mapping[str, str], stop: threading.Event | None
-    ) -> Outcome:
+    ) -> ProcessResult:
         """Run a command on this process's own input and output. Ctrl-C is then the command's to answer."""
         number = str(next(self._numbers))
         on_interrupt = signal.signal(signal.SIGINT, lambda *_: None)
@@ -110,7 +110,7 @@ class Supervisor:
                     self._end_tree(process, number)
         finally:
             signal.signal(signal.SIGINT, on_interrupt)
-        return Outcome(process.returncode)
+        return ProcessResult(process.returncode)
 
     def _end_tree(self, process: "subprocess.Popen[bytes]", number: str) -> None:
         found = watchdog.tagged(self._tag, number)
@@ -154,3 +154,16 @@ class _Lines:
         deadline = time.monotonic() + 1
         while self.pump(wait=0.05) and time.monotonic() < deadline:
             pass
+
+
+@contextmanager
+def in_background(work: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Run `work` in a thread. When the block ends, set the event that it got, and wait for it."""
+    done = threading.Event()
+    thread = threading.Thread(target=work, args=(done,), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

@@ -1,11 +1,17 @@
-"""Which of the shell's variables reach a job."""
+"""Which of the shell's variables reach a job, and with which values."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 
 from dsci.host.package_settings import uv_variables
 
+# A socket's path holds 107 bytes. multiprocessing takes 32 below TMPDIR, and other libraries a few more.
+_LONGEST_TMPDIR = 50
+_SHORT_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 _PATHS = (
     *("DSCI_HOME", "DSCI_SCRATCH", "DSCI_SESSIONS", "DSCI_REQUIREMENTS"),
     *("UV_CACHE_DIR", "UV_CONFIG_FILE", "PIP_CONFIG_FILE", "CUDA_HOME"),
@@ -44,3 +50,18 @@ def anchor_paths(typed_in: str, more: Iterable[str] = ()) -> None:
     for name in (*_PATHS, *more):
         if value := os.environ.get(name):
             os.environ[name] = os.path.join(typed_in, os.path.expanduser(value))
+
+
+@contextmanager
+def usable_tmpdir(variables: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    """Yields the variables to change. A long TMPDIR gets a short link, so files still go where it says."""
+    # This passes over a TMPDIR that is missing or read-only, which nvcc would not.
+    folder = tempfile.gettempdir()
+    short = next((place for place in _SHORT_FOLDERS if os.access(place, os.W_OK)), None)
+    if len(os.fsencode(folder)) <= _LONGEST_TMPDIR or not short:
+        yield {} if variables.get("TMPDIR", folder) == folder else {"TMPDIR": folder}
+        return
+    with tempfile.TemporaryDirectory(prefix="dsci-", dir=short) as holder:
+        link = Path(holder, "tmp")
+        link.symlink_to(folder)
+        yield {"TMPDIR": str(link)}

@@ -18,7 +18,7 @@ from dsci.engine.lifecycle import claimed_workspace
 from dsci.engine.prepare.packages.interpreter import find_interpreter
 from dsci.engine.prepare.packages.locks import lock_path
 from dsci.engine.prepare.packages.stale_lock import carried_lock_name
-from dsci.engine.prepare.sources import git
+from dsci.engine.prepare.sources import checkouts
 from dsci.engine.prepare.sources.release import obtain_sdist
 from dsci.engine.prepare.toolchain.conda import obtain_package
 from dsci.engine.prepare.toolchain.cuda import pinned_name
@@ -68,8 +68,8 @@ def fill_wheelhouse(plan: Plan, folder: Path, with_torch: bool) -> None:
 def _pack_checkout(
     plan: Plan, shell: Shell, folder: Path, name: str, remote: GitRef, submodules: bool
 ) -> None:
-    tree, _ = git.checkout(plan, shell, name, remote, submodules)
-    git.pack(tree, folder / git.archive_name(name, remote, submodules))
+    tree, _ = checkouts.checkout(plan, shell, name, remote, submodules)
+    checkouts.pack(tree, folder / checkouts.archive_name(name, remote, submodules))
 
 
 def _lock(plan: Plan, shell: Shell, folder: Path) -> dict[str, Locked]:

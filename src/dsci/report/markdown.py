@@ -2,7 +2,7 @@
 
 import re
 
-from dsci.report.outline import Block, Bullets, Command, Output, Paragraph, Table
+from dsci.report.outline import Block, Bullets, CommandBlock, Output, Paragraph, Table
 from dsci.report.plain import without_commands
 from dsci.report.sections import headline, lead, sections
 from dsci.report.summary import Summary
@@ -37,7 +37,7 @@ def markdown_block(block: Block) -> str:
             return f"**{_escape(block.text)}**" if block.strong and block.text else _escape(block.text)
         case Output():
             return _fenced(block.text, "text")
-        case Command():
+        case CommandBlock():
             return f"{block.label}:\n\n{_fenced(block.text, 'sh')}"
         case Bullets():
             lines = [f"- {_escape(item)}" for item in block.items]

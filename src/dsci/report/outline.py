@@ -26,7 +26,7 @@ class Output:
         self.text = "\n".join(kept)
 
 
-class Command:
+class CommandBlock:
     """Something to paste, so it is never cut or wrapped."""
 
     def __init__(self, label: str, text: str) -> None:
@@ -47,7 +47,7 @@ class Table:
         self.more = len(rows) - len(self.rows)
 
 
-Block = Paragraph | Output | Command | Bullets | Table
+Block = Paragraph | Output | CommandBlock | Bullets | Table
 
 
 @dataclass

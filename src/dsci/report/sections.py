@@ -8,7 +8,17 @@ from dsci.report.cautions import cautions
 from dsci.report.changes import describe_hardware, describe_revision
 from dsci.report.grouping import FailureGroup
 from dsci.report.loss_notice import loss_notice
-from dsci.report.outline import Block, Bullets, Command, Output, Paragraph, Section, Table, counted, duration
+from dsci.report.outline import (
+    Block,
+    Bullets,
+    CommandBlock,
+    Output,
+    Paragraph,
+    Section,
+    Table,
+    counted,
+    duration,
+)
 from dsci.report.plain import one_line
 from dsci.report.summary import Summary
 
@@ -38,13 +48,13 @@ def lead(summary: Summary) -> list[Block]:
     elif summary.failures:
         blocks += _failure_group(summary.failures[0], tests=3)
     if summary.repeat_failed:
-        blocks.append(Command("Repeat the failed tests", summary.repeat_failed))
+        blocks.append(CommandBlock("Repeat the failed tests", summary.repeat_failed))
     if summary.repeat_in_order:
         blocks.append(
-            Command("If they pass that way, repeat them in the same order", summary.repeat_in_order)
+            CommandBlock("If they pass that way, repeat them in the same order", summary.repeat_in_order)
         )
     if summary.repeat:
-        blocks.append(Command("Repeat the run", summary.repeat))
+        blocks.append(CommandBlock("Repeat the run", summary.repeat))
     return blocks
 
 

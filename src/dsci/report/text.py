@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dsci.host import console
-from dsci.report.outline import Block, Bullets, Command, Output, Paragraph, Section, Table
+from dsci.report.outline import Block, Bullets, CommandBlock, Output, Paragraph, Section, Table
 from dsci.report.plain import one_line, without_commands
 from dsci.report.sections import failures, headline, lead, notes, sections
 from dsci.report.summary import Summary
@@ -15,7 +15,7 @@ _COLOURS = {"passed": "green", "failed": "red", "cancelled": "yellow", "running"
 _CODES = {"bold": "1", "dim": "2", "underline": "4", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _NOTES_OF_A_GREEN_RUN = 4
 
-Line = tuple[str, str]
+StyledLine = tuple[str, str]
 
 
 def print_report(summary: Summary) -> None:
@@ -46,7 +46,7 @@ def _print(summary: Summary, body: list[Section]) -> None:
     console.show(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
 
 
-def text_lines(blocks: list[Block]) -> Iterator[Line]:
+def text_lines(blocks: list[Block]) -> Iterator[StyledLine]:
     for position, block in enumerate(blocks):
         match block:
             case Paragraph():
@@ -55,7 +55,7 @@ def text_lines(blocks: list[Block]) -> Iterator[Line]:
                 yield block.text, "bold" if block.strong else ""
             case Output():
                 yield from ((f"  | {line}".rstrip(), "dim") for line in block.text.split("\n"))
-            case Command():
+            case CommandBlock():
                 yield from (("", ""), (f"{block.label}:", ""))
                 yield from ((f"  {line}", "cyan") for line in block.text.split("\n"))
             case Bullets():
@@ -66,7 +66,7 @@ def text_lines(blocks: list[Block]) -> Iterator[Line]:
             yield f"  and {block.more:,} more", "dim"
 
 
-def _table(table: Table) -> Iterator[Line]:
+def _table(table: Table) -> Iterator[StyledLine]:
     widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
     for row in (table.header, *table.rows):
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()

@@ -5,7 +5,7 @@ import random
 from dsci.engine.actions.command_failure import command_failure
 from dsci.engine.actions.testing.excuses import is_known_message
 from dsci.engine.core.shell import Command, Finished
-from dsci.host.supervisor import Outcome
+from dsci.host.supervisor import ProcessResult
 
 NOISE = [
     "", "yapf....................Passed", "check json.......(no files to check)Skipped", "12:30:01 started",
@@ -22,7 +22,9 @@ def test_a_finding_is_found_among_any_noise(tmp_path):
         place = pick.choice(["a b.py", "./a b.py", f"{tmp_path}/a b.py", "\x1b[1ma b.py\x1b[0m"])
         lines = pick.choices(NOISE, k=8)
         lines.insert(pick.randint(0, 8), f"{place}:{line}{pick.choice([':', ':7:'])} it is wrong")
-        cause = command_failure("lint", Command([], tmp_path), Finished(Outcome(1), lines), tmp_path).cause
+        cause = command_failure(
+            "lint", Command([], tmp_path), Finished(ProcessResult(1), lines), tmp_path
+        ).cause
         assert (cause.file, cause.line, cause.message) == (
             "a b.py",
             line,
@@ -48,7 +50,7 @@ def test_a_known_message_must_be_the_exceptions_own_words():
 def test_every_failed_hook_is_named_and_a_fallback_is_not_blamed(tmp_path):
     def cause(text):
         return command_failure(
-            "it", Command([], tmp_path), Finished(Outcome(1), text.splitlines()), tmp_path
+            "it", Command([], tmp_path), Finished(ProcessResult(1), text.splitlines()), tmp_path
         ).cause
 
     for name in ("a.py", "b.py"):

@@ -8,7 +8,7 @@ from support.repositories import write
 
 from dsci.engine.prepare.compiling.diagnostics import ErrorFinder
 from dsci.engine.prepare.compiling.unit import parse_unit
-from dsci.host.supervisor import Outcome
+from dsci.host.supervisor import ProcessResult
 
 
 def test_an_ops_name_is_left_out_only_where_the_preprocessor_cannot_tell(tmp_path):
@@ -59,4 +59,4 @@ def test_pythons_headers_are_advised_only_if_they_are_missing(error, advised):
     finder = ErrorFinder()
     for line in f"csrc/op.cpp:3:1: {error}".splitlines():
         finder.take(line)
-    assert ("python3-dev" in finder.failure("op.cpp", Outcome(1), []).cause.cure) == advised
+    assert ("python3-dev" in finder.failure("op.cpp", ProcessResult(1), []).cause.cure) == advised

@@ -5,8 +5,8 @@ from typing import TypeVar
 import msgspec
 
 from dsci.engine.core.log import Log
-from dsci.host.github_api import Repository
-from dsci.host.github_event import PullRequest
+from dsci.host.actions import PullRequest
+from dsci.host.github_api import GitHubRepository
 from dsci.model.errors import Failure
 from dsci.model.sign_off import Commit, Person
 
@@ -59,7 +59,7 @@ class GitHub:
 
     def pull_request(self, number: int) -> tuple[str, list[Commit]]:
         """Its head, and its commits. The pull request's own list of them would end after 250."""
-        repository = Repository(self._name, _API_SECONDS)
+        repository = GitHubRepository(self._name, _API_SECONDS)
         request = repository.call("GET", f"/pulls/{number}", PullRequest)
         pages = repository.pages(f"/compare/{request.base.sha}...{request.head.sha}", _Comparison, {})
         commits = [_plain(item) for page in pages for item in page.commits]
@@ -82,7 +82,7 @@ class GitHub:
 
     def _ask(self, path: str, shape: type[Reply]) -> Reply | None:
         try:
-            return Repository(self._name, _API_SECONDS).call("GET", path, shape)
+            return GitHubRepository(self._name, _API_SECONDS).call("GET", path, shape)
         except Failure as doubt:
             self._log.note(
                 f"An exemption could not be looked up, so it does not count. {doubt.cause.message}"

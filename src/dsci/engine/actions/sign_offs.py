@@ -8,8 +8,8 @@ from dsci.engine.actions.pull_request import GitHub
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import Check
 from dsci.host import actions
+from dsci.host.actions import MergeGroup, PullRequest, read_event
 from dsci.host.git import Git
-from dsci.host.github_event import MergeGroup, PullRequest, read_event
 from dsci.model.errors import Failure
 from dsci.model.job import CheckSignOffs
 from dsci.model.sign_off import Commit, Person, sign_off_fault

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from dsci.engine.core.log import Log
 from dsci.host import console
-from dsci.host.supervisor import Outcome, Supervisor
+from dsci.host.supervisor import ProcessResult, Supervisor
 from dsci.host.variables import clean_variables
 from dsci.model.errors import Failure
 from dsci.store.home import in_use
@@ -40,7 +40,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Finished:
-    outcome: Outcome
+    outcome: ProcessResult
     # The end of the output.
     lines: list[str]
 

@@ -16,8 +16,7 @@ from dsci.engine.prepare.needs import Probed, missing_needs, missing_tools
 from dsci.host.capacity import allow_open_files
 from dsci.host.json_files import read_json
 from dsci.host.shared_memory import own_share
-from dsci.host.temporary import usable_tmpdir
-from dsci.host.variables import clean_variables
+from dsci.host.variables import clean_variables, usable_tmpdir
 from dsci.model.errors import Failure
 from dsci.model.record import Hardware
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from dsci.engine.core.log import Log
 from dsci.host import console
-from dsci.host.supervisor import Outcome
+from dsci.host.supervisor import ProcessResult
 from dsci.model.errors import Cancelled, Failure
 from dsci.remote.container.container import Container
 from dsci.remote.merge_records import Part
@@ -51,7 +51,7 @@ def run_and_wait(
     if not part.has_ended():
         when = "finished" if part.record() else "started"
         raise Failure(
-            f"{container.engine.program} {Outcome(process.returncode)} before the job had {when}.",
+            f"{container.engine.program} {ProcessResult(process.returncode)} before the job had {when}.",
             "A status of 137 usually means too little memory." if process.returncode == 137 else "",
             detail=complaints,
         )

@@ -12,7 +12,7 @@ import psutil
 from dsci.engine.actions.testing.events import Activity, PytestRun
 from dsci.engine.actions.testing.stacks import describe_processes, has_crashed, is_alive
 from dsci.host import watchdog
-from dsci.host.background import in_background
+from dsci.host.supervisor import in_background
 
 # pytest's start and a file's import may take this long, however short the tests' deadline is.
 LEAST_SECONDS_TO_START = 120.0

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from dsci.engine.prepare.compiling.shadows import is_in_project
-from dsci.host.supervisor import Outcome
+from dsci.host.supervisor import ProcessResult
 from dsci.model.errors import Failure
 
 # gcc and clang write `file:line:column: error:`, and nvcc `file(line): error:`.
@@ -35,7 +35,7 @@ class ErrorFinder:
         if (self.lines and len(self.lines) < 12) or (not self.lines and _ERROR.fullmatch(line)):
             self.lines.append(line)
 
-    def failure(self, subject: str, outcome: Outcome, tail: Sequence[str]) -> Failure:
+    def failure(self, subject: str, outcome: ProcessResult, tail: Sequence[str]) -> Failure:
         detail = "\n".join(self.lines or tail[-20:])
         cure = next((cure for sign, cure in _CURES.items() if re.search(sign, detail)), "")
         if match := _ERROR.fullmatch(self.lines[0] if self.lines else ""):

@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 
 from dsci.engine.prepare.prepared import Prepared
-from dsci.host.background import in_background
 from dsci.host.files import remove
+from dsci.host.supervisor import in_background
 
 _SWEEP_SECONDS = 3
 

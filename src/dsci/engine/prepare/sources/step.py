@@ -7,7 +7,7 @@ from pathlib import Path
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
 from dsci.engine.core.step import Description
-from dsci.engine.prepare.sources import added_tests, git
+from dsci.engine.prepare.sources import added_tests, checkouts
 from dsci.engine.prepare.sources.release import unpacked_release
 from dsci.engine.prepare.sources.suitability import (
     check_is_deepspeed,
@@ -61,9 +61,9 @@ class FetchSources:
         kind = "the sdist of DeepSpeed " if isinstance(plan.source, Release) else ""
         yield f"Copies {kind}{plan.source} to {plan.workspace.tree(DEEPSPEED)}."
         if isinstance(plan.source, GitRef):
-            yield git.first_fetch(plan, DEEPSPEED, plan.source)
+            yield checkouts.first_fetch(plan, DEEPSPEED, plan.source)
         for companion in plan.companions:
-            yield git.first_fetch(plan, companion.name, plan.companion_remote(companion))
+            yield checkouts.first_fetch(plan, companion.name, plan.companion_remote(companion))
         yield from added_tests.describe(plan)
 
     def dry_result(self) -> Sources:
@@ -88,13 +88,13 @@ class FetchSources:
             return source.path, Revision(str(source.path))
         if isinstance(source, Release):
             return unpacked_release(self.plan, self.shell, source.version), Revision("sdist")
-        root, commit = git.checkout(self.plan, self.shell, DEEPSPEED, source)
+        root, commit = checkouts.checkout(self.plan, self.shell, DEEPSPEED, source)
         return root, Revision(source.url, commit)
 
     def _fetch_companion(self, companion: Companion) -> tuple[Path, Revision]:
         plan, log = self.plan, self.shell.log
         remote = plan.companion_remote(companion)
-        root, commit = git.checkout(plan, self.shell, companion.name, remote, companion.submodules)
+        root, commit = checkouts.checkout(plan, self.shell, companion.name, remote, companion.submodules)
         revision = log.findings.revisions[companion.name] = Revision(remote.url, commit)
         if remote.ref != (pin := plan.companion_pin(companion)):
             revision.pinned = pin or "the locked release"

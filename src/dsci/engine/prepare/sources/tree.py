@@ -8,7 +8,7 @@ from pathlib import Path
 from dsci.engine.core.log import Log
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
-from dsci.engine.prepare.sources.working_tree import Hidden, WorkingTree
+from dsci.engine.prepare.sources.working_tree import HiddenPath, WorkingTree
 from dsci.host.files import digest, file_sha256
 from dsci.model.record import Revision
 from dsci.store.mirror import mirror, walk
@@ -106,7 +106,7 @@ def _explain_ignored(log: Log, checkout: WorkingTree, copied: list[str]) -> None
         )
 
 
-def _explain_hidden(log: Log, hidden: list[Hidden]) -> None:
+def _explain_hidden(log: Log, hidden: list[HiddenPath]) -> None:
     for reason in dict.fromkeys(item.reason for item in hidden):
         # Tests first: they are what a green run would seem to vouch for.
         paths = sorted(

@@ -13,7 +13,7 @@ _LINK_MODE = "120000"
 
 
 @dataclass(frozen=True)
-class Hidden:
+class HiddenPath:
     """A path that is not as committed, although `git status` says nothing of it."""
 
     path: str
@@ -60,7 +60,7 @@ class WorkingTree:
         names = self._listed(*others, "--", ".", *(f":(exclude,literal){name}" for name in left_out))
         return [file for name in names if not is_litter(name) for file in walk(self.root, name, skip)]
 
-    def hidden(self, prefix: str = "") -> Iterator[Hidden]:
+    def hidden(self, prefix: str = "") -> Iterator[HiddenPath]:
         """`prefix` is this tree's place in the checkout, if it is a submodule."""
         sparse = self._git.ask("config", "--bool", "core.sparseCheckout") == "true"
         unwatched: dict[str, tuple[str, str]] = {}
@@ -72,20 +72,20 @@ class WorkingTree:
             if flag and not os.path.lexists(path):
                 by_sparseness = sparse and flag == "skip-worktree"
                 reason = "left out by a sparse checkout" if by_sparseness else f"missing and marked {flag}"
-                yield Hidden(prefix + name, reason)
+                yield HiddenPath(prefix + name, reason)
             elif mode == _SUBMODULE_MODE:
                 if (path / ".git").exists():
                     yield from WorkingTree(path, self.variables).hidden(f"{prefix}{name}/")
                 elif not any(walk(self.root, name, ())):
-                    yield Hidden(prefix + name, "an uninitialised submodule")
+                    yield HiddenPath(prefix + name, "an uninitialised submodule")
             elif flag and mode != _LINK_MODE and path.is_file():
                 unwatched[name] = (blob, flag)
             elif flag and not (path.is_symlink() and self._link_target(blob) == os.readlink(path)):
-                yield Hidden(prefix + name, f"edited and marked {flag}", is_edited=True)
+                yield HiddenPath(prefix + name, f"edited and marked {flag}", is_edited=True)
         blobs = self._git.text("hash-object", "--", *unwatched).split() if unwatched else []
         for (name, (committed, flag)), blob in zip(unwatched.items(), blobs, strict=True):
             if blob != committed:
-                yield Hidden(prefix + name, f"edited and marked {flag}", is_edited=True)
+                yield HiddenPath(prefix + name, f"edited and marked {flag}", is_edited=True)
 
     def _link_target(self, blob: str) -> str:
         return os.fsdecode(self._git.output("cat-file", "blob", blob))

@@ -7,7 +7,7 @@ from functools import cache
 from dsci.bisection.candidate import WORKING_TREE, Candidate, is_commit, short
 from dsci.bisection.finding import Culprit
 from dsci.bisection.judge import Judge, Line, NoCulprit
-from dsci.bisection.mends import search_last_break
+from dsci.bisection.last_break import search_last_break
 from dsci.bisection.search import Answer
 from dsci.bisection.search_space import SearchSpace
 from dsci.model.job import DEEPSPEED
@@ -26,7 +26,7 @@ class Boundary:
 
 
 @dataclass
-class Narrowing:
+class CulpritSearch:
     space: SearchSpace
     judge: Judge
     # Whether a change between two of DeepSpeed's commits can affect the test. None without a use map.
