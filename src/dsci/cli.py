@@ -1,23 +1,27 @@
-"""The `dsci` command: `run` starts nox, `shell` a job's environment, and the rest are invoke tasks."""
+"""The `dsci` command: `run`, `shell` and `bisect` take a job and its options. The rest are invoke tasks."""
 
-import os
 import sys
+from itertools import takewhile
+from pathlib import Path
 
-from dsci.host.package_data import PACKAGE
+from dsci.commands.errors import CANCELLED, plain_errors
+from dsci.model.errors import Failure
 
-GATES = ("check_paths", "check_changes")
+_RUN_USAGE = "dsci run JOB [JOB ...] [OPTIONS] [-- PYTEST ARGS]"
 _OWN_COMMANDS = {
-    "run": "Run a job: dsci run JOB [OPTIONS] [-- PYTEST ARGS]. Without a job, list them.",
+    "run": f"Run jobs: {_RUN_USAGE}. Without a job, list them.",
     "shell": "A shell or one command in a job's environment: dsci shell JOB [OPTIONS] [-- COMMAND].",
 }
 
 
 def main() -> None:
     command, *arguments = sys.argv[1:] or ["--help"]
-    if command == "run":
-        _run(arguments)
-    elif command == "shell":
-        _shell(arguments)
+    if command in _OWN_COMMANDS:
+        try:
+            with plain_errors():
+                sys.exit(_run(arguments) if command == "run" else _shell(arguments))
+        except KeyboardInterrupt:
+            sys.exit(CANCELLED)
     elif command == "bisect":
         from dsci.commands import bisect_job
 
@@ -26,6 +30,41 @@ def main() -> None:
         _help()
     else:
         _task()
+
+
+def _run(arguments: list[str]) -> int:
+    from dsci.commands.gates import GATES
+    from dsci.project.project import Project
+
+    project = Project.find(Path.cwd())
+    names = list(takewhile(lambda word: not word.startswith("-"), arguments))
+    if not names:
+        listing = "".join(f"\n  {job.name:24}{job.summary}" for job in project.jobs)
+        print(f"Usage: {_RUN_USAGE}\n\nJobs:{listing}")
+        return _status_of_usage(arguments)
+    if names[0] in GATES:
+        GATES[names[0]](f"dsci run {names[0]}", arguments[1:], project.typed_in)
+        return 0
+    if tests := [name for name in names[1:] if "/" in name or ".py" in name]:
+        raise Failure(f"{tests[0]} is no job.", f"Arguments for pytest go after --: {_RUN_USAGE}")
+
+    from dsci.commands.run_jobs import run_jobs
+
+    return run_jobs(project, names, arguments[len(names) :], "dsci")
+
+
+def _shell(arguments: list[str]) -> int:
+    from dsci.commands.shell import open_job_shell
+    from dsci.project.project import Project
+
+    if not arguments or arguments[0].startswith("-"):
+        print(_OWN_COMMANDS["shell"])
+        return _status_of_usage(arguments)
+    return open_job_shell(Project.find(Path.cwd()), arguments[0], arguments[1:])
+
+
+def _status_of_usage(arguments: list[str]) -> int:
+    return 0 if arguments[:1] in (["-h"], ["--help"]) else 2
 
 
 def _task() -> None:
@@ -47,37 +86,3 @@ def _help() -> None:
     listing = "".join(f"\n  {name:{width}}{summary}" for name, summary in commands.items())
     print(f"Usage: dsci COMMAND ...\n\nCommands:{listing}\n")
     print("`dsci run JOB --help` and `dsci COMMAND --help` list the options.")
-
-
-def _shell(arguments: list[str]) -> None:
-    from dsci.commands.errors import plain_errors
-    from dsci.commands.shell import open_job_shell
-
-    if not arguments or arguments[0].startswith("-"):
-        print(_OWN_COMMANDS["shell"])
-        sys.exit(0 if arguments[:1] in (["-h"], ["--help"]) else 2)
-    with plain_errors():
-        sys.exit(open_job_shell(arguments[0], arguments[1:]))
-
-
-def _run(arguments: list[str]) -> None:
-    import nox
-
-    from dsci.catalog import all_jobs, find_job
-    from dsci.commands.errors import plain_errors
-    from dsci.host.variables import anchor_paths
-
-    if not arguments or arguments[0].startswith("-"):
-        with plain_errors():
-            listing = "".join(f"\n  {job.name:24}{job.summary}" for job in all_jobs())
-        print(f"Usage: dsci run JOB [OPTIONS] [-- PYTEST ARGS]\n\nJobs:{listing}")
-        sys.exit(0 if arguments[:1] in (["-h"], ["--help"]) else 2)
-    name, *options = arguments
-    with plain_errors():
-        session = name if name in GATES else find_job(name).name
-    anchor_paths(os.getcwd())
-    # These would make nox choose other sessions, or another Python for this one.
-    for variable in ("NOXSESSION", "NOXPYTHON", "NOXEXTRAPYTHON", "NOXFORCEPYTHON"):
-        os.environ.pop(variable, None)
-    sys.argv = ["dsci", "-f", str(PACKAGE / "commands" / "noxfile.py"), "-s", session, "--", *options]
-    nox.main()

@@ -9,8 +9,8 @@ from invoke.context import Context
 from invoke.tasks import task
 
 from dsci.commands.errors import plain_errors
-from dsci.commands.job_options import split_options
 from dsci.model.errors import Failure
+from dsci.model.names import split_options
 
 _QUICK = "--ops fused_adam,cpu_adam --arch 8.0"
 

@@ -10,13 +10,11 @@ from pathlib import Path
 from dsci.bisection.investigation import investigate
 from dsci.bisection.presentation import RENDERERS, parse_format, render_markdown
 from dsci.bisection.request import read_request
-from dsci.commands.errors import plain_errors
+from dsci.commands.errors import CANCELLED, plain_errors
+from dsci.commands.planning import job_to_run
 from dsci.host.files import write_atomically
-from dsci.host.variables import anchor_paths
 from dsci.project.project import Project
 from dsci.store.runs import BISECTION
-
-_CANCELLED = 130
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -32,11 +30,8 @@ def bisect(
     try:
         with plain_errors():
             render = RENDERERS[parse_format(format)]
-            anchor_paths(os.getcwd())
             project = Project.find(Path.cwd())
-            job = project.job(job_name)
-            anchor_paths(os.getcwd(), [data.variable for data in job.needs.data])
-            request = read_request(project, job, good, bad, options)
+            request = read_request(project, job_to_run(project, job_name), good, bad, options)
             finding = investigate(request, fresh)
             print(file=sys.stderr, flush=True)
             sys.stdout.buffer.write(render(finding).encode())
@@ -46,7 +41,7 @@ def bisect(
                 write_atomically(request.red_folder / BISECTION, render_markdown(finding).encode())
     except KeyboardInterrupt:
         print("\nStopped. The finished trials are kept, and the same command resumes.", file=sys.stderr)
-        sys.exit(_CANCELLED)
+        sys.exit(CANCELLED)
     sys.exit(0 if finding.status == "found" else 1)
 
 

@@ -4,7 +4,7 @@ from invoke.context import Context
 from invoke.tasks import task
 
 from dsci.commands.errors import plain_errors, refuse_dry
-from dsci.commands.job_options import split_options
+from dsci.model.names import split_options
 
 
 @task(

@@ -12,18 +12,23 @@ if TYPE_CHECKING:
     # Importing invoke would slow the start of every job.
     from invoke.context import Context
 
+# The exit status after Ctrl-C, as in a shell.
+CANCELLED = 130
+
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Turn a Failure into exit status 1, with its message on standard error."""
     try:
         yield
-    except Failure as failure:
-        # No record keeps the failed command's output, so this is the only place to read it.
-        text = f"{failure.cause.detail}\n{failure}".lstrip("\n")
-        raise SystemExit(Redactor(os.environ).text(text)) from None
-    except OSError as error:
-        raise SystemExit(str(as_failure(error))) from None
+    except (Failure, OSError) as error:
+        raise SystemExit(explain(error)) from None
+
+
+def explain(error: Failure | OSError) -> str:
+    failure = error if isinstance(error, Failure) else as_failure(error)
+    # No record keeps the failed command's output, so this is the only place to read it.
+    return Redactor(os.environ).text(f"{failure.cause.detail}\n{failure}".lstrip("\n"))
 
 
 def refuse_dry(context: "Context") -> None:

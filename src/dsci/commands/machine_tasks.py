@@ -7,7 +7,7 @@ from invoke.context import Context
 from invoke.tasks import task
 
 from dsci.commands.errors import plain_errors, refuse_dry
-from dsci.commands.job_options import split_options
+from dsci.model.names import split_options
 from dsci.project.project import Project
 
 
@@ -33,17 +33,12 @@ def wheelhouse(
     context: Context, job: str, folder: str, options: str = "", without_torch: bool = False
 ) -> None:
     """Download all that a job needs into a folder, for --offline --wheelhouse."""
-    from dsci.catalog import find_job
-    from dsci.engine.core.plan import make_plan
+    from dsci.commands.planning import plan_job
     from dsci.maintenance.wheelhouse import fill_wheelhouse
-    from dsci.model.options import parse_options
 
     refuse_dry(context)
     with plain_errors():
-        found = find_job(job)
-        parsed = parse_options(found, split_options(options))
+        plan = plan_job(Project.find(Path.cwd()), job, split_options(options))
         target = Path(os.path.expanduser(folder)).absolute()
-        fill_wheelhouse(
-            make_plan(found, parsed, Path.cwd()), target, not (without_torch or parsed.host_torch)
-        )
-    print(f"{target} is ready for {found.name}: pass --offline --wheelhouse and that folder.")
+        fill_wheelhouse(plan, target, not (without_torch or plan.options.host_torch))
+    print(f"{target} is ready for {plan.job.name}: pass --offline --wheelhouse and that folder.")

@@ -1,6 +1,7 @@
-"""Reading ops, architectures, pins and git refs as people type them."""
+"""Reading options, ops, architectures, pins and git refs as people type them."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from difflib import get_close_matches
 
@@ -15,6 +16,14 @@ _REF = re.compile(r"\w[\w./+-]*")
 
 def split_list(text: str) -> list[str]:
     return [item for item in re.split(r"""[\s,;"']+""", text) if item]
+
+
+def split_options(text: str) -> list[str]:
+    """A job's options, given to an invoke task as one `--options` string."""
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise Failure(f"Cannot read --options: {error}.") from error
 
 
 def parse_architectures(text: str) -> tuple[str, ...]:

@@ -23,7 +23,7 @@ PAGE = "report.html"
 STEP_SUMMARY_BYTES = 1 << 20
 
 
-def publish(home: Home, folder: Path, verbose: bool = True) -> None:
+def publish(home: Home, folder: Path, verbose: bool = True) -> Summary:
     """Call it once the record is final. A cancelled job has little time, so the verdict comes first."""
     results = load_results(folder)
     past = past_of(home, folder, results.record)
@@ -40,6 +40,7 @@ def publish(home: Home, folder: Path, verbose: bool = True) -> None:
     if summary.record.status != "cancelled":
         with _writing(PAGE):
             write_atomically(folder / PAGE, render_html(summary).encode())
+    return summary
 
 
 @contextmanager

@@ -1,5 +1,0 @@
-"""The noxfile behind `dsci run`."""
-
-from dsci.commands.sessions import register_sessions
-
-register_sessions()

@@ -1,0 +1,129 @@
+"""The one way to run jobs. `nox -s` and `dsci run` both call `run_jobs`."""
+
+import secrets
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from dsci.commands.errors import CANCELLED, explain
+from dsci.commands.planning import plan_job
+from dsci.engine.core.plan import Plan
+from dsci.engine.dry_run import dry_run
+from dsci.engine.lifecycle import run_job, signals_restored
+from dsci.host import console
+from dsci.host.actions import in_ci, set_output
+from dsci.model.errors import Failure
+from dsci.model.record import Status
+from dsci.project.project import Project
+
+Program = Literal["dsci", "nox"]
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    plan: Plan
+    status: Status
+    # The first line of the run's report.
+    headline: str = ""
+    folder: Path | None = None
+
+
+def run_jobs(project: Project, names: Sequence[str], arguments: Sequence[str], program: Program) -> int:
+    """Run each job with these options, even after one has failed, and give the exit status.
+
+    A wrong name or option is a Failure, before any job starts. `program` is the one that the user typed.
+    """
+    jobs = dict.fromkeys(project.job(name).name for name in names)
+    plans = [plan for job in jobs for plan in _plans(project, job, arguments, program)]
+    if plans[0].options.dry_run:
+        print("\n\n".join(map(_describe, plans)))
+        return 0
+    verdicts = []
+    for plan in plans:
+        if len(plans) > 1:
+            console.show(console.coloured(f"\nRunning {plan.job.name}{_on_python(plan)}", "1"))
+        verdicts.append(_run(plan, program))
+        if verdicts[-1].status == "cancelled":
+            return CANCELLED
+    failed = [verdict for verdict in verdicts if verdict.status != "passed"]
+    if len(plans) > 1:
+        _summarize(verdicts, failed)
+        if failed and failed[0].folder:
+            # The last run may have passed, and must not stand for them all.
+            _tell_github(failed[0].folder)
+    return 1 if failed else 0
+
+
+def _plans(project: Project, job: str, arguments: Sequence[str], program: Program) -> list[Plan]:
+    """One plan, or one for each Python of the job's matrix."""
+    usage = f"{' '.join(_launcher(job, program))} [OPTIONS] [-- PYTEST ARGS]"
+    plan = plan_job(project, job, arguments, usage)
+    options, plans = plan.options, [plan]
+    if plan.job.python_matrix and not (options.python or options.host_torch):
+        plans = [plan_job(project, job, ["--python", one, *arguments]) for one in plan.job.python_matrix]
+    if plan.job.all_phases and options.seed is None and not options.dry_run:
+        # Chosen here so that the command that repeats the run has it.
+        seed = secrets.randbelow(2**31)
+        plans = [replace(one, options=replace(one.options, seed=seed)) for one in plans]
+    return plans
+
+
+def _launcher(job: str, program: Program) -> list[str]:
+    return ["dsci", "run", job] if program == "dsci" else ["nox", "-s", job, "--"]
+
+
+def _describe(plan: Plan) -> str:
+    if not plan.options.is_remote:
+        return dry_run(plan)
+    from dsci.remote.run import describe_remote
+
+    return "\n".join([*describe_remote(plan), dry_run(plan)])
+
+
+def _run(plan: Plan, program: Program) -> _Verdict:
+    # Imported late, so that `--dry-run` and `--help` stay quick.
+    from dsci.report.publish import publish
+    from dsci.report.sections import headline
+
+    launcher = _launcher(plan.job.name, program)
+    try:
+        with signals_restored():
+            if plan.options.is_remote:
+                from dsci.remote.run import run_remotely
+
+                folder, record = run_remotely(plan, launcher, _tell_github)
+            else:
+                folder, record = run_job(plan, launcher, _tell_github)
+            if plan.run_folder:
+                # Whoever chose that folder reports on it.
+                return _Verdict(plan, record.status)
+            summary = publish(plan.home, folder, plan.options.verbose or in_ci())
+            return _Verdict(plan, record.status, headline(summary), folder)
+    except (Failure, OSError) as error:
+        print(explain(error), file=sys.stderr)
+        return _Verdict(plan, "failed", f"FAILED: {plan.job.name}, without a report")
+
+
+def _summarize(verdicts: list[_Verdict], failed: list[_Verdict]) -> None:
+    jobs = {verdict.plan.job.name for verdict in verdicts}
+    if len(jobs) == 1:
+        count = f"{jobs.pop()} {'failed' if failed else 'passed'} on {len(failed or verdicts)}"
+        title = f"{count} of {len(verdicts)} Pythons"
+    else:
+        failed_jobs = {verdict.plan.job.name for verdict in failed}
+        title = f"{len(failed_jobs or jobs)} of {len(jobs)} jobs {'failed' if failed else 'passed'}"
+    console.show(console.coloured(f"\nSummary: {title}", "1;31" if failed else "1;32"))
+    for verdict in verdicts:
+        console.show(f"  {verdict.headline}{_on_python(verdict.plan)}")
+        if verdict.status != "passed" and verdict.folder:
+            console.show(f"    dsci report --run {verdict.folder.name}")
+
+
+def _on_python(plan: Plan) -> str:
+    return f" on Python {plan.python}" if plan.job.python_matrix else ""
+
+
+def _tell_github(folder: Path) -> None:
+    set_output("run_folder", str(folder))
