@@ -7,6 +7,7 @@ import ctypes
 import gc
 import importlib.util
 import os
+import signal
 import sys
 from contextlib import suppress
 from functools import partial
@@ -17,7 +18,21 @@ from typing import Any
 from dsci_payload.patches import find, patch
 
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
-_GAVE_UP = "DSCI_PRELOAD_GAVE_UP"
+# The exit status of a server whose imports have started CUDA.
+_GAVE_UP = 75
+
+
+def _become_preloaded_server() -> None:
+    """Imports cannot be undone, so a child tries them. If they start CUDA, this process serves without."""
+    if not (child := os.fork()):
+        _import_modules()
+        return
+    # A server leaves Ctrl-C to the tests, and hands its earlier handler on to each rank.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _, status = os.waitpid(child, 0)
+    if not (os.WIFEXITED(status) and os.WEXITSTATUS(status) == _GAVE_UP):
+        os._exit(int(status != 0))
+    signal.signal(signal.SIGINT, handler)
 
 
 def _import_modules() -> None:
@@ -36,10 +51,9 @@ def _import_modules() -> None:
     if _NVML_CHECK in given:
         os.environ[_NVML_CHECK] = given[_NVML_CHECK]
     if _cuda_has_started():
-        # No child could use CUDA now, so start afresh and leave the imports to each rank.
+        # No child could use CUDA now, so each rank must do its own imports.
         Path(os.environ["DSCI_PRELOAD_REFUSAL"]).touch()
-        command = Path("/proc/self/cmdline").read_bytes().split(b"\0")[:-1]
-        os.execve(sys.executable, command, {**given, _GAVE_UP: "1"})
+        os._exit(_GAVE_UP)
     # Otherwise each rank's first collection copies all these pages.
     gc.freeze()
 
@@ -75,8 +89,6 @@ def _start_rank(*arguments: Any) -> Any:
     return _stock_start(*arguments)
 
 
-_SHARED = "DSCI_PRELOAD_SHARED" in os.environ
+_SHARED = bool(os.environ.pop("DSCI_PRELOAD_SHARED", ""))
 _stock_start = patch("multiprocessing.spawn:_main", _start_rank)
-if not os.environ.pop(_GAVE_UP, ""):
-    _import_modules()
-os.environ.pop("DSCI_PRELOAD_SHARED", "")
+_become_preloaded_server()

@@ -31,3 +31,15 @@ def test_ranks_inherit_the_imports_unless_those_start_cuda_or_the_user_says_no(
     result = rig.run("mini_tests", "--phase", "plain", *options).green()
     assert result.phases["plain"]["tests"]["passed"] == 2
     assert ("preloaded nothing" in result.notes) == starts_cuda
+
+
+def test_a_python_that_lacks_a_patched_name_preloads_nothing_and_the_run_says_so(rig, checkout):
+    # Only pytest's own process loses the name. The ranks need it to start.
+    test = (
+        TEST.format(preloaded=False)
+        + "    import multiprocessing.spawn\n    del multiprocessing.spawn._main\n"
+    )
+    write(checkout, {"torch/__init__.py": TORCH.format(starts_cuda=False), "tests/unit/test_ranks.py": test})
+    notes = rig.run("mini_tests", "--phase", "plain").green().record["notes"]
+    (note,) = [note for note in notes if "is missing" in note]
+    assert "cannot preload modules for the ranks: multiprocessing.spawn._main" in note
