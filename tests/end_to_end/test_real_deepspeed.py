@@ -8,9 +8,12 @@ import venv
 from pathlib import Path
 
 import pytest
+from support.patched_names import missing_names
 from support.repositories import commit, edit, write
 from support.rig import PROJECT, Result, Rig, program
 from support.upstream import make_checkout, make_companions
+
+from dsci.payload.dsci_payload.patches import PATCHES
 
 pytestmark = pytest.mark.torch
 
@@ -63,6 +66,13 @@ def test_a_cuda_op_and_a_cpu_op_build_and_verify(built):
     ops = {op["name"]: op for op in built.green().record["ops"]}
     assert ops["fused_adam"]["architectures"] == ["8.0"] and "of torch" in ops["cpu_adam"]["numeric"]
     assert (built.folder / built.record["wheel"]).is_file()
+
+
+def test_torch_and_deepspeed_have_every_patched_name_and_use_the_patches(rig, built, checkout):
+    names = [name for name in PATCHES if name.startswith(("torch.", "op_builder.", "cpuinfo:"))]
+    python = rig.home / f"workspaces/precompile_ops-current-py3.{sys.version_info[1]}-0/venv/bin/python"
+    assert missing_names(python, names, checkout, PYTHONDONTWRITEBYTECODE="1") == []
+    assert "is missing" not in built.notes and "no compile command" not in built.notes
 
 
 def test_an_error_for_one_architecture_is_not_hidden_by_the_cache(rig, checkout):

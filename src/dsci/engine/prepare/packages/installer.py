@@ -12,7 +12,7 @@ from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell
 from dsci.engine.prepare.packages.inventory import take_inventory
 from dsci.engine.prepare.packages.uv import as_uri, install_command, run_uv, uv, write_list
-from dsci.engine.prepare.packages.virtualenv import State, Virtualenv, distributions, state_file
+from dsci.engine.prepare.packages.virtualenv import Virtualenv, VirtualenvState, distributions, state_file
 from dsci.host.json_files import write_json
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, TORCH_FAMILY
@@ -66,7 +66,7 @@ class Installer:
         (folder / "build-tools.txt").write_text(lock_text(tools))
         run_uv(self.shell, "Installing the locked packages", locked_command(self.plan))
 
-    def move_from(self, earlier: State) -> None:
+    def move_from(self, earlier: VirtualenvState) -> None:
         """Make a virtualenv that has another lock's packages hold just this lock's."""
         surplus = sorted(earlier.inventory.packages.keys() - self.virtualenv.lock.keys())
         with self.changing():

@@ -15,8 +15,8 @@ from dsci.engine.prepare.packages.inventory import Inventory, dry_inventory
 from dsci.engine.prepare.packages.locks import lock_path, requested_pins, resolve_command
 from dsci.engine.prepare.packages.uv import uv
 from dsci.engine.prepare.packages.virtualenv import (
-    State,
     Virtualenv,
+    VirtualenvState,
     distributions,
     reusable_state,
     stored_state,
@@ -54,11 +54,13 @@ class MakeVirtualenv:
         )
         found = reusable_state(folder, fingerprint, requirements)
         state = (
-            found if isinstance(found, State) else State(fingerprint, Inventory(interpreter.markers, {}, ""))
+            found
+            if isinstance(found, VirtualenvState)
+            else VirtualenvState(fingerprint, Inventory(interpreter.markers, {}, ""))
         )
         virtualenv = Virtualenv(folder, interpreter, lock, requirements, state, self._variables(interpreter))
         installer = Installer(plan, self.shell, virtualenv)
-        if isinstance(found, State):
+        if isinstance(found, VirtualenvState):
             log.say("The virtualenv is up to date.")
             installer.save()
         elif earlier := self._state_to_move_from(fingerprint, requirements):
@@ -85,7 +87,7 @@ class MakeVirtualenv:
 
     def dry_result(self) -> Virtualenv:
         interpreter = Interpreter(self._dry_python(), "", {}, [])
-        state = State({}, dry_inventory(self.plan))
+        state = VirtualenvState({}, dry_inventory(self.plan))
         return Virtualenv(self.plan.workspace.venv, interpreter, {}, "", state, self._variables(interpreter))
 
     def _dry_python(self) -> str:
@@ -116,7 +118,7 @@ class MakeVirtualenv:
             fingerprint["host's packages"] = digest(host)
         return fingerprint
 
-    def _state_to_move_from(self, fingerprint: dict[str, str], requirements: str) -> State | None:
+    def _state_to_move_from(self, fingerprint: dict[str, str], requirements: str) -> VirtualenvState | None:
         """From one `--with` to the next, the other packages stay, and with them their bytecode."""
         plan = self.plan
         if (

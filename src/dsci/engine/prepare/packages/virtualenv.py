@@ -10,10 +10,11 @@ from dsci.engine.prepare.packages.inventory import Inventory
 from dsci.host.files import digest
 from dsci.host.json_files import read_cached_json
 from dsci.project.requirement_files import Locked
+from dsci.store.reuse import differences
 
 
 @dataclass(frozen=True)
-class State:
+class VirtualenvState:
     """Kept inside the virtualenv, and only while no install is under way."""
 
     fingerprint: dict[str, str]
@@ -38,7 +39,7 @@ class Virtualenv:
     lock: Mapping[str, Locked]
     # A digest of what the sources require.
     requirements_digest: str
-    state: State
+    state: VirtualenvState
     # They put its programs on PATH.
     variables: Mapping[str, str]
 
@@ -73,23 +74,20 @@ def distributions(folder: Path) -> list[str]:
     return sorted(name for name in names if name.endswith((".dist-info", ".egg-info", ".egg-link", ".pth")))
 
 
-def stored_state(venv: Path) -> State | None:
-    return read_cached_json(state_file(venv), State)
+def stored_state(venv: Path) -> VirtualenvState | None:
+    return read_cached_json(state_file(venv), VirtualenvState)
 
 
-def reusable_state(venv: Path, fingerprint: Mapping[str, str], requirements_digest: str) -> State | str:
+def reusable_state(
+    venv: Path, fingerprint: Mapping[str, str], requirements_digest: str
+) -> VirtualenvState | str:
     """The virtualenv's state if it can be used again, or else what changed."""
     if not venv.exists():
         return "there is none yet"
     if not (state := stored_state(venv)):
         return "its last install did not finish"
-    old = state.fingerprint
-    if changes := [
-        f"{name} {old.get(name, 'absent')} -> {fingerprint.get(name, 'absent')}"
-        for name in sorted({*old, *fingerprint})
-        if old.get(name) != fingerprint.get(name)
-    ]:
-        return "; ".join(changes[:8]) + (f"; and {len(changes) - 8} more" if len(changes) > 8 else "")
+    if changes := differences(state.fingerprint, fingerprint):
+        return changes
     if touched := set(state.listing) ^ set(distributions(site_packages(venv))):
         return f"something else changed it ({', '.join(sorted(touched)[:4])})"
     if state.extended_for not in ("", requirements_digest):

@@ -16,14 +16,14 @@ from dsci.engine.prepare.projects.install import (
     wheel_command,
 )
 from dsci.engine.prepare.projects.libraries import obtain_libraries
+from dsci.engine.prepare.projects.python_only_wheel import obtain_python_only_wheel
 from dsci.engine.prepare.projects.recipe import setup_command
-from dsci.engine.prepare.projects.skeleton import obtain_skeleton
 from dsci.engine.prepare.projects.wheel import write_wheel
 from dsci.engine.prepare.sources.suitability import named_ops
-from dsci.host.files import digest, remove
+from dsci.host.files import digest
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
-from dsci.store.entries import ensure_entry
+from dsci.store.reuse import Made, Reusable
 
 
 @dataclass(frozen=True)
@@ -69,14 +69,18 @@ class BuildDeepSpeed(PreparedStep):
 
     def _without_ops(self) -> Built:
         tree = self.prepared.trees[DEEPSPEED]
-        skeleton = obtain_skeleton(self.prepared, self._setup_command(), {})
-        key = digest(skeleton.key, tree.commit)
-        entry = self.plan.workspace.wheels(DEEPSPEED) / "plain" / key
-        if not entry.exists():
-            remove(entry.parent)
-        wheel = entry / skeleton.file_name(tree)
-        ensure_entry(entry, lambda _: write_wheel(wheel, skeleton.members(tree)))
-        return Built(self._with_requirements(wheel), Wheel(wheel, key, skeleton.copies))
+        made = obtain_python_only_wheel(self.prepared, self._setup_command(), {})
+        python_only, inputs = made.value, {"setup.py's result": made.key, "the commit": tree.commit}
+
+        def write(folder: Path) -> str:
+            write_wheel(folder / python_only.file_name(tree), python_only.members(tree))
+            return python_only.file_name(tree)
+
+        cache = Reusable(self.plan.workspace.wheels(DEEPSPEED) / "plain", str, lambda _: inputs)
+        found = cache.find()
+        written = found if isinstance(found, Made) else cache.make(write)
+        wheel = cache.folder / written.value
+        return Built(self._with_requirements(wheel), Wheel(wheel, written.key, python_only.copies))
 
     def _with_ops(self) -> Built:
         plan, log = self.plan, self.shell.log
@@ -89,8 +93,8 @@ class BuildDeepSpeed(PreparedStep):
                 sorted(ops), sorted(plan.architectures(self.prepared.hardware)), costs
             )
         request = {"ops": ops, "shard": shard, "costs": costs}
-        skeleton = obtain_skeleton(self.prepared, self._setup_command(), request)
-        recipe, tree = skeleton.recipe, self.prepared.trees[DEEPSPEED]
+        made = obtain_python_only_wheel(self.prepared, self._setup_command(), request)
+        python_only, recipe, tree = made.value, made.value.recipe, self.prepared.trees[DEEPSPEED]
         if refused := [op for op in recipe.ops if op.refusal]:
             raise Failure(
                 f"DeepSpeed cannot build {', '.join(op.name for op in refused)} here.",
@@ -101,13 +105,15 @@ class BuildDeepSpeed(PreparedStep):
             raise Failure(
                 "setup.py builds no op with these options.", "With --shard, use fewer shards than ops."
             )
-        prepared = self._with_requirements(Path(recipe.skeleton))
+        if reason := recipe.unseen_compilation:
+            log.note(f"The ops are built afresh in every run: {reason}.")
+        prepared = self._with_requirements(Path(recipe.wheel))
         libraries = obtain_libraries(prepared, recipe)
-        wheel = log.folder / skeleton.file_name(tree)
-        write_wheel(wheel, skeleton.members(tree), libraries)
+        wheel = log.folder / python_only.file_name(tree)
+        write_wheel(wheel, python_only.members(tree), libraries)
         log.findings.wheel = wheel.name
-        key = digest(skeleton.key, tree.commit, libraries.record)
-        return Built(replace(prepared, ops=tuple(recipe.ops)), Wheel(wheel, key, skeleton.copies))
+        key = digest(made.key, tree.commit, libraries.record)
+        return Built(replace(prepared, ops=tuple(recipe.ops)), Wheel(wheel, key, python_only.copies))
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,10 @@ from dsci.engine.prepare.projects.jit_locks import clear_interrupted_builds, tor
 from dsci.engine.prepare.sources.suitability import named_ops, op_variables, version_of
 from dsci.host.capacity import usable_memory_mib
 from dsci.host.files import digest, remove
-from dsci.host.json_files import read_json, write_json
+from dsci.host.json_files import read_cached_json, read_json, write_json
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
+from dsci.store.reuse import Inputs, differences, fingerprint
 
 _STEERS_A_COMPILER = re.compile(r"CPATH|_INCLUDE_PATH|LIBRARY_PATH|FLAGS|NVCC|CUDA_ARCH|^CC$|^CXX$")
 
@@ -48,10 +49,7 @@ class PrepareJitOps(PreparedStep):
 
     def perform(self) -> Prepared:
         plan, log, tree = self.plan, self.shell.log, self.prepared.trees[DEEPSPEED]
-        folder = plan.workspace.jit / self._key()
-        if not folder.exists():
-            remove(plan.workspace.jit)
-            folder.mkdir(parents=True)
+        folder = self._current_folder()
         prepared = self._with_variables(folder, json.dumps(asdict(self.prepared.compilers)))
         if not torch_frees_its_locks(prepared):
             for name in clear_interrupted_builds(folder):
@@ -88,16 +86,33 @@ class PrepareJitOps(PreparedStep):
     def _command(self) -> Command:
         return payload_command(self.plan, "building.jit", self.plan.workspace.tree(DEEPSPEED))
 
-    def _key(self) -> str:
+    def _current_folder(self) -> Path:
+        """The folder for torch's builds. It is emptied when an input changes."""
+        workspace, inputs = self.plan.workspace, self._inputs()
+        stored, now = workspace.root / "jit-inputs.json", fingerprint(inputs)
+        if reason := differences(read_cached_json(stored, dict[str, str]), now):
+            self.shell.log.say(f"No earlier JIT build serves: {reason}.")
+            remove(workspace.jit)
+            write_json(stored, now)
+        folder = workspace.jit / digest(*inputs.values())
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def _inputs(self) -> Inputs:
         prepared, plan, variables = self.prepared, self.plan, self.shell.variables
         headers_from = [variables[item.path_variable] for item in plan.companions if item.path_variable]
         architectures = (prepared.hardware.gpus, variables.get("TORCH_CUDA_ARCH_LIST"), plan.builds_for.name)
-        sources = prepared.trees[DEEPSPEED].native_digest()
-        # ninja would not notice these.
-        given = [pair for pair in plan.options.variables if _STEERS_A_COMPILER.search(pair[0])]
-        return digest(
-            sources, prepared.virtualenv.key, prepared.compilers, architectures, headers_from, given
-        )
+        return {
+            "a native source or a builder": prepared.trees[DEEPSPEED].native_digest(),
+            "the virtualenv": prepared.virtualenv.key,
+            "the compilers": prepared.compilers,
+            "the architectures": architectures,
+            "the companions' headers": headers_from,
+            # ninja would not notice these.
+            "a compiler's variable": [
+                pair for pair in plan.options.variables if _STEERS_A_COMPILER.search(pair[0])
+            ],
+        }
 
     def _with_variables(self, folder: Path, compiler_settings: str) -> Prepared:
         plan, hardware = self.plan, self.prepared.hardware

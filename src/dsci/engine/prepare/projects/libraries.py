@@ -4,64 +4,55 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
 from dsci.engine.prepare.prepared import Prepared
 from dsci.engine.prepare.projects.recipe import Recipe, build_libraries, units_of
 from dsci.engine.prepare.projects.wheel import Libraries, pack_libraries
-from dsci.host.files import digest, file_sha256, remove
-from dsci.host.json_files import read_json
+from dsci.host.files import file_sha256
 from dsci.model.job import DEEPSPEED
 from dsci.model.record import Compilation
-from dsci.store.entries import ensure_entry, is_whole
+from dsci.store.reuse import Inputs, Made, Reusable
 
 
 @dataclass(frozen=True)
-class _Build:
+class _LinkedOps:
     libraries: Libraries
-    key: str
-    # Each source and header that a compiler read, the system's too, with its checksum.
-    files: dict[str, str]
+    # Each source and header that a compiler read, the system's too.
+    files_read: list[str]
 
 
 def obtain_libraries(prepared: Prepared, recipe: Recipe) -> Libraries:
     shell, compilers, root = prepared.shell, prepared.compilers, prepared.trees[DEEPSPEED].root
-    entry = prepared.plan.workspace.wheels(DEEPSPEED) / "libraries"
     units = units_of(prepared, DEEPSPEED, recipe)
-    # The compiler cache's own key, and what linking adds to it.
-    key = digest(
-        [(compilers.command(unit), compilers.variables(unit)) for unit in units],
-        (recipe.extensions, prepared.virtualenv.key, shell.variables.get("LIBRARY_PATH")),
-    )
-    # A shared cache gets the objects that it lacks only if they are looked up.
-    if is_whole(entry) and not shell.variables.get("CCACHE_REMOTE_STORAGE"):
-        earlier = _stored(entry)
-        if earlier.key == key and earlier.files == _checksums(root, list(earlier.files)):
-            shell.log.say(f"All {len(units)} files and their headers are unchanged, and so are the ops.")
-            shell.log.findings.compilations += [
-                Compilation(extension, unit.source, "cached", shell.log.elapsed())
-                for unit, extension in units.items()
-            ]
-            return earlier.libraries
 
-    def build(folder: Path) -> None:
+    def inputs_of(ops: _LinkedOps) -> Inputs:
+        return {
+            # With the files, this is the compiler cache's own key.
+            "the compile commands": [(compilers.command(unit), compilers.variables(unit)) for unit in units],
+            "the link commands": (recipe.extensions, shell.variables.get("LIBRARY_PATH")),
+            "the virtualenv": prepared.virtualenv.key,
+            **{name: file_sha256(root / name) for name in ops.files_read if os.path.isfile(root / name)},
+        }
+
+    def objection_to(ops: _LinkedOps) -> str:
+        if shell.variables.get("CCACHE_REMOTE_STORAGE"):
+            return "the shared cache gets the objects that it lacks only if they are looked up"
+        # Or the compiler spelt its name in a way that cannot be checked.
+        gone = next((name for name in ops.files_read if not os.path.isfile(root / name)), "")
+        return f"{gone} is gone" if gone else recipe.unseen_compilation
+
+    def build(folder: Path) -> _LinkedOps:
         libraries = pack_libraries(build_libraries(prepared, DEEPSPEED, recipe), folder)
-        read = {name.replace("\\ ", " ") for unit in units for name in unit.files_read()}
-        files = _checksums(root, sorted(read))
-        # A name that the compiler spelt in another way could not be checked again.
-        is_checkable = all(files.values())
-        (folder / "build.json").write_bytes(
-            msgspec.json.encode(_Build(libraries, key if is_checkable else "", files))
-        )
+        read = {name.replace("\\ ", " ") for unit in units for name in (unit.source, *unit.files_read())}
+        return _LinkedOps(libraries, sorted(read))
 
-    remove(entry)
-    ensure_entry(entry, build)
-    return _stored(entry).libraries
-
-
-def _stored(entry: Path) -> _Build:
-    return read_json(entry / "build.json", _Build)
-
-
-def _checksums(root: Path, names: list[str]) -> dict[str, str]:
-    return {name: file_sha256(root / name) if os.path.isfile(root / name) else "" for name in names}
+    cache = Reusable(prepared.plan.workspace.wheels(DEEPSPEED) / "ops", _LinkedOps, inputs_of, objection_to)
+    found = cache.find()
+    if not isinstance(found, Made):
+        shell.log.say(f"Building the ops: {found}.")
+        return cache.make(build).value.libraries
+    shell.log.say(f"All {len(units)} files and their headers are unchanged, and so are the ops.")
+    shell.log.findings.compilations += [
+        Compilation(extension, unit.source, "cached", shell.log.elapsed())
+        for unit, extension in units.items()
+    ]
+    return found.value.libraries

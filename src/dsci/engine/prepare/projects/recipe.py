@@ -28,6 +28,12 @@ class Extension:
     compiles: list[list[str]]
     link: list[str]
 
+    @property
+    def is_compiled_unseen(self) -> bool:
+        """Whether it links code for which there is no compile command, and so no list of sources."""
+        compiled = {word for command in self.compiles for word in command}
+        return not compiled or any(word.endswith((".o", ".a")) for word in set(self.link) - compiled)
+
 
 @dataclass(frozen=True)
 class SetupInputs:
@@ -43,10 +49,17 @@ class SetupInputs:
 class Recipe:
     """What setup.py would have run."""
 
-    skeleton: str
+    # It has everything but the libraries.
+    wheel: str
     extensions: list[Extension]
     inputs: SetupInputs
     ops: list[RequestedOp] = field(default_factory=list)
+
+    @property
+    def unseen_compilation(self) -> str:
+        """Why an edit of a source could go unnoticed. Empty if none could."""
+        modules = [extension.module for extension in self.extensions if extension.is_compiled_unseen]
+        return f"{', '.join(modules)} links code that has no compile command" if modules else ""
 
 
 def setup_command(plan: Plan, project: str, variables: Mapping[str, str]) -> Command:
@@ -63,8 +76,8 @@ def configure(prepared: Prepared, project: str, command: Command, request: Mappi
 
 def build_wheel(prepared: Prepared, project: str, recipe: Recipe, folder: Path) -> Path:
     libraries = pack_libraries(build_libraries(prepared, project, recipe), prepared.plan.workspace.temporary)
-    wheel = folder / Path(recipe.skeleton).name
-    write_wheel(wheel, read_members(Path(recipe.skeleton)), libraries)
+    wheel = folder / Path(recipe.wheel).name
+    write_wheel(wheel, read_members(Path(recipe.wheel)), libraries)
     return wheel
 
 

@@ -14,7 +14,7 @@ from dsci_payload.split import split
 _UNKNOWN_COST = 30.0
 
 
-class Selection:
+class OpRequest:
     """Make it before setup.py runs: it sets the ops' variables."""
 
     def __init__(self, request: dict[str, Any]) -> None:

@@ -9,21 +9,21 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dsci_payload.building.setup_inputs import Inputs
+from dsci_payload.building.setup_inputs import InputWatcher
 from dsci_payload.exchange import serve
-from dsci_payload.patches import patch
+from dsci_payload.patches import patch, report_missing
 
 
 def configure(request: dict[str, Any]) -> dict[str, Any]:
     folder = Path(request["folder"])
     sys.path.insert(0, os.getcwd())
-    inputs = Inputs()
+    inputs = InputWatcher()
     extensions = _note_commands(folder)
-    selection = None
+    ops = None
     if "ops" in request:
-        from dsci_payload.building.ops import Selection
+        from dsci_payload.building.ops import OpRequest
 
-        selection = Selection(request)
+        ops = OpRequest(request)
     if os.path.exists("setup.py"):
         sys.argv = ["setup.py", "--quiet", "build", f"--build-base={folder / 'build'}"]
         sys.argv += ["bdist_wheel", "--skip-build", f"--dist-dir={folder}", *request.get("arguments", [])]
@@ -33,9 +33,9 @@ def configure(request: dict[str, Any]) -> dict[str, Any]:
 
         build_meta.build_wheel(str(folder))
     return {
-        "skeleton": str(next(folder.glob("*.whl"))),
+        "wheel": str(next(folder.glob("*.whl"))),
         "extensions": extensions,
-        "ops": selection.outcome(extensions) if selection else [],
+        "ops": ops.outcome(extensions) if ops else [],
         "inputs": inputs.noted(),
     }
 
@@ -52,6 +52,9 @@ def _note_commands(folder: Path) -> list[dict[str, Any]]:
         if "torch.utils.cpp_extension" in sys.modules:
             _note_ninja_compiles(commands)
         build_extension(self, extension)
+        if not commands or "-c" in commands[-1]:
+            # The link went by unseen, so setuptools now starts its programs in some other way.
+            report_missing("distutils.ccompiler:CCompiler.spawn")
         *compiles, link = commands
         library = os.path.relpath(link[link.index("-o") + 1], self.build_lib)
         # The folder that becomes the wheel is deleted afterwards.

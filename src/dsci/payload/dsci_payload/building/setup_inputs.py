@@ -19,7 +19,7 @@ _READS_VARIABLES_FOR_OTHERS = re.compile(r"(^<frozen |/)(os|_collections_abc)(>|
 _PACKAGE_PROPER = re.compile(r"deepspeed/(?!accelerator/|ops/op_builder/)")
 
 
-class Inputs:
+class InputWatcher:
     def __init__(self) -> None:
         self._root = os.path.join(os.getcwd(), "")
         # setuptools reads every variable. Of those that steer it, a job lets only these through.

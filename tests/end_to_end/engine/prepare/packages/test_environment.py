@@ -108,4 +108,4 @@ def test_a_cut_wheel_is_built_again(fresh):
     wheels = [*fresh.home.glob("wheels/*/*.whl"), *fresh.home.glob("workspaces/*/wheels/*/*/*.whl")]
     for wheel in wheels:
         wheel.write_bytes(wheel.read_bytes()[:40])
-    assert len(wheels) == 2 and fresh.run(*job).green().phases["mii"]["tests"]["passed"] == 1
+    assert len(wheels) == 3 and fresh.run(*job).green().phases["mii"]["tests"]["passed"] == 1

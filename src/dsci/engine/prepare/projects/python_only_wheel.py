@@ -5,26 +5,23 @@ import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-
-import msgspec
 
 from dsci.engine.core.shell import Command
 from dsci.engine.prepare.prepared import Prepared
 from dsci.engine.prepare.projects.recipe import Recipe, configure
 from dsci.engine.prepare.projects.wheel import Members, read_members
 from dsci.engine.prepare.sources.tree import Tree
-from dsci.host.files import digest, remove
-from dsci.host.json_files import read_cached_json
 from dsci.model.job import DEEPSPEED
-from dsci.store.entries import ensure_entry, is_whole
 from dsci.store.mirror import is_litter
+from dsci.store.reuse import Inputs, Made, Reusable
 
 _SHORT = 7
 
 
 @dataclass(frozen=True)
-class Skeleton:
+class PythonOnlyWheel:
     recipe: Recipe
     # The wheel's members that are plain copies of the tree's files, and so can follow an edit.
     copies: list[str]
@@ -32,15 +29,14 @@ class Skeleton:
     deciding_files: list[str]
     # The commit that setup.py put into the version.
     commit: str
-    key: str = ""
 
     def file_name(self, tree: Tree) -> str:
-        return self._restamped(Path(self.recipe.skeleton).name.encode(), tree).decode()
+        return self._restamped(Path(self.recipe.wheel).name.encode(), tree).decode()
 
     def members(self, tree: Tree) -> Members:
         """What setup.py would package now."""
         copies, members = set(self.copies), {}
-        for name, member in read_members(Path(self.recipe.skeleton)).items():
+        for name, member in read_members(Path(self.recipe.wheel)).items():
             if name in copies:
                 members[name] = replace(member, content=(tree.root / name).read_bytes())
             else:
@@ -55,34 +51,28 @@ class Skeleton:
         return re.sub(old, lambda found: tree.commit[: len(found[0])].encode(), text)
 
 
-def obtain_skeleton(prepared: Prepared, command: Command, request: Mapping[str, object]) -> Skeleton:
-    entry = prepared.plan.workspace.wheels(DEEPSPEED) / "skeleton"
-    state = entry / "skeleton.json"
-    earlier = read_cached_json(state, Skeleton) if is_whole(entry) else None
-    if earlier and _is_reusable(earlier) and earlier.key == _key(prepared, command, request, earlier):
+def obtain_python_only_wheel(
+    prepared: Prepared, command: Command, request: Mapping[str, object]
+) -> Made[PythonOnlyWheel]:
+    def run_setup(folder: Path) -> PythonOnlyWheel:
+        recipe = configure(prepared, DEEPSPEED, command, request)
+        kept = replace(recipe, wheel=str(shutil.copy(recipe.wheel, folder)))
+        return _examined(kept, prepared.trees[DEEPSPEED])
+
+    folder = prepared.plan.workspace.wheels(DEEPSPEED) / "python-only"
+    cache = Reusable(folder, PythonOnlyWheel, partial(_inputs, prepared, command, request), _objection_to)
+    found = cache.find()
+    if isinstance(found, Made):
         prepared.shell.log.say("Nothing that setup.py looks at has changed, so it does not run again.")
-        return earlier
-    recipe = configure(prepared, DEEPSPEED, command, request)
-    skeleton = _examined(recipe, prepared.trees[DEEPSPEED])
-    skeleton = replace(
-        skeleton,
-        recipe=replace(recipe, skeleton=str(entry / Path(recipe.skeleton).name)),
-        key=_key(prepared, command, request, skeleton),
-    )
-
-    def keep(folder: Path) -> None:
-        shutil.copy(recipe.skeleton, folder)
-        state.write_bytes(msgspec.json.encode(skeleton))
-
-    remove(entry)
-    ensure_entry(entry, keep)
-    return skeleton
+        return found
+    prepared.shell.log.say(f"No earlier result of setup.py serves: {found}.")
+    return cache.make(run_setup)
 
 
-def _examined(recipe: Recipe, tree: Tree) -> Skeleton:
+def _examined(recipe: Recipe, tree: Tree) -> PythonOnlyWheel:
     copies = [
         name
-        for name, member in read_members(Path(recipe.skeleton)).items()
+        for name, member in read_members(Path(recipe.wheel)).items()
         if not is_litter(name)
         and (file := tree.root / name).is_file()
         and file.read_bytes() == member.content
@@ -90,30 +80,36 @@ def _examined(recipe: Recipe, tree: Tree) -> Skeleton:
     # A checkout has links inside its package.
     originals = {os.path.relpath((tree.root / name).resolve(), tree.root) for name in copies}
     deciding = {*recipe.inputs.read_to_decide, *(set(recipe.inputs.read_to_package) - originals)}
-    return Skeleton(recipe, copies, sorted(deciding), tree.commit)
+    return PythonOnlyWheel(recipe, copies, sorted(deciding), tree.commit)
 
 
-def _is_reusable(skeleton: Skeleton) -> bool:
-    """What an op lacked may have been installed since. Generated sources are gone with the next copy."""
-    recipe = skeleton.recipe
-    generated_sources = recipe.extensions and not all(map(is_litter, recipe.inputs.written))
-    return not generated_sources and not any(op.refusal for op in recipe.ops)
+def _objection_to(wheel: PythonOnlyWheel) -> str:
+    recipe = wheel.recipe
+    if recipe.extensions and not all(map(is_litter, recipe.inputs.written)):
+        return "it generates sources, which each new copy of the tree lacks"
+    if refused := [op.name for op in recipe.ops if op.refusal]:
+        return f"what {', '.join(refused)} lacked may have been installed since"
+    return recipe.unseen_compilation
 
 
-def _key(prepared: Prepared, command: Command, request: Mapping[str, object], skeleton: Skeleton) -> str:
-    tree, inputs = prepared.trees[DEEPSPEED], skeleton.recipe.inputs
+def _inputs(
+    prepared: Prepared, command: Command, request: Mapping[str, object], wheel: PythonOnlyWheel
+) -> Inputs:
+    tree, read = prepared.trees[DEEPSPEED], wheel.recipe.inputs
     variables = {**prepared.shell.variables, **command.variables}
-    searched = {name.partition("/")[0] for name in (*inputs.read_to_decide, *inputs.read_to_package)}
-    if skeleton.recipe.extensions:
+    searched = {name.partition("/")[0] for name in (*read.read_to_decide, *read.read_to_package)}
+    if wheel.recipe.extensions:
         # Builders look for their sources without opening any.
         searched.add("csrc")
     names = {name if (top := name.partition("/")[0]) in searched else top for name in tree.checksums}
-    return digest(
-        [tree.checksums.get(name) for name in skeleton.deciding_files],
-        sorted(map(os.fsencode, names)),
-        [variables.get(name) for name in inputs.variables],
-        (request, command.variables, prepared.plan.builds_for.name),
-        (prepared.virtualenv.key, prepared.compilers, prepared.hardware.gpus),
+    return {
+        **{name: tree.checksums.get(name) for name in wheel.deciding_files},
+        **{f"the variable {name}": variables.get(name) for name in read.variables},
+        "the list of files": sorted(map(os.fsencode, names)),
+        "the options": (request, command.variables, prepared.plan.builds_for.name),
+        "the virtualenv": prepared.virtualenv.key,
+        "the compilers": prepared.compilers,
+        "the GPUs": prepared.hardware.gpus,
         # A version loses the leading zero of a commit that has only digits, so that one cannot be replaced.
-        tree.commit if re.match(rf"0\d{{{_SHORT - 1}}}", tree.commit) else bool(tree.commit),
-    )
+        "the commit": tree.commit if re.match(rf"0\d{{{_SHORT - 1}}}", tree.commit) else bool(tree.commit),
+    }
