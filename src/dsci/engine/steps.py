@@ -21,8 +21,8 @@ from dsci.engine.prepare.packages.step import MakeVirtualenv
 from dsci.engine.prepare.prepared import Prepared
 from dsci.engine.prepare.projects.companion import InstallCompanion
 from dsci.engine.prepare.projects.deepspeed import BuildDeepSpeed, InstallDeepSpeed
+from dsci.engine.prepare.projects.install import CheckPins
 from dsci.engine.prepare.projects.jit import PrepareJitOps
-from dsci.engine.prepare.projects.pins_check import CheckPins
 from dsci.engine.prepare.sources.step import FetchSources
 from dsci.engine.prepare.toolchain.step import ProvideToolchain
 from dsci.model.errors import Failure

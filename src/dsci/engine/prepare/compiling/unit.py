@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsci.engine.prepare.compiling.extension_name import EXTENSION_NAME, may_use_extension_name
-
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu")
 _DEPENDENCY_SWITCHES = ("-c", "-MD", "-MMD", "--generate-dependencies-with-compile")
 _DEBUG = re.compile(r"-g[0-3]?|-ggdb\d?|-lineinfo|--generate-line-info")
 _PATH_FLAG = re.compile(r"(-I|-isystem|)(/.*)")
+_EXTENSION_NAME = "TORCH_EXTENSION_NAME"
+# The name is missing if a macro gives it.
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include\w*[ \t]*(?:[<"]([^>"\n]+))?', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,35 @@ def parse_unit(
     if debug_info and "-g" not in flags:
         flags.append("-g")
     unit = Unit(folder, cuda, tuple(flags), sources[0], relative(named["-o"]), named.get("-MF", ""))
-    if may_use_extension_name(folder, unit.source, unit.include_folders, unit.flags):
+    if _may_use_extension_name(folder, unit.source, unit.include_folders, unit.flags):
         return unit
     # Without its op's name, a file that several ops compile gives one object.
-    return replace(unit, flags=tuple(flag for flag in flags if not flag.startswith(f"-D{EXTENSION_NAME}=")))
+    return replace(unit, flags=tuple(flag for flag in flags if not flag.startswith(f"-D{_EXTENSION_NAME}=")))
+
+
+def _may_use_extension_name(root: Path, source: str, folders: Sequence[str], flags: Sequence[str]) -> bool:
+    """Whether a source can see the macro that names its extension. torch's own headers never use it.
+
+    Reads every project file that the source could include, under any condition. In doubt, it may.
+    """
+    others = [flag for flag in flags if not flag.startswith(f"-D{_EXTENSION_NAME}=")]
+    if len(others) == len(flags) or any(
+        _EXTENSION_NAME in flag or flag.startswith("-include") for flag in others
+    ):
+        return True
+    own_folders = [root / folder for folder in folders if not folder.startswith(("/", ".."))]
+    pending, seen = [root / source], set()
+    while pending:
+        file = pending.pop().resolve()
+        if file in seen:
+            continue
+        seen.add(file)
+        if not file.is_file():
+            return True
+        text = file.read_bytes()
+        names = _INCLUDE.findall(text)
+        if _EXTENSION_NAME.encode() in text or not all(names):
+            return True
+        places = (folder / os.fsdecode(name) for name in names for folder in (file.parent, *own_folders))
+        pending += filter(os.path.isfile, places)
+    return False

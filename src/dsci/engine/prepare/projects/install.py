@@ -1,4 +1,4 @@
-"""Installing a wheel that was built here, and what it requires."""
+"""Installing a wheel that was built here and what it requires, and checking that the pins still hold."""
 
 import glob
 import os
@@ -6,14 +6,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command
+from dsci.engine.core.step import Description
+from dsci.engine.prepare.packages.installer import ALWAYS_HELD
+from dsci.engine.prepare.packages.inventory import take_inventory
 from dsci.engine.prepare.packages.uv import uv
-from dsci.engine.prepare.prepared import Prepared
+from dsci.engine.prepare.packages.virtualenv import distributions
+from dsci.engine.prepare.prepared import Check, Prepared
 from dsci.engine.prepare.projects.wheel import read_metadata, unpack_generated
 from dsci.host.files import digest
+from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
 
 
@@ -76,3 +82,33 @@ def _read(path: str) -> bytes:
     # pathlib would double the time of a run in which nothing changed.
     with open(path, "rb") as file:
         return file.read()
+
+
+class CheckPins(Check):
+    """The step after the last install: is what was asked for still what is there?"""
+
+    name = "check pins"
+
+    def perform(self) -> None:
+        virtualenv = self.prepared.virtualenv
+        for note in virtualenv.state.notes:
+            self.shell.log.note(note)
+        # A setup.py can install packages of its own.
+        unchanged = virtualenv.state.listing == distributions(virtualenv.site_packages)
+        packages = (virtualenv.inventory if unchanged else take_inventory(self.plan, self.shell)).packages
+        held = (*ALWAYS_HELD, *dict(self.plan.options.versions))
+        asked = {name: locked.version for name, locked in virtualenv.lock.items() if name in held}
+        if self.plan.uses_host_torch:
+            asked = {
+                name: version for name, version in asked.items() if name in packages and packages[name].own
+            }
+            if packages["torch"].own:
+                raise Failure(f"torch {packages['torch'].version} was installed over the host's.")
+        for name, version in {**asked, **self.prepared.built}.items():
+            found = packages[name].version if name in packages else ""
+            if not found or not SpecifierSet(f"=={version}").contains(found, prereleases=True):
+                raise Failure(f"{name} should be {version}, but it is {found or 'not installed'}.")
+            self.shell.log.say(f"{name} {found}")
+
+    def describe(self) -> Description:
+        yield f"Compares the installed {', '.join(ALWAYS_HELD)} and companions with what was asked for."
