@@ -17,6 +17,7 @@ from dsci.host.actions import in_ci, set_output
 from dsci.model.errors import Failure
 from dsci.model.record import Status
 from dsci.project.project import Project
+from dsci.remote.handover import LAST_LINE
 
 Program = Literal["dsci", "nox"]
 
@@ -98,6 +99,7 @@ def _run(plan: Plan, program: Program) -> _Verdict:
                 folder, record = run_job(plan, launcher, _tell_github)
             if plan.run_folder:
                 # Whoever chose that folder reports on it.
+                print(LAST_LINE, file=sys.stderr, flush=True)
                 return _Verdict(plan, record.status)
             summary = publish(plan.home, folder, plan.options.verbose or in_ci())
             return _Verdict(plan, record.status, headline(summary), folder)

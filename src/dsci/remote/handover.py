@@ -9,6 +9,8 @@ from dsci.model.source import Release
 
 RUN_FOLDER = "DSCI_HANDOVER_FOLDER"
 WORKSPACE = "DSCI_HANDOVER_WORKSPACE"
+# The remote run's last line. Its Slurm job is then about to end.
+LAST_LINE = "dsci: the run has ended."
 # What follows a Python to start `dsci`, whose script may not be on the other side's PATH.
 DSCI = ("-c", "from dsci.cli import main; main()")
 

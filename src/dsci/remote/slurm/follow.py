@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dsci.engine.core.shell import Shell
+from dsci.remote.handover import LAST_LINE
 from dsci.remote.merge_records import Part
 from dsci.remote.slurm.queue import State, current_states
 
@@ -12,9 +13,7 @@ _GLANCE_SECONDS = 0.25
 # Administrators frown on programs that ask the controller every second.
 _FIRST_PAUSE_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 15
-# After nox's verdict the job is about to end, so it is worth asking soon.
-_LAST_WORDS = "nox > Session "
-_CHATTER = ("submitit INFO", "nox > ")
+_CHATTER = "submitit INFO"
 
 
 @dataclass
@@ -54,7 +53,7 @@ def follow(shell: Shell, jobs: list[Submitted], patience: float = float("inf")) 
         for job in jobs:
             shard = job.part.shard
             for line in job.new_lines():
-                if line.startswith(_LAST_WORDS):
+                if line == LAST_LINE:
                     pause, next_question = _FIRST_PAUSE_SECONDS, 0.0
                 elif not line.startswith(_CHATTER):
                     shell.log.tell(f"[{shard[0]}/{shard[1]}] {line}" if shard else line)
