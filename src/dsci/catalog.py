@@ -1,4 +1,4 @@
-"""The jobs that apply in the current folder, for programs that have no `Project` at hand."""
+"""The public way to look jobs up: those that apply in the current folder, and those that are packaged."""
 
 from pathlib import Path
 
@@ -9,6 +9,7 @@ __all__ = ["all_jobs", "find_job", "packaged_job"]
 
 
 def all_jobs() -> list[Job]:
+    """The packaged jobs, with those of the checkout's `.dsci` over them."""
     return Project.find(Path.cwd()).jobs
 
 
