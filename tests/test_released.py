@@ -31,6 +31,8 @@ IMPORTS = {
     "dsci.host.pins": "lock_text read_lock read_requirements repositories stack_lock",
     "dsci.host.prune": "find_entries prune",
     "dsci.host.runs": "load_record new_run_id run_folders save_record",
+    "dsci.host.checkout": "enclosing_checkout missing_landmarks",
+    "dsci.model.record": "Cause Record Step",
     "dsci.report.junit": "Case read_cases",
     "dsci.report.summary": "summarize",
 }

@@ -19,7 +19,7 @@ def _into(old: str, new: str, modules: str) -> dict[str, list[str]]:
 # Each old module, with the modules that now hold its names.
 MOVED = {
     **_into("host", "store", "home entries runs mirror"),
-    **_into("host", "project", "checkout"),
+    "dsci.host.checkout": ["dsci.model.source"],
     **_into("host", "maintenance", "prune"),
     **_into("engine", "engine.core", "plan workspace"),
     **_into("engine.build", "engine.prepare.compiling", "cache diagnostics pool shadows unit"),

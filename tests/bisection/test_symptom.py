@@ -6,7 +6,7 @@ import pytest
 
 from dsci.bisection.symptom import RunResult
 from dsci.model.case import Case
-from dsci.model.record import FAILS_AGAIN, PASSES_ALONE, Cause, Record, Step
+from dsci.model.record import FAILS_AGAIN, PASSES_ALONE, Cause, Record, StepResult
 
 TEST = "unit/test_a.py::test_one"
 BUILD = "build deepspeed"
@@ -18,7 +18,7 @@ def failing(message, statement="assert parts[P] == N", test=TEST, line=7, **rest
 
 
 def run(*cases, causes=(), steps=()):
-    return RunResult(Record("1", "job", causes=list(causes), steps=list(map(Step, steps))), list(cases))
+    return RunResult(Record("1", "job", causes=list(causes), steps=list(map(StepResult, steps))), list(cases))
 
 
 def broken_setup(error):

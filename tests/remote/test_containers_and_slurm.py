@@ -12,7 +12,7 @@ from dsci.catalog import find_job
 from dsci.engine.core.plan import make_plan
 from dsci.model.errors import Failure
 from dsci.model.options import parse_options
-from dsci.model.record import Cause, Record, Step
+from dsci.model.record import Cause, Record, StepResult
 from dsci.remote.container.access import Mount, access_for, fewest_mounts
 from dsci.remote.container.apptainer import Apptainer
 from dsci.remote.container.engine import Image
@@ -162,7 +162,7 @@ def test_fewer_mounts_show_the_same_files_and_keep_what_is_writable():
     ],
 )
 def test_a_run_is_green_only_if_every_part_is_and_nothing_cut_it_short(tmp_path, states, mishap, verdict):
-    own = Record("own", "job", steps=[Step("slurm", "passed")])
+    own = Record("own", "job", steps=[StepResult("slurm", "passed")])
     folder = tmp_path / "own"
     save_record(folder, own)
     parts = parts_of(folder, len(states))
@@ -171,7 +171,9 @@ def test_a_run_is_green_only_if_every_part_is_and_nothing_cut_it_short(tmp_path,
             shard = "/".join(map(str, part.shard or ()))
             save_record(
                 part.folder,
-                Record("theirs", "job", status=state, shard=shard, steps=[Step("check machine", state)]),
+                Record(
+                    "theirs", "job", status=state, shard=shard, steps=[StepResult("check machine", state)]
+                ),
             )
     ended = replace(own, status="failed", causes=[Cause(mishap)]) if mishap else replace(own, status="passed")
     with in_use(folder):

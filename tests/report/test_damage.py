@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from dsci.model.record import Counts, PhaseResult, Step
+from dsci.model.record import Counts, PhaseResult, StepResult
 from dsci.store.home import in_use
 
 THREE = {f"a.py::t{n}": "passed" for n in range(3)}
@@ -53,7 +53,7 @@ def test_a_record_and_a_junit_file_that_disagree_fail(store, counts, tests, mess
     [
         ({"phases": [PhaseResult("unit", "passed", tests=Counts(passed=3))]}, "names no JUnit file"),
         ({"phases": [PhaseResult("other", "passed")]}, "has no phase for unit.xml"),
-        ({"steps": [Step("install", "failed")]}, "The step install failed."),
+        ({"steps": [StepResult("install", "failed")]}, "The step install failed."),
     ],
 )
 def test_a_green_record_that_its_run_contradicts_fails(store, fields, message):

@@ -1,7 +1,7 @@
 import re
 
 from dsci.bench.large_report import measure_large_report
-from dsci.model.record import Compilation, Step
+from dsci.model.record import Compilation, StepResult
 from dsci.report.html import render_html
 from dsci.report.summary import summarize
 
@@ -9,7 +9,7 @@ from dsci.report.summary import summarize
 def test_the_timeline_puts_compilations_that_overlap_in_different_lanes(store):
     times = {"a": (10, 40), "b": (20, 10), "c": (30, 50)}
     compilations = [Compilation("op", name, "compiled", *span) for name, span in times.items()]
-    folder = store.add(seconds=100, steps=[Step("ops", "passed", 10, 70)], compilations=compilations)
+    folder = store.add(seconds=100, steps=[StepResult("ops", "passed", 10, 70)], compilations=compilations)
     page = render_html(summarize(store.home, folder))
     lanes = re.findall(r'class="track lane">(.*?)</div>', page)
     assert [re.findall(r'title="op: (\w)', lane) for lane in lanes] == [["a"], ["b", "c"]]

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from dsci.model.record import Cause, Compilation, Counts, OpResult, PhaseResult, Revision, Step
+from dsci.model.record import Cause, Compilation, Counts, OpResult, PhaseResult, Revision, StepResult
 from dsci.report.markdown import render_markdown
 from dsci.report.summary import summarize
 from dsci.store.home import in_use
@@ -18,7 +18,7 @@ def test_before_any_run_it_says_how_to_start_one(store):
 
 def test_json_has_the_verdict_steps_tests_and_the_rest_of_the_record(store):
     tests = {"a.py::x": "passed", "a.py::y": "failed: E", "a.py::z": "skipped: r", "a.py::w": "flaky: once"}
-    store.add(tests, steps=[Step("install", "passed", seconds=2.5)], packages={"torch": "2.10.0"})
+    store.add(tests, steps=[StepResult("install", "passed", seconds=2.5)], packages={"torch": "2.10.0"})
     report = store.json()
     assert (report["job"], report["status"]) == ("demo", "failed")
     assert report["tests"] == {"passed": 2, "failed": 1, "skipped": 1, "flaky": 1}
@@ -60,7 +60,7 @@ def test_without_a_recorded_cause_the_biggest_group_of_failures_leads(store):
 
 
 def test_a_failed_step_with_no_cause_shows_the_end_of_its_log(store):
-    folder = store.add(status="failed", steps=[Step("install", "failed", log="install.log")])
+    folder = store.add(status="failed", steps=[StepResult("install", "failed", log="install.log")])
     with (folder / "install.log").open("wb") as log:
         log.write(b"the start\n")
         # A hole: reading all of this log would take minutes.
@@ -126,7 +126,7 @@ def test_failures_in_the_results_outweigh_a_green_record(store):
 
 
 def test_a_run_is_running_only_while_it_is_live(store):
-    folder = store.add(status="running", steps=[Step("install")])
+    folder = store.add(status="running", steps=[StepResult("install")])
     with in_use(folder):
         assert store.json()["status"] == "running"
     assert store.json()["status"] == "cancelled"

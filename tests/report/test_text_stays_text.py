@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from dsci.model.record import Cause, Compilation, OpResult, Step
+from dsci.model.record import Cause, Compilation, OpResult, StepResult
 from dsci.report.html import render_html
 from dsci.report.json_report import render_json
 from dsci.report.markdown import render_markdown
@@ -84,7 +84,7 @@ def summary(request, store):
         tests,
         causes=[Cause(noise(), noise(), noise(), noise(), step=noise()) for _ in range(2)],
         notes=[noise(MARKUP).strip(), noise()],
-        steps=[Step(noise(), "failed")],
+        steps=[StepResult(noise(), "failed")],
         ops=[OpResult(noise(), problems=[noise()])],
         compilations=[Compilation(noise(), noise(), "failed")],
         toolchain={noise(): noise()},

@@ -11,7 +11,7 @@ from dsci.model.record import Device, Hardware
 
 
 @dataclass(frozen=True)
-class Accelerator:
+class AcceleratorKind:
     # Its name in DS_ACCELERATOR, and that of its module in torch.
     name: str
     # What messages call one device.
@@ -36,9 +36,9 @@ class Accelerator:
         return getattr(hardware, self.recorded_as) if self.recorded_as else []
 
 
-CPU = Accelerator("cpu")
+CPU = AcceleratorKind("cpu")
 WITH_DEVICES = (
-    Accelerator(
+    AcceleratorKind(
         "cuda",
         "NVIDIA GPU",
         probe=NVIDIA_QUERY,
@@ -48,7 +48,7 @@ WITH_DEVICES = (
         hidden_by=(("CUDA_VISIBLE_DEVICES", ""),),
         needs_cuda_toolkit=True,
     ),
-    Accelerator(
+    AcceleratorKind(
         "npu",
         "Ascend NPU",
         probe=("npu-smi", "info"),
@@ -60,7 +60,7 @@ WITH_DEVICES = (
         hidden_by=(("TORCH_DEVICE_BACKEND_AUTOLOAD", "0"),),
         allows_preloading=False,
     ),
-    Accelerator(
+    AcceleratorKind(
         "cuda",
         "AMD GPU",
         alias="rocm",
@@ -70,7 +70,7 @@ WITH_DEVICES = (
         title="AMD GPUs",
         allows_preloading=False,
     ),
-    Accelerator(
+    AcceleratorKind(
         "hpu",
         "Intel Gaudi",
         probe=listings.GAUDI_QUERY,
@@ -81,7 +81,7 @@ WITH_DEVICES = (
         hidden_by=(("TORCH_DEVICE_BACKEND_AUTOLOAD", "0"),),
         allows_preloading=False,
     ),
-    Accelerator(
+    AcceleratorKind(
         "xpu",
         "Intel GPU",
         probe=("clinfo", "--list"),
@@ -93,7 +93,7 @@ WITH_DEVICES = (
 )
 
 
-def accelerator_named(name: str) -> Accelerator:
+def accelerator_named(name: str) -> AcceleratorKind:
     rows = {row.alias or row.name: row for row in (CPU, *WITH_DEVICES)}
     if name not in rows:
         raise Failure(f"There is no accelerator {name!r}.", f"The accelerators are: {', '.join(rows)}.")

@@ -10,7 +10,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
 from dsci.model.errors import Failure
-from dsci.model.record import Cause, PhaseResult, Record, Status, Step
+from dsci.model.record import Cause, PhaseResult, Record, Status, StepResult
 from dsci.report.formats import FORMATS
 from dsci.report.history import Past, remember
 from dsci.report.results import load_results
@@ -68,7 +68,7 @@ def _write_run(home: Home, started: datetime, tests: int, *, failing: bool) -> P
         repeat=["nox", "-s", _JOB],
         # With no detail of its own, this cause makes the report open the log.
         causes=[Cause("pytest ended early.", step="tests")] if failing else [],
-        steps=[Step("tests", status, seconds=3600, log="logs/tests.log")],
+        steps=[StepResult("tests", status, seconds=3600, log="logs/tests.log")],
         packages={f"package-{number}": f"1.{failing and number < 5:d}" for number in range(200)},
         phases=[PhaseResult("unit", status, junit="junit/unit.xml")],
     )

@@ -11,7 +11,7 @@ from dsci.bisection.investigation import investigate
 from dsci.bisection.presentation import RENDERERS, parse_format, render_markdown
 from dsci.bisection.request import read_request
 from dsci.commands.errors import CANCELLED, plain_errors
-from dsci.commands.planning import job_to_run
+from dsci.commands.run_jobs import job_to_run
 from dsci.host.files import write_atomically
 from dsci.project.project import Project
 from dsci.store.runs import BISECTION

@@ -15,7 +15,7 @@ from dsci.project.project import Project
 def doctor(context: Context) -> None:
     """Show this machine, which jobs it can run, and what each of the others lacks."""
     from dsci.maintenance.doctor import diagnose
-    from dsci.remote.readiness import diagnose_remote
+    from dsci.remote.run import diagnose_remote
 
     with plain_errors():
         print("\n".join([*diagnose(Project.find(Path.cwd())), *diagnose_remote()]))
@@ -33,7 +33,7 @@ def wheelhouse(
     context: Context, job: str, folder: str, options: str = "", without_torch: bool = False
 ) -> None:
     """Download all that a job needs into a folder, for --offline --wheelhouse."""
-    from dsci.commands.planning import plan_job
+    from dsci.commands.run_jobs import plan_job
     from dsci.maintenance.wheelhouse import fill_wheelhouse
 
     refuse_dry(context)

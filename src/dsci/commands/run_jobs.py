@@ -1,4 +1,7 @@
-"""The one way to run jobs. `nox -s` and `dsci run` both call `run_jobs`."""
+"""The one way to run jobs. `nox -s` and `dsci run` both call `run_jobs`.
+
+The other commands that take a job, such as `shell` and `bisect`, start from `plan_job` or `job_to_run`.
+"""
 
 import secrets
 import sys
@@ -8,16 +11,18 @@ from pathlib import Path
 from typing import Literal
 
 from dsci.commands.errors import CANCELLED, explain
-from dsci.commands.planning import plan_job
-from dsci.engine.core.plan import Plan
+from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.dry_run import dry_run
 from dsci.engine.lifecycle import run_job, signals_restored
 from dsci.host import console
 from dsci.host.actions import in_ci, set_output
+from dsci.host.variables import anchor_paths
 from dsci.model.errors import Failure
+from dsci.model.job import Job
+from dsci.model.options import parse_options
 from dsci.model.record import Status
 from dsci.project.project import Project
-from dsci.remote.handover import LAST_LINE
+from dsci.remote.handover import LAST_LINE, as_handed_over
 
 Program = Literal["dsci", "nox"]
 
@@ -55,6 +60,19 @@ def run_jobs(project: Project, names: Sequence[str], arguments: Sequence[str], p
             # The last run may have passed, and must not stand for them all.
             _tell_github(failed[0].folder)
     return 1 if failed else 0
+
+
+def plan_job(project: Project, name: str, arguments: Sequence[str], usage: str = "") -> Plan:
+    """From what was typed to a plan. `usage` is the form of the command, for `--help`."""
+    job = job_to_run(project, name)
+    return as_handed_over(make_plan(job, parse_options(job, arguments, usage), project.typed_in, project))
+
+
+def job_to_run(project: Project, name: str) -> Job:
+    """Also makes the paths in the job's variables absolute, since its commands start in other folders."""
+    job = project.job(name)
+    anchor_paths(str(project.typed_in), [data.variable for data in job.needs.data])
+    return job
 
 
 def _plans(project: Project, job: str, arguments: Sequence[str], program: Program) -> list[Plan]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 
-from dsci.commands.planning import plan_job
+from dsci.commands.run_jobs import plan_job
 from dsci.engine.dry_run import dry_run
 from dsci.engine.enter import enter
 from dsci.model.options import split_at_dashes

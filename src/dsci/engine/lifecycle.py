@@ -45,9 +45,9 @@ def run_job(
         with (
             ending_recorded(log, plan.workspace.temporary),
             interruptible(options.timeout),
-            suppress(_FarEnough),
+            suppress(_LastStepDone),
         ):
-            run_steps(plan, shell, _Performer(log, last_step))
+            run_steps(plan, shell, _RecordingStepRunner(log, last_step))
             _check_that_something_ran(plan, log)
     return folder, record
 
@@ -75,18 +75,18 @@ def new_record(plan: Plan, launcher: Sequence[str]) -> Record:
     )
 
 
-class _FarEnough(Exception):
+class _LastStepDone(Exception):
     """The last step that was asked for is over."""
 
 
 @dataclass(frozen=True)
-class _Performer:
+class _RecordingStepRunner:
     log: RunLog
     last_step: str = ""
 
     def __call__(self, step: Step[T], independent: bool = False) -> T:
         if any(done.name == self.last_step for done in self.log.record.steps):
-            raise _FarEnough
+            raise _LastStepDone
         with self.log.step(step.name):
             try:
                 return step.perform()

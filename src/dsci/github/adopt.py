@@ -12,7 +12,7 @@ from dsci.github.render import CHECKOUT_PINS, PACKAGE_FILE, render_files
 from dsci.host.files import write_atomically
 from dsci.model.errors import Failure
 from dsci.model.job import Job
-from dsci.project.checkout import enclosing_checkout, missing_landmarks
+from dsci.model.source import enclosing_checkout, missing_landmarks
 from dsci.report.plain import plain
 
 # DeepSpeed's hooks want these two lines in every Python file.

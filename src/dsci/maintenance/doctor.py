@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from dsci.accelerators.table import WITH_DEVICES, Accelerator
+from dsci.accelerators.table import WITH_DEVICES, AcceleratorKind
 from dsci.engine.core.log import Log
 from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.core.shell import Shell, open_shell
@@ -80,7 +80,7 @@ def _facts(shell: Shell, probed: Probed) -> dict[str, str]:
     }
 
 
-def _devices(kind: Accelerator, probed: Probed) -> str:
+def _devices(kind: AcceleratorKind, probed: Probed) -> str:
     complaint = probed.complaints.get(kind.probe[0])
     return ", ".join(map(_describe, kind.devices(probed.hardware))) or (
         f"unknown: {complaint}" if complaint else "none"

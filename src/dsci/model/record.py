@@ -20,7 +20,7 @@ Status = Literal["running", "passed", "failed", "cancelled"]
 
 
 @dataclass
-class Step:
+class StepResult:
     name: str
     status: Status = "running"
     # Seconds after the run's start.
@@ -29,6 +29,10 @@ class Step:
     # Relative to the run's folder.
     log: str = ""
     commands: list[list[str]] = field(default_factory=list)
+
+
+# Its name in the first two releases.
+Step = StepResult
 
 
 @dataclass
@@ -221,7 +225,7 @@ class Record(Findings):
     # The command that repeats the run. It is only shown: `options` says what was asked for.
     repeat: list[str] = field(default_factory=list)
     pytest_arguments: list[str] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[StepResult] = field(default_factory=list)
     # With `--shard`: a digest of the job's data, which every shard must agree on.
     definition: str = ""
     # None in records that don't say.

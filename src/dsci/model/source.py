@@ -1,4 +1,4 @@
-"""The three things that `--source` can name."""
+"""The three things that `--source` can name, and recognising a checkout."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from dsci.model.names import checked_ref
 _VERSION = re.compile(r"(?:deepspeed==|v)?(\d+\.\d+\.\d+(?:\.?[a-z]+\d+)?)", re.IGNORECASE)
 # The first `@` of a URL may end a user name; a ref follows the one in its path.
 _REMOTE = re.compile(r"(?P<url>(?:[a-z][a-z+]*://[^/]*/|[\w.-]+@[\w.-]+:)[^@]*)(?:@(?P<ref>.*))?")
+_LANDMARKS = ("setup.py", "version.txt", "op_builder", "deepspeed")
 
 
 @dataclass(frozen=True)
@@ -56,3 +57,12 @@ def parse_source(text: str, typed_in: Path) -> Source:
         f"--source {text!r} is not a folder, a version or a git URL.",
         "Give a DeepSpeed checkout, a release such as 0.20.3, or URL@REF.",
     )
+
+
+def missing_landmarks(folder: Path) -> list[str]:
+    return [name for name in _LANDMARKS if not (folder / name).exists()]
+
+
+def enclosing_checkout(folder: Path) -> Path | None:
+    """The DeepSpeed checkout that `folder` is in, if any."""
+    return next((parent for parent in (folder, *folder.parents) if not missing_landmarks(parent)), None)

@@ -10,9 +10,24 @@ import msgspec
 
 from dsci.model.errors import Failure
 from dsci.model.job import Stack
-from dsci.project.layers import Layers
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Layers:
+    """Folders that lie over each other: a file in an earlier one hides its namesake in a later one."""
+
+    folders: tuple[Path, ...]
+
+    def path(self, name: str) -> Path:
+        """The file that counts, or else the place where the user would add it."""
+        paths = [folder / name for folder in self.folders]
+        return next((path for path in paths if path.exists()), paths[0])
+
+    def glob(self, pattern: str) -> list[Path]:
+        names = {str(path.relative_to(folder)) for folder in self.folders for path in folder.glob(pattern)}
+        return [self.path(name) for name in sorted(names)]
 
 
 class Repository(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

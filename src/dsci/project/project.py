@@ -8,10 +8,9 @@ from pathlib import Path
 from dsci.host.package_data import DATA
 from dsci.model.errors import Failure
 from dsci.model.job import Job
-from dsci.project.checkout import enclosing_checkout
+from dsci.model.source import enclosing_checkout
 from dsci.project.job_file import load_job
-from dsci.project.layers import Layers
-from dsci.project.pins import Pins
+from dsci.project.pins import Layers, Pins
 
 OWN_FOLDER = ".dsci"
 

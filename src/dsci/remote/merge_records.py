@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dsci.engine.prepare.machine import CheckMachine
-from dsci.model.record import Cause, PhaseResult, Record, Step
+from dsci.model.record import Cause, PhaseResult, Record, StepResult
 from dsci.report.results import Results
 from dsci.report.shards import INCOMPLETE, merge_shards
 from dsci.store.runs import RECORD, load_record
 
 
 @dataclass(frozen=True)
-class Part:
+class RunPart:
     """One remote `dsci run`."""
 
     folder: Path
@@ -29,13 +29,13 @@ class Part:
         return bool(record and record.status in ("passed", "failed"))
 
 
-def parts_of(folder: Path, shards: int) -> list[Part]:
+def parts_of(folder: Path, shards: int) -> list[RunPart]:
     if shards < 2:
-        return [Part(folder)]
-    return [Part(folder / f"shard-{index}", (index, shards)) for index in range(1, shards + 1)]
+        return [RunPart(folder)]
+    return [RunPart(folder / f"shard-{index}", (index, shards)) for index in range(1, shards + 1)]
 
 
-def merge_records(own: Record, folder: Path, parts: list[Part]) -> Record:
+def merge_records(own: Record, folder: Path, parts: list[RunPart]) -> Record:
     """`own` has ended. It has the steps that led to the parts, and whatever cut them short."""
     begun = [(part, _ended(record)) for part in parts if (record := part.record())]
     if not begun:
@@ -67,7 +67,7 @@ def merge_records(own: Record, folder: Path, parts: list[Part]) -> Record:
 
 def _ended(record: Record) -> Record:
     """A run that was killed still says `running`, because the run that started it holds the folder."""
-    items: list[Record | Step | PhaseResult] = [record, *record.steps, *record.phases]
+    items: list[Record | StepResult | PhaseResult] = [record, *record.steps, *record.phases]
     for item in items:
         if item.status == "running":
             item.status = "cancelled"
@@ -87,7 +87,7 @@ def _seen_from_above(record: Record, subfolder: str) -> Record:
     )
 
 
-def _later(step: Step, delay: float) -> Step:
+def _later(step: StepResult, delay: float) -> StepResult:
     return replace(step, started=round(step.started + delay, 3))
 
 

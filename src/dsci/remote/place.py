@@ -8,7 +8,7 @@ from typing import Protocol
 
 
 @dataclass(frozen=True)
-class Start:
+class Launch:
     arguments: list[str]
     # All of the process's variables.
     variables: Mapping[str, str]
@@ -20,10 +20,10 @@ class Place(Protocol):
 
     def start_python(
         self, arguments: Sequence[str], added: Mapping[str, str], outer: Mapping[str, str]
-    ) -> Start:
+    ) -> Launch:
         """How to start the driver's Python there. `outer` has the variables of whoever starts it."""
 
-    def arrive(self) -> None:
+    def prepare_node(self) -> None:
         """Make a compute node ready for `start_python`."""
 
     def without_devices(self) -> "Place":
@@ -37,10 +37,10 @@ class Host:
 
     def start_python(
         self, arguments: Sequence[str], added: Mapping[str, str], outer: Mapping[str, str]
-    ) -> Start:
-        return Start([self.python, *arguments], {**outer, **added}, self.typed_in)
+    ) -> Launch:
+        return Launch([self.python, *arguments], {**outer, **added}, self.typed_in)
 
-    def arrive(self) -> None:
+    def prepare_node(self) -> None:
         pass
 
     def without_devices(self) -> "Host":

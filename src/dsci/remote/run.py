@@ -1,6 +1,7 @@
 """A run with `--container` or `--slurm`, from its first record to its last."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +12,14 @@ from dsci.engine.core.shell import Command, Shell, open_shell
 from dsci.engine.lifecycle import ending_recorded, interruptible, new_record
 from dsci.model.errors import Failure
 from dsci.model.record import Record
+from dsci.remote.container.choice import ENGINES
 from dsci.remote.container.prepare import describe_container, prepare_container
 from dsci.remote.container.wait import run_and_wait
 from dsci.remote.handover import DSCI, RUN_FOLDER, job_arguments
-from dsci.remote.merge_records import Part, merge_records, parts_of
+from dsci.remote.merge_records import RunPart, merge_records, parts_of
 from dsci.remote.place import Host, Place
 from dsci.remote.slurm.request import describe_request, sbatch_options
-from dsci.remote.slurm.submission import check_slurm, submit_and_follow
+from dsci.remote.slurm.submission import check_slurm, slurm_lacks, submit_and_follow
 from dsci.store.home import in_use
 from dsci.store.runs import save_record
 
@@ -61,7 +63,17 @@ def describe_remote(plan: Plan) -> Iterator[str]:
     yield "There the job takes these steps, shown as they would be on this machine."
 
 
-def _send(plan: Plan, log: RunLog, shell: Shell, parts: list[Part]) -> None:
+def diagnose_remote() -> Iterator[str]:
+    """For `doctor`. Only what is installed: a daemon that is down can take a minute to say so."""
+    engines = ", ".join(filter(shutil.which, ENGINES))
+    found = f"installed: {engines}" if engines else f"None of {', '.join(ENGINES)} is installed."
+    lacks = " ".join(f"{cause.message} {cause.cure}" for cause in slurm_lacks())
+    yield "\nElsewhere"
+    yield f"  {'--container':16}{found}"
+    yield f"  {'--slurm':16}{lacks or 'installed: sbatch, submitit'}"
+
+
+def _send(plan: Plan, log: RunLog, shell: Shell, parts: list[RunPart]) -> None:
     if plan.options.slurm is None:
         with log.step("image"):
             container = prepare_container(plan, shell)

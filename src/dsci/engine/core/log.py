@@ -15,7 +15,7 @@ from dsci.host.actions import in_ci
 from dsci.host.secrets import Redactor
 from dsci.model.errors import Cancelled
 from dsci.model.options import Options
-from dsci.model.record import Cause, Findings, Record, Step
+from dsci.model.record import Cause, Findings, Record, StepResult
 from dsci.store.runs import save_record
 
 _MARKS = {"passed": ("ok", "32"), "failed": ("FAIL", "31"), "cancelled": ("STOP", "33")}
@@ -32,7 +32,7 @@ class Log:
         self.verbose = True
         self.keeps_colour = console.takes_colour()
         self._began = time.monotonic()
-        self._step = Step("")
+        self._step = StepResult("")
         self._step_result = ""
         self._file: TextIO | None = None
         self._output_lock = threading.RLock()
@@ -98,7 +98,7 @@ class RunLog(Log):
     @contextmanager
     def step(self, name: str) -> Iterator[None]:
         slug = re.sub(r"\W+", "-", name).lower()
-        step = self._step = Step(name, started=self.elapsed())
+        step = self._step = StepResult(name, started=self.elapsed())
         step.log = f"logs/{len(self.record.steps) + 1:02}-{slug}.log"
         self.record.steps.append(step)
         self.save()
@@ -117,7 +117,7 @@ class RunLog(Log):
                     step.status = "passed"
 
     @contextmanager
-    def _shown(self, step: Step) -> Iterator[None]:
+    def _shown(self, step: StepResult) -> Iterator[None]:
         if self.verbose:
             with console.group(step.name), console.progress(step.name):
                 yield

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from dsci.accelerators.table import CPU, Accelerator, accelerator_named
+from dsci.accelerators.table import CPU, AcceleratorKind, accelerator_named
 from dsci.engine.core.workspace import Workspace
 from dsci.host.actions import repository_name
 from dsci.model.errors import Failure
@@ -108,11 +108,11 @@ class Plan:
         return self.options.accelerator == CPU.name != self.job.needs.accelerator
 
     @property
-    def runs_on(self) -> Accelerator:
+    def runs_on(self) -> AcceleratorKind:
         return accelerator_named(self.options.accelerator or self.job.needs.accelerator)
 
     @property
-    def builds_for(self) -> Accelerator:
+    def builds_for(self) -> AcceleratorKind:
         return accelerator_named(self.job.build.target or self.runs_on.name)
 
     @property

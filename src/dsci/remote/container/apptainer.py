@@ -10,7 +10,7 @@ from dsci.host.files import digest, file_sha256
 from dsci.model.errors import Failure
 from dsci.remote.container.access import Access, users_options
 from dsci.remote.container.engine import INSTALL_SCRIPT, Image
-from dsci.remote.place import Start
+from dsci.remote.place import Launch
 from dsci.store.entries import ensure_entry
 from dsci.store.home import Home
 
@@ -50,7 +50,7 @@ class Apptainer:
 
     def start(
         self, image: Image, access: Access, arguments: Sequence[str], outer: Mapping[str, str], name: str = ""
-    ) -> Start:
+    ) -> Launch:
         """The container has the host's network, devices and /dev/shm, so no option asks for them."""
         words = [
             self.program,
@@ -67,7 +67,7 @@ class Apptainer:
         words += [mount.option() for mount in access.mounts]
         words += [*users_options(), f"--pwd={access.workdir}", image.reference, *arguments]
         passed = {f"APPTAINERENV_{variable}": value for variable, value in access.variables(outer).items()}
-        return Start(words, {**outer, **passed}, Path("/"))
+        return Launch(words, {**outer, **passed}, Path("/"))
 
     def remove(self, name: str) -> None:
         """Its containers end with the program that started them."""

@@ -9,11 +9,11 @@ from dsci.engine.core.shell import NETWORK_TIMEOUT, Arguments, Command, Finished
 from dsci.remote.container.access import Access
 from dsci.remote.container.engine import Engine, Image
 from dsci.remote.handover import WORKSPACE
-from dsci.remote.place import Start
+from dsci.remote.place import Launch
 
 
 @dataclass(frozen=True)
-class Container:
+class JobContainer:
     engine: Engine
     image: Image
     access: Access
@@ -31,15 +31,15 @@ class Container:
 
     def start_python(
         self, arguments: Sequence[str], added: Mapping[str, str], outer: Mapping[str, str]
-    ) -> Start:
+    ) -> Launch:
         # A virtualenv made in one image may not load in another, or on the host.
         workspace = {WORKSPACE: self.image.digest.rpartition(":")[2][:8]}
         return self._start([self.python, *arguments], {**added, **workspace}, outer)
 
-    def arrive(self) -> None:
+    def prepare_node(self) -> None:
         self.engine.load_on_node(self.image)
 
-    def without_devices(self) -> "Container":
+    def without_devices(self) -> "JobContainer":
         return replace(self, access=self.access.without_devices())
 
     def attempt(self, shell: Shell, arguments: Arguments, added: Mapping[str, str] | None = None) -> Finished:
@@ -47,7 +47,7 @@ class Container:
         command = Command(start.arguments, start.cwd, start.variables)
         return shell.attempt(command, timeout=NETWORK_TIMEOUT, live=False)
 
-    def _start(self, arguments: Arguments, added: Mapping[str, str], outer: Mapping[str, str]) -> Start:
+    def _start(self, arguments: Arguments, added: Mapping[str, str], outer: Mapping[str, str]) -> Launch:
         # The image may have no account for the user, and torch asks for the name.
         variables = {"HOME": str(self.home), "USER": getpass.getuser(), **self.access.assigned, **added}
         assignments = [f"{name}={value}" for name, value in variables.items()]

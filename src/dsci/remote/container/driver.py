@@ -7,7 +7,7 @@ from dsci.engine.core.shell import Arguments, Shell
 from dsci.engine.prepare.packages.uv import as_uri, uv
 from dsci.host.files import digest, file_sha256
 from dsci.host.package_data import DATA, PACKAGE
-from dsci.remote.container.container import Container
+from dsci.remote.container.container import JobContainer
 from dsci.store.entries import ensure_entry
 
 _LOCK = DATA / "requirements" / "driver.txt"
@@ -29,12 +29,12 @@ def driver_folder(plan: Plan, image_digest: str) -> Path:
     return plan.home.toolchains / f"driver-{key}"
 
 
-def provide_driver(plan: Plan, shell: Shell, container: Container) -> None:
+def provide_driver(plan: Plan, shell: Shell, container: JobContainer) -> None:
     shell.hold(plan.home.uv_cache)
     ensure_entry(shell.hold(container.driver), lambda _: _install(plan, shell, container))
 
 
-def _install(plan: Plan, shell: Shell, container: Container) -> None:
+def _install(plan: Plan, shell: Shell, container: JobContainer) -> None:
     variables = {
         "UV_CACHE_DIR": shell.variables.get("UV_CACHE_DIR") or str(plan.home.uv_cache),
         "UV_PYTHON_INSTALL_DIR": shell.variables.get("UV_PYTHON_INSTALL_DIR")

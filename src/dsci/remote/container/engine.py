@@ -7,7 +7,7 @@ from typing import Protocol
 
 from dsci.engine.core.shell import Shell
 from dsci.remote.container.access import Access
-from dsci.remote.place import Start
+from dsci.remote.place import Launch
 from dsci.store.home import Home
 
 # Installs its arguments, as a workflow's first step does.
@@ -45,7 +45,7 @@ class Engine(Protocol):
 
     def start(
         self, image: Image, access: Access, arguments: Sequence[str], outer: Mapping[str, str], name: str = ""
-    ) -> Start:
+    ) -> Launch:
         """A container with a `name` is the one that the user waits for, so it gets the terminal."""
 
     def remove(self, name: str) -> None:

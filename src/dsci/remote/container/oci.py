@@ -14,7 +14,7 @@ from dsci.host.files import digest
 from dsci.model.errors import Failure
 from dsci.remote.container.access import Access, users_options
 from dsci.remote.container.engine import INSTALL_SCRIPT, Image
-from dsci.remote.place import Start
+from dsci.remote.place import Launch
 from dsci.store.entries import ensure_entry
 from dsci.store.home import Home
 
@@ -90,7 +90,7 @@ class OciEngine:
 
     def start(
         self, image: Image, access: Access, arguments: Sequence[str], outer: Mapping[str, str], name: str = ""
-    ) -> Start:
+    ) -> Launch:
         passed = access.variables(outer)
         # The host's network, so that its proxies, mirrors and compiler cache are at the same addresses.
         words = [self.program, "run", "--rm", "--init", "--pull=never", "--network=host"]
@@ -114,7 +114,7 @@ class OciEngine:
         words += [f"--env={variable}" for variable in sorted(passed)]
         words += [*access.docker_options, *users_options(), f"--workdir={access.workdir}"]
         words += [f"--entrypoint={arguments[0]}", image.reference, *arguments[1:]]
-        return Start(words, {**outer, **passed}, Path("/"))
+        return Launch(words, {**outer, **passed}, Path("/"))
 
     def remove(self, name: str) -> None:
         # Left to itself, podman's `rm` would wait ten seconds.

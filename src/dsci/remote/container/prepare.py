@@ -15,7 +15,7 @@ from dsci.model.errors import Failure
 from dsci.remote.container.access import access_for, make_writable_folders
 from dsci.remote.container.apptainer import Apptainer, is_image_file
 from dsci.remote.container.choice import candidates, working_engine
-from dsci.remote.container.container import Container
+from dsci.remote.container.container import JobContainer
 from dsci.remote.container.driver import driver_folder, provide_driver
 from dsci.remote.container.engine import Image
 from dsci.remote.container.oci import OciEngine
@@ -29,7 +29,7 @@ _LIST_MISSING = (
 )
 
 
-def prepare_container(plan: Plan, shell: Shell) -> Container:
+def prepare_container(plan: Plan, shell: Shell) -> JobContainer:
     log, on_cluster = shell.log, plan.options.slurm is not None
     name = _image_name(plan)
     if plan.runs_on.device and not on_cluster:
@@ -45,7 +45,7 @@ def prepare_container(plan: Plan, shell: Shell) -> Container:
     if access.docker_options and isinstance(engine, Apptainer):
         log.note(f"Apptainer goes without the workflow's {' '.join(access.docker_options)}.")
     make_writable_folders(access)
-    container = Container(engine, image, access, driver_folder(plan, image.digest))
+    container = JobContainer(engine, image, access, driver_folder(plan, image.digest))
     if missing := _missing_packages(plan, shell, container):
         image = _with_packages(plan, shell, container, missing)
         log.note(f"Added to the image, as the workflow does: {', '.join(missing)}.")
@@ -63,7 +63,7 @@ def describe_container(plan: Plan) -> Iterator[str]:
     is_rootless = program == "podman" and os.getuid() != 0
     engine = Apptainer() if program == "apptainer" else OciEngine(program, is_rootless)
     image = Image(name, "<digest>", name)
-    container = Container(engine, image, access_for(plan), plan.home.toolchains / "driver-<image>")
+    container = JobContainer(engine, image, access_for(plan), plan.home.toolchains / "driver-<image>")
     start = container.start_python([*DSCI, "run", *job_arguments(plan)], {}, os.environ)
     yield "==> container"
     yield f"    Adds whichever of {', '.join(_packages(plan))} the image lacks, and deepspeed-ci."
@@ -82,7 +82,7 @@ def _packages(plan: Plan) -> list[str]:
     return sorted({"git", *compiler, *plan.job.workflow.system_packages})
 
 
-def _missing_packages(plan: Plan, shell: Shell, container: Container) -> list[str]:
+def _missing_packages(plan: Plan, shell: Shell, container: JobContainer) -> list[str]:
     finished = container.attempt(shell, ["sh", "-c", _LIST_MISSING, "sh", *_packages(plan)])
     if not finished.ok:
         # Apptainer follows its complaint with pages of help.
@@ -93,7 +93,7 @@ def _missing_packages(plan: Plan, shell: Shell, container: Container) -> list[st
     return [line.removeprefix("lacks ") for line in finished.lines if line.startswith("lacks ")]
 
 
-def _with_packages(plan: Plan, shell: Shell, container: Container, packages: list[str]) -> Image:
+def _with_packages(plan: Plan, shell: Shell, container: JobContainer, packages: list[str]) -> Image:
     try:
         return container.engine.with_packages(plan.home, shell, container.image, packages)
     except Failure as failure:

@@ -12,8 +12,8 @@ from dsci.engine.core.log import Log
 from dsci.host import console
 from dsci.host.supervisor import ProcessResult
 from dsci.model.errors import Cancelled, Failure
-from dsci.remote.container.container import Container
-from dsci.remote.merge_records import Part
+from dsci.remote.container.container import JobContainer
+from dsci.remote.merge_records import RunPart
 
 # The job needs about three seconds to end its tests and finish its record.
 _PATIENCE_SECONDS = 5
@@ -21,7 +21,7 @@ _CANCELLED = 130
 
 
 def run_and_wait(
-    container: Container, log: Log, arguments: Sequence[str], added: Mapping[str, str], part: Part
+    container: JobContainer, log: Log, arguments: Sequence[str], added: Mapping[str, str], part: RunPart
 ) -> None:
     container = replace(container, name=f"dsci-{secrets.token_hex(6)}")
     start = container.start_python(arguments, added, os.environ)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from dsci.engine.core.shell import Shell
 from dsci.remote.handover import LAST_LINE
-from dsci.remote.merge_records import Part
-from dsci.remote.slurm.queue import State, current_states
+from dsci.remote.merge_records import RunPart
+from dsci.remote.slurm.queue import QueueState, current_states
 
 _GLANCE_SECONDS = 0.25
 # Administrators frown on programs that ask the controller every second.
@@ -19,9 +19,9 @@ _CHATTER = "submitit INFO"
 @dataclass
 class Submitted:
     id: str
-    part: Part
+    part: RunPart
     output: Path
-    state: State = field(default_factory=State)
+    state: QueueState = field(default_factory=QueueState)
     shown_bytes: int = 0
 
     @property

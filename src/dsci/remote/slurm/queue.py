@@ -29,7 +29,7 @@ _CUT_SHORT = {
 
 
 @dataclass(frozen=True)
-class State:
+class QueueState:
     name: str = "SUBMITTED"
     # Why it waits.
     reason: str = ""
@@ -56,11 +56,11 @@ class State:
         return Cause(f"Slurm job {job}{place} {happened.format(limit=self.limit)}.", cure)
 
 
-def parse_states(listing: str) -> dict[str, State]:
-    return {job: State(*rest) for job, *rest in _ROW.findall(listing)}
+def parse_states(listing: str) -> dict[str, QueueState]:
+    return {job: QueueState(*rest) for job, *rest in _ROW.findall(listing)}
 
 
-def current_states(shell: Shell, known: dict[str, State]) -> dict[str, State]:
+def current_states(shell: Shell, known: dict[str, QueueState]) -> dict[str, QueueState]:
     """`known` has the jobs of one submission. A controller that does not answer changes nothing."""
     submission = next(iter(known)).partition("_")[0]
     question = ["squeue", "--noheader", "--array", "--states=all", f"--jobs={submission}"]
@@ -75,7 +75,7 @@ def current_states(shell: Shell, known: dict[str, State]) -> dict[str, State]:
     found = parse_states(answer.text)
     states = {}
     for job, before in known.items():
-        state = before if before.is_over else found.get(job, State(FORGOTTEN))
+        state = before if before.is_over else found.get(job, QueueState(FORGOTTEN))
         # Slurm forgets the node of a job that lost it.
         states[job] = replace(state, node=state.node or before.node)
     return states

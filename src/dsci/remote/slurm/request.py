@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dsci.engine.core.plan import Plan
 
 # An option of sbatch with its value, or with True if it takes none.
-Request = Mapping[str, str | bool]
+SbatchRequest = Mapping[str, str | bool]
 
 # GitHub's hosted runners have four cores with 4 GiB each, and give a job six hours.
 _CORES = 4
@@ -27,7 +27,7 @@ _ALTERNATIVES = {
 }
 
 
-def sbatch_options(plan: Plan) -> Request:
+def sbatch_options(plan: Plan) -> SbatchRequest:
     given: dict[str, str | bool] = {name: value or True for name, value in plan.options.slurm or ()}
     implied = {
         name: value
@@ -50,7 +50,7 @@ def without_sbatch_variables() -> Iterator[list[str]]:
         os.environ.update(hidden)
 
 
-def as_arguments(request: Request) -> list[str]:
+def as_arguments(request: SbatchRequest) -> list[str]:
     return [f"--{name}" if value is True else f"--{name}={value}" for name, value in request.items()]
 
 

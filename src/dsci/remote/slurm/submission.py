@@ -7,20 +7,20 @@ import os
 import shutil
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NoReturn
 
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell
 from dsci.model.errors import Failure
 from dsci.model.record import Cause
 from dsci.remote.handover import DSCI, RUN_FOLDER, job_arguments
-from dsci.remote.merge_records import Part
+from dsci.remote.merge_records import RunPart
 from dsci.remote.place import Place
 from dsci.remote.slurm.follow import Submitted, follow
-from dsci.remote.slurm.node import become_job
-from dsci.remote.slurm.request import Request, as_arguments, without_sbatch_variables
+from dsci.remote.slurm.request import SbatchRequest, as_arguments, without_sbatch_variables
 
 _CHANGE_THE_REQUEST = "Give sbatch's options after --slurm, as in --slurm partition=gpu account=lab mem=32G."
 _CANCEL_SECONDS = 4
@@ -37,7 +37,7 @@ def slurm_lacks() -> Iterator[Cause]:
         )
 
 
-def check_slurm(shell: Shell, request: Request) -> None:
+def check_slurm(shell: Shell, request: SbatchRequest) -> None:
     """Learn of a wrong partition or account now, not after minutes of downloads."""
     for cause in slurm_lacks():
         raise Failure(cause.message, cause.cure)
@@ -54,7 +54,9 @@ def check_slurm(shell: Shell, request: Request) -> None:
         raise _refusal(request, answer.text)
 
 
-def submit_and_follow(plan: Plan, shell: Shell, place: Place, request: Request, parts: list[Part]) -> None:
+def submit_and_follow(
+    plan: Plan, shell: Shell, place: Place, request: SbatchRequest, parts: list[RunPart]
+) -> None:
     log = shell.log
     # A Ctrl-C must wait until there is a job to cancel.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
@@ -81,7 +83,9 @@ def submit_and_follow(plan: Plan, shell: Shell, place: Place, request: Request, 
             log.fail(cause)
 
 
-def _submit(plan: Plan, shell: Shell, place: Place, request: Request, parts: list[Part]) -> list[Submitted]:
+def _submit(
+    plan: Plan, shell: Shell, place: Place, request: SbatchRequest, parts: list[RunPart]
+) -> list[Submitted]:
     import submitit
     from submitit.core.utils import FailedJobError
 
@@ -98,7 +102,7 @@ def _submit(plan: Plan, shell: Shell, place: Place, request: Request, parts: lis
     )
     calls = [
         partial(
-            become_job,
+            _exec_job,
             place,
             [*DSCI, "run", *job_arguments(plan, part.shard, offline=True)],
             {RUN_FOLDER: str(part.folder)},
@@ -114,7 +118,18 @@ def _submit(plan: Plan, shell: Shell, place: Place, request: Request, parts: lis
     return [Submitted(job.job_id, part, job.paths.stdout) for job, part in zip(jobs, parts, strict=True)]
 
 
-def _refusal(request: Request, words: str) -> Failure:
+def _exec_job(place: Place, arguments: Sequence[str], added: Mapping[str, str]) -> NoReturn:
+    """On the node: replace submitit's process, which would ignore SIGTERM and requeue a preempted job."""
+    # With these, DeepSpeed's launcher and other libraries behave otherwise than on a runner.
+    slurms = ("SLURM", "SUBMITIT_")
+    outer = {name: value for name, value in os.environ.items() if not name.startswith(slurms)}
+    place.prepare_node()
+    start = place.start_python(arguments, added, outer)
+    os.chdir(start.cwd)
+    os.execvpe(start.arguments[0], start.arguments, start.variables)
+
+
+def _refusal(request: SbatchRequest, words: str) -> Failure:
     return Failure(f"Slurm refuses {' '.join(as_arguments(request))}.", _CHANGE_THE_REQUEST, detail=words)
 
 

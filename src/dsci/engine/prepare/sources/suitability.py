@@ -12,7 +12,7 @@ from dsci.engine.prepare.sources.targets import select
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, Companion, Stack
 from dsci.model.names import resolve_ops
-from dsci.project.checkout import missing_landmarks
+from dsci.model.source import missing_landmarks
 from dsci.project.requirement_files import read_requirements
 
 _BUILDER = re.compile(r"^class ", re.MULTILINE)
