@@ -132,9 +132,8 @@ def test_commits_that_only_rename_the_test_are_not_blamed(rig, checkout):
     git(checkout, "mv", "tests/unit/test_old.py", "tests/unit/test_new.py")
     commit(checkout)
     write(checkout, {"tests/unit/test_new.py": test.format("new")})
-    finding = bisect(
-        rig, "--good", good, *rig.options, "--phase=plain", "--", "unit/test_new.py", job="mini_tests"
-    )
+    rig.run("mini_tests", "--phase", "plain").red()
+    finding = bisect(rig, "--good", good, job="mini_tests")
     assert culprits(finding) == {"deepspeed": (good, culprit)}
     assert finding["repeat"].endswith(" unit/test_old.py::test_old")
 
