@@ -9,7 +9,10 @@ import nox
 import pytest
 from support.own_jobs import add_job
 from support.repositories import write
-from support.rig import PROJECT, Rig
+from support.rig import PROGRAMS, PROJECT, Rig, wait_for
+
+from dsci.remote.handover import LAST_LINE, RUN_FOLDER
+from dsci.store.runs import load_record
 
 
 @pytest.fixture
@@ -76,3 +79,21 @@ def test_the_checkout_is_tested_whatever_nox_calls_its_own_variables(own, tmp_pa
 def test_a_gate_answers_through_dsci_too(own):
     done = own.dsci("run", "check_changes", "--help")
     assert done.returncode == 0 and done.stdout.startswith("usage: dsci run check_changes")
+
+
+def test_a_cancelled_job_is_the_last(own, tmp_path):
+    started = tmp_path / "started"
+    wait = ("sh", "-c", f"touch '{started}'; sleep 600")
+    add_job(own.cwd, "slow", f"actions=(RunCommand('wait', {wait}),)", pins="none")
+    command = [PROGRAMS / "dsci", "run", "slow", "green", "--offline"]
+    process = subprocess.Popen(command, cwd=own.cwd, env=own.environment(), stdout=subprocess.PIPE, text=True)
+    wait_for(started.exists)
+    process.terminate()
+    result = own.finish(process)
+    assert (result.status, result.record["status"]) == (130, "cancelled") and "green" not in result.output
+
+
+def test_a_remote_run_leaves_the_report_to_its_starter_and_says_when_it_has_ended(own, tmp_path):
+    done = own.dsci("run", "green", "--offline", **{RUN_FOLDER: tmp_path / "run"})
+    assert done.returncode == 0 and load_record(tmp_path / "run").status == "passed"
+    assert done.stderr.splitlines()[-1] == LAST_LINE and "PASSED" not in done.stdout
