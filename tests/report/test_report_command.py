@@ -95,10 +95,12 @@ def test_it_tells_ops_cache_hits_skips_pins_and_rehearsals(store):
             "7.0",
             "3 of 4 compilations came from the cache (75%)",
             "1 test needed more devices",
-            "1 known failure counted",
+            "1 passed, 1 skipped, 1 excused",
+            "Excused: 1 known failure",
             "too few",
         ):
             assert fact in report, format
+    assert json.loads(store.report("--format", "json"))["excused"] == 1
 
 
 @pytest.mark.parametrize("damage", ["cut", "missing", "empty", "other"])

@@ -13,7 +13,7 @@ from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, Job
 from dsci.model.names import parse_pin
 from dsci.model.options import Options, parse_options
-from dsci.model.pytest_arguments import manner_of
+from dsci.model.pytest_arguments import PytestArguments
 from dsci.model.record import Record, Revision
 from dsci.project.project import Project
 from dsci.report.history import GreenRun, past_of
@@ -89,7 +89,7 @@ def _refuse_unsuitable(typed: Options) -> None:
         raise Failure("A bisection has no dry run: each trial decides which one comes next.")
     if typed.is_remote:
         raise Failure("A bisection runs its trials here.", "Start it inside the container, or inside `srun`.")
-    if (manner := manner_of(typed.pytest_arguments)).debugs or manner.only_lists:
+    if (for_pytest := PytestArguments.parse(typed.pytest_arguments)).debugs or for_pytest.only_lists:
         raise Failure("A trial runs its tests unattended, so pytest can neither debug nor only list them.")
 
 

@@ -9,7 +9,7 @@ from dsci.engine.actions.release_tag import VerifyReleaseTag
 from dsci.engine.actions.sdist import MakeSdist
 from dsci.engine.actions.selection.narrowing import addon_for
 from dsci.engine.actions.sign_offs import VerifySignOffs
-from dsci.engine.actions.testing.empty_phases import Tested, in_promising_order
+from dsci.engine.actions.testing.empty_phases import EarlierPhases, in_promising_order
 from dsci.engine.actions.testing.phase import RunTests
 from dsci.engine.actions.testing.plugin import PhasePlugin
 from dsci.engine.actions.verify import VerifyOps
@@ -49,13 +49,13 @@ def run_steps(plan: Plan, shell: Shell, run_step: StepRunner) -> None:
 
 
 def _run_actions(prepared: Prepared, plugin: PhasePlugin, run_step: StepRunner) -> None:
-    tested = Tested()
+    earlier = EarlierPhases()
     for action in in_promising_order(prepared.plan):
         if isinstance(action, Phase):
-            tested = run_step(RunTests(*plugin.attach(prepared, action), tested, plugin), independent=True)
+            earlier = run_step(RunTests(*plugin.attach(prepared, action), earlier, plugin), independent=True)
         else:
             run_step(_step_for(prepared, action), independent=True)
-    if prepared.plan.pytest.only_lists and len(tested.empty_phases) == len(prepared.plan.phases):
+    if prepared.plan.pytest.only_lists and len(earlier.empty_phases) == len(prepared.plan.phases):
         raise Failure("No test was collected: the options select none.")
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from dsci.model.record import Counts
+from dsci.model.record import KNOWN_FAILURE, NEEDS_A_GPU, Counts
 
 Outcome = Literal["passed", "failed", "skipped"]
 
@@ -65,6 +65,11 @@ class Case:
     # The user has stopped it in the debugger.
     debugged: bool = False
 
+    @property
+    def is_excused(self) -> bool:
+        """It failed in a way that the job expects. JUnit has no word for that but `skipped`."""
+        return self.outcome == "skipped" and self.message.startswith((KNOWN_FAILURE, NEEDS_A_GPU))
+
     def fail(self, message: str, traceback: str, line: int = 0) -> None:
         """The first failure gives the message. Later ones are added to the traceback."""
         if self.outcome == "failed":
@@ -79,3 +84,9 @@ def count(cases: list[Case]) -> Counts:
     outcomes = Counter(case.outcome for case in cases)
     flaky = sum(bool(case.flaky) for case in cases)
     return Counts(outcomes["passed"], outcomes["failed"], outcomes["skipped"], flaky)
+
+
+def describe_tests(tests: Counts, excused: int = 0) -> str:
+    flaky = f" ({tests.flaky:,} flaky)" if tests.flaky else ""
+    words = f"{tests.failed:,} failed, {tests.passed:,} passed{flaky}, {tests.skipped - excused:,} skipped"
+    return f"{words}, {excused:,} excused" if excused else words

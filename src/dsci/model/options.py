@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar
 from dsci.model import option_values as values
 from dsci.model.errors import Failure
 from dsci.model.job import TORCH_FAMILY, Job
-from dsci.model.pytest_arguments import manner_of
+from dsci.model.pytest_arguments import PytestArguments
 
 T = TypeVar("T")
 
@@ -353,8 +353,8 @@ def _refuse_contradictions(job: Job, options: Options) -> None:
         raise Failure(f"{both.pop()} is to come both from git and, through --with, from a release.")
     if options.failed and not job.all_phases:
         raise Failure(f"{job.name} runs no tests, so it takes no --failed.")
-    repeats_failures = options.failed or manner_of(options.pytest_arguments).repeats_failures
-    if repeats_failures and (options.shard or options.shards):
+    for_pytest = PytestArguments.parse(options.pytest_arguments)
+    if (options.failed or for_pytest.repeats_failures) and (options.shard or options.shards):
         raise Failure("The last failures are this machine's own, so they cannot be split into shards.")
     if options.failed and options.replay:
         raise Failure("--replay runs the tests of the run that it names, so it takes no --failed.")
@@ -364,7 +364,7 @@ def _refuse_contradictions(job: Job, options: Options) -> None:
         raise Failure("--changed leaves tests out, so it goes with neither --record-use nor --replay.")
     if options.replay and (options.shard or options.shards):
         raise Failure("--replay runs the tests of the run that it names, so it takes no --shard.")
-    if options.slurm is not None and manner_of(options.pytest_arguments).debugs:
+    if options.slurm is not None and for_pytest.debugs:
         raise Failure("A Slurm job has no terminal for the debugger.", "Start the run inside `srun --pty`.")
     if options.shards and (options.slurm is None or options.shard):
         raise Failure("--shards N runs all N shards on Slurm, so it takes --slurm and no --shard.")

@@ -94,12 +94,18 @@ class PhaseResult:
     # The `deepspeed/__init__.py` that the tests imported.
     imported: str = ""
     skipped_for_devices: int = 0
+    # The excused failures among `tests.skipped`.
+    excused: int = 0
     # With `--shard`: a digest of the whole split, which every shard must agree on.
     split: str = ""
     # The user chose among its tests. None in records that don't say.
     narrowed: bool | None = None
-    # With `--changed`: how many of the phase's tests, in all shards, the change cannot affect.
+    # With `--changed`: how many of the phase's tests, in this shard, the change cannot affect.
     left_out: int = 0
+    # It failed for a reason other than a test's failure.
+    broke: bool = False
+    # The earlier failures that need not be repeated any more.
+    settled: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -21,10 +21,10 @@ def cautions(summary: Summary) -> list[Block]:
             Paragraph(f"{counted(len(summary.flaky), 'flaky test')} failed, then passed and got accepted:"),
             Bullets([case.id for case in summary.flaky], _MOST_FLAKY_TESTS),
         ]
-    if excused := sum(skip.tests for skip in summary.skips if skip.reason.startswith(NEEDS_A_GPU)):
-        blocks.append(
-            Paragraph(f"{counted(excused, 'test')} stopped at code that needs a GPU, counted as skipped.")
-        )
+    if known := sum(skip.tests for skip in summary.skips if skip.known_failure):
+        blocks.append(Paragraph(f"Excused: {counted(known, 'known failure')} on this GPU."))
+    if gpu := sum(skip.tests for skip in summary.skips if skip.reason.startswith(NEEDS_A_GPU)):
+        blocks.append(Paragraph(f"Excused: {counted(gpu, 'test')} stopped at code that needs a GPU."))
     if hint := _more_with_ranks(summary):
         blocks.append(Paragraph(hint))
     return blocks
@@ -36,9 +36,7 @@ def _selection(summary: Summary) -> list[Block]:
         return []
     if selected.why_all:
         return [Paragraph(f"--changed left out no test. {selected.why_all}")]
-    # Each shard counts what the whole phase left out.
-    by_phase = {phase.name: phase.left_out for phase in summary.record.phases}
-    left_out = counted(sum(by_phase.values()) + selected.left_out_unprepared, "test")
+    left_out = counted(sum(phase.left_out for phase in record.phases) + selected.left_out_unprepared, "test")
     change = f"the change since {selected.base[:12]}"
     if summary.cases or summary.record.causes:
         words = f"Left out {left_out} that {change} cannot affect, by the map of {selected.map_commit[:12]}."

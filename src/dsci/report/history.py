@@ -31,6 +31,7 @@ class PastRun:
     seconds: float = 0.0
     tests: Counts = field(default_factory=Counts)
     commit: str = ""
+    excused: int = 0
 
 
 @dataclass
@@ -71,7 +72,10 @@ def total_tests(record: Record) -> Counts:
 def as_past_run(record: Record) -> PastRun:
     source = record.revisions.get(DEEPSPEED, Revision(""))
     commit = source.commit or source.version
-    return PastRun(record.id, record.status, record.started, record.seconds, total_tests(record), commit)
+    excused = sum(phase.excused for phase in record.phases)
+    return PastRun(
+        record.id, record.status, record.started, record.seconds, total_tests(record), commit, excused
+    )
 
 
 def past_of(home: Home, folder: Path, record: Record) -> Past:

@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from dsci.model.case import describe_tests
 from dsci.model.record import Record
 from dsci.report.outline import duration
 from dsci.report.plain import one_line
-from dsci.report.sections import describe_tests, headline, lead, sections
+from dsci.report.sections import headline, lead, sections
 from dsci.report.summary import Summary
 
 _ROWS = 60
@@ -95,7 +96,7 @@ def _test_table(summary: Summary) -> dict[str, object]:
     rows = [
         (
             one_line(case.id),
-            index("flaky" if case.flaky else case.outcome),
+            index("flaky" if case.flaky else "excused" if case.is_excused else case.outcome),
             round(case.seconds, 3),
             index(case.phase),
             index(case.flaky or case.message),

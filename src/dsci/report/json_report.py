@@ -12,6 +12,7 @@ def render_json(summary: Summary) -> str:
         "job": summary.record.job,
         "status": summary.record.status,
         "tests": summary.tests,
+        "excused": summary.excused,
         "loss": summary.loss,
         "first_cause": summary.first_cause,
         "commands": {

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dsci.model.case import Case
-from dsci.model.pytest_arguments import TAKES_VALUE
+from dsci.model.pytest_arguments import TEST, PytestArguments
 from dsci.model.record import PASSES_ALONE, Record
 from dsci.store.runs import order_file
 
@@ -79,13 +79,7 @@ def _can_be_pasted(target: str) -> bool:
 
 def without_targets(arguments: list[str]) -> list[str]:
     """Options stay: `-m nightly` may be why the tests were selected at all."""
-    return [
-        word
-        for before, word in zip(["", *arguments], arguments, strict=False)
-        if word.startswith("-")
-        or before in TAKES_VALUE
-        or not ("/" in word or ".py" in word or word in (".", "unit"))
-    ]
+    return PytestArguments.parse(arguments).without(TEST).words
 
 
 def _join(command: list[str], options: list[str], pytest_arguments: list[str]) -> str:

@@ -57,6 +57,8 @@ def _read_phase(results: Results, phase: PhaseResult) -> None:
             phase.tests = count(results.cases[first:])
         return
     found = count(results.cases[first:])
+    # Older records don't say.
+    phase.excused = sum(case.is_excused for case in results.cases[first:])
     # In a record that says so little, zeros are only the default.
     has_counts = phase.tests != Counts() or phase.narrowed is not None
     if has_counts and found != phase.tests:

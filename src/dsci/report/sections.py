@@ -2,8 +2,9 @@
 
 from collections import Counter
 
+from dsci.model.case import describe_tests
 from dsci.model.job import DEEPSPEED
-from dsci.model.record import Cause, Counts, OpResult, Record
+from dsci.model.record import Cause, OpResult, Record
 from dsci.report.cautions import cautions
 from dsci.report.changes import describe_hardware, describe_revision
 from dsci.report.grouping import FailureGroup
@@ -20,7 +21,7 @@ from dsci.report.outline import (
     duration,
 )
 from dsci.report.plain import one_line
-from dsci.report.summary import Summary
+from dsci.report.summary import Skip, Summary
 
 
 def headline(summary: Summary) -> str:
@@ -68,6 +69,7 @@ def sections(summary: Summary, rows: int) -> list[Section]:
         Section("Ops", _ops(summary.record.ops, rows * 5)),
         *(Section(name, [Table(top, body, rows)]) for name, (top, *body) in summary.record.tables.items()),
         Section("Test phases", _phases(summary.record, rows * 5)),
+        Section("Excused failures", _reasons([skip for skip in summary.skips if skip.excused], rows)),
         Section("Skipped tests", _skips(summary, rows)),
         Section("Flaky tests", _flaky(summary, rows)),
         Section("Slowest tests", _slowest(summary, rows)),
@@ -88,11 +90,6 @@ def notes(summary: Summary, rows: int) -> Section:
     return Section("Notes", [Bullets(items, rows)] if items else [])
 
 
-def describe_tests(tests: Counts) -> str:
-    flaky = f" ({tests.flaky:,} flaky)" if tests.flaky else ""
-    return f"{tests.failed:,} failed, {tests.passed:,} passed{flaky}, {tests.skipped:,} skipped"
-
-
 def _totals(summary: Summary) -> str:
     record = summary.record
     source = record.revisions.get(DEEPSPEED)
@@ -101,7 +98,7 @@ def _totals(summary: Summary) -> str:
         item.cpu_seconds for item in record.compilations if item.on_demand and item.outcome != "cached"
     ]
     sentences = [
-        f"Tests: {describe_tests(summary.tests)}." if record.phases else "",
+        f"Tests: {describe_tests(summary.tests, summary.excused)}." if record.phases else "",
         f"The failures have {counted(len(summary.failures), 'cause')}."
         if summary.tests.failed > 1 and summary.failures
         else "",
@@ -216,7 +213,7 @@ def _phases(record: Record, rows: int) -> list[Block]:
             phase.status,
             str(phase.workers or "-"),
             "-" if phase.seed is None else str(phase.seed),
-            describe_tests(phase.tests),
+            describe_tests(phase.tests, phase.excused),
         )
         for phase in record.phases
     ]
@@ -227,13 +224,12 @@ def _skips(summary: Summary, rows: int) -> list[Block]:
     blocks: list[Block] = []
     if for_devices := sum(phase.skipped_for_devices for phase in summary.record.phases):
         blocks.append(Paragraph(f"{counted(for_devices, 'test')} needed more devices than this machine has."))
-    if known := sum(skip.tests for skip in summary.skips if skip.known_failure):
-        blocks.append(Paragraph(f"{counted(known, 'known failure')} counted as skipped."))
-    if summary.skips:
-        blocks.append(
-            Table(("Tests", "Reason"), [(f"{skip.tests:,}", skip.reason) for skip in summary.skips], rows)
-        )
-    return blocks
+    return blocks + _reasons([skip for skip in summary.skips if not skip.excused], rows)
+
+
+def _reasons(skips: list[Skip], rows: int) -> list[Block]:
+    table = [(f"{skip.tests:,}", skip.reason) for skip in skips]
+    return [Table(("Tests", "Reason"), table, rows)] if table else []
 
 
 def _flaky(summary: Summary, rows: int) -> list[Block]:

@@ -27,6 +27,8 @@ class Skip:
     reason: str
     tests: int
     known_failure: bool
+    # A known failure, or a test that assumes a GPU.
+    excused: bool = False
 
 
 @dataclass
@@ -49,6 +51,10 @@ class Summary:
     repeat_failed: str
     # For failures that got no second try, and so may depend on the order.
     repeat_in_order: str = ""
+
+    @property
+    def excused(self) -> int:
+        return sum(phase.excused for phase in self.record.phases)
 
     @property
     def first_cause(self) -> Cause | None:
@@ -77,7 +83,7 @@ def _names_one_run(home: Home, folder: Path, results: Results) -> bool:
 
 def summarize_results(results: Results, past: Past) -> Summary:
     record, cases = results.record, results.cases
-    reasons = Counter(case.message for case in cases if case.outcome == "skipped")
+    reasons = Counter((case.message, case.is_excused) for case in cases if case.outcome == "skipped")
     timed = (case for case in cases if case.outcome != "skipped" and case.seconds)
     return Summary(
         folder=results.folder,
@@ -86,7 +92,8 @@ def summarize_results(results: Results, past: Past) -> Summary:
         cases=cases,
         failures=results.failures.biggest_first(),
         skips=[
-            Skip(reason, tests, reason.startswith(KNOWN_FAILURE)) for reason, tests in reasons.most_common()
+            Skip(reason, tests, reason.startswith(KNOWN_FAILURE), excused)
+            for (reason, excused), tests in reasons.most_common()
         ],
         flaky=[case for case in cases if case.flaky],
         slowest=heapq.nlargest(_SLOWEST, timed, key=lambda case: case.seconds),

@@ -65,7 +65,10 @@ def test_failures_are_kept_repeated_and_forgotten(rig, checkout):
     other = rig.run(*PLAIN, "--", "unit/test_it.py::test_b").red()
     assert "once more" not in other.output and not list(rig.home.glob("workspaces/**/evidence"))
     assert outcomes(run("--failed", "--env", "DS_MOOD=bad").green(), "plain") == {"test_b": "passed"}
-    assert "No test failed in the last run" in run("--failed").red().output
+    runs = set(rig.home.glob("runs/*"))
+    refused = run("--failed")
+    assert refused.status == 1 and "No test failed in the last run" in refused.output
+    assert set(rig.home.glob("runs/*")) == runs
 
     last = run("--env", "DS_MOOD=good", "--env", "MY_TOKEN=hunter2hunter2", "--", "--lf", "-s").green()
     assert outcomes(last, "plain") == {"test_a": "passed"} and "a says good" in last.output
@@ -91,6 +94,23 @@ def test_failed_leaves_out_no_other_phase_renamed_test_or_broken_folder(rig, che
     assert not re.search("--failed.* --replay", again.output)
     # None of the failures is in that file.
     rig.run(*PLAIN, "--", "--lf", "unit/test_basics.py", **job).green()
+
+
+def test_failed_repeats_the_ranks_and_a_failure_that_skips_is_not_mended(rig, checkout):
+    tests = """
+        import os, pytest
+        def test_plain():
+            assert "broken" == "mended"
+        @pytest.mark.skipif(os.environ.get("LOCAL_SIZE") != "2", reason="too few ranks")
+        def test_two_ranks():
+            assert 0
+    """
+    write(checkout, {"tests/unit/test_it.py": tests})
+    rig.run(*PLAIN, *TWO_RANKS, "--", "--maxfail=9", "unit/test_it.py").red()
+    edit(checkout / "tests/unit/test_it.py", "broken", "mended")
+    skipping = rig.run(*PLAIN, "--failed", "--accelerator", "cpu", "--ranks", "1").red()
+    assert "test_two_ranks failed earlier and is not mended: now it skips" in skipping.cause["message"]
+    assert outcomes(rig.run(*PLAIN, "--failed").red(), "plain") == {"test_two_ranks": "failed"}
 
 
 def test_an_excused_import_does_not_stop_x(rig, checkout):

@@ -15,6 +15,7 @@ from dsci.host.actions import in_ci
 from dsci.host.secrets import Redactor
 from dsci.model.errors import Cancelled
 from dsci.model.options import Options
+from dsci.model.pytest_arguments import PytestArguments
 from dsci.model.record import Cause, Findings, Record, StepResult
 from dsci.store.runs import save_record
 
@@ -62,10 +63,10 @@ class Log:
         self._step_result = text
         self.say(text)
 
-    def note(self, text: str) -> None:
-        """Say something that the report repeats."""
+    def note(self, text: str, *, first: bool = False) -> None:
+        """Say something that the report repeats. A green run's summary shows only the `first` few."""
         if text not in self.findings.notes:
-            self.findings.notes.append(text)
+            self.findings.notes.insert(0 if first else len(self.findings.notes), text)
             self.say(f"Note: {text}")
 
     def list_command(self, arguments: list[str], *, live: bool = False) -> None:
@@ -89,7 +90,7 @@ class RunLog(Log):
         self.record = record
         self.redactor = Redactor({**os.environ, **dict(options.variables)})
         self.verbose = options.verbose or in_ci()
-        self.keeps_colour |= "--color=yes" in options.pytest_arguments
+        self.keeps_colour |= PytestArguments.parse(options.pytest_arguments).last("--color") == "yes"
 
     def save(self) -> None:
         self.record.seconds = self.elapsed()

@@ -1,5 +1,6 @@
 """What a job and its options add up to, worked out without changing anything."""
 
+import shlex
 import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,13 +11,13 @@ from dsci.engine.core.workspace import Workspace
 from dsci.host.actions import repository_name
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, Action, Companion, Job, Phase, RunCommand, Stack
-from dsci.model.options import Options
-from dsci.model.pytest_arguments import PytestArguments, manner_of
+from dsci.model.options import Options, parse_options
+from dsci.model.pytest_arguments import PytestArguments
 from dsci.model.record import Hardware, Identity
 from dsci.model.source import Checkout, GitRef, Release, Source, parse_source
 from dsci.project.pins import Pins
 from dsci.project.project import Project
-from dsci.store.failures import read_failures
+from dsci.store.failures import FailedTest, read_failures
 from dsci.store.home import Home
 
 OWN_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -81,27 +82,29 @@ class Plan:
 
     @cached_property
     def pytest(self) -> PytestArguments:
-        return manner_of(self.options.pytest_arguments)
+        return PytestArguments.parse(self.options.pytest_arguments)
 
     @property
     def checks_nothing(self) -> bool:
         return self.options.install_only or self.pytest.only_lists
 
     @cached_property
-    def failed_tests(self) -> dict[str, list[str]] | None:
-        """The tests to repeat, by phase, or None for all. `--lf` without a failure means all."""
-        if not (self.options.failed or self.pytest.repeats_failures):
-            return None
-        by_phase: dict[str, list[str]] = {}
-        for test in read_failures(self.home, self.identity):
-            if test.is_recent or not self.options.failed:
-                by_phase.setdefault(test.phase, []).append(test.id)
-        return by_phase if by_phase or self.options.failed else None
+    def stored_failures(self) -> list[FailedTest]:
+        """The failures of earlier runs, in this run's phases, that are not yet mended."""
+        phases = {phase.name for phase in self.phases}
+        return [test for test in read_failures(self.home, self.identity) if test.phase in phases]
+
+    @property
+    def failures_to_repeat(self) -> list[FailedTest]:
+        if self.options.failed:
+            return [test for test in self.stored_failures if test.is_recent]
+        return self.stored_failures if self.pytest.repeats_failures else []
 
     @property
     def is_narrowed(self) -> bool:
         """The user is after certain tests, and waiting for them."""
-        return self.pytest.chooses_tests or self.pytest.only_lists or self.options.failed
+        typed = self.pytest
+        return typed.chooses_tests or typed.only_lists or typed.repeats_failures or self.options.failed
 
     @property
     def is_rehearsal(self) -> bool:
@@ -214,6 +217,35 @@ def workers_for(plan: Plan, phase: Phase, devices: int, cores: int) -> int:
 
 def make_plan(job: Job, options: Options, typed_in: Path, project: Project | None = None) -> Plan:
     project = project or Project.find(typed_in)
+    plan = _plan(job, options, typed_in, project)
+    if not options.failed:
+        return plan
+    if not plan.failures_to_repeat:
+        older = "`-- --lf` runs the tests that failed before that." if plan.stored_failures else ""
+        raise Failure(
+            f"No test failed in the last run of {job.name} on this source"
+            f"{', in these phases' if options.phases else ''}.",
+            older or "Leave out --failed.",
+        )
+    return _plan(job, _as_when_it_failed(plan.failures_to_repeat[-1], job, options), typed_in, project)
+
+
+def _as_when_it_failed(test: FailedTest, job: Job, typed: Options) -> Options:
+    """The options with which the test failed, and after them the typed ones, which therefore win."""
+    seed = [] if test.seed is None else [f"--seed={test.seed}"]
+    now = PytestArguments.parse(typed.pytest_arguments).arguments
+    then = PytestArguments.parse(test.conditions.pytest_arguments).arguments
+    for_pytest = PytestArguments((*(item for item in then if item not in now), *now)).words
+    try:
+        return parse_options(job, [*seed, *test.conditions.options, *typed.arguments(), "--", *for_pytest])
+    except Failure as refusal:
+        raise Failure(
+            f"--failed repeats {shlex.join(test.conditions.words)}. {refusal.cause.message}",
+            "`-- --lf` runs the failed tests with only the options that you give.",
+        ) from refusal
+
+
+def _plan(job: Job, options: Options, typed_in: Path, project: Project) -> Plan:
     if options.accelerator == CPU.name:
         job = job.rehearsed(options.stack)
     moved = dict(options.versions)

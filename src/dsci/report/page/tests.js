@@ -6,7 +6,7 @@ const lowerTexts = texts.map((text) => text.toLowerCase());
 const tests = rows.map(([name, outcome, seconds, phase, message]) => (
   { name, lowerName: name.toLowerCase(), outcome: texts[outcome], seconds, phase, message }
 ));
-const rank = { failed: 0, flaky: 1, skipped: 2, passed: 3 };
+const rank = { failed: 0, flaky: 1, excused: 2, skipped: 3, passed: 4 };
 const orders = {
   outcome: (a, b) => rank[a.outcome] - rank[b.outcome],
   time: (a, b) => b.seconds - a.seconds,

@@ -3,20 +3,18 @@
 import os
 from dataclasses import replace
 
+from dsci.engine.actions.testing.chosen import ChosenTests, Order
 from dsci.engine.actions.testing.events import PytestRun
-from dsci.engine.actions.testing.launch import Choice, Launcher
-from dsci.engine.actions.testing.order import Order, order_up_to_last_failure
+from dsci.engine.actions.testing.exits import broken, ended_well, failure_at_exit, notes_on_exit
+from dsci.engine.actions.testing.launch import Launcher
+from dsci.engine.actions.testing.order import order_up_to_last_failure
 from dsci.engine.core.shell import Finished
 from dsci.engine.prepare.prepared import Prepared
-from dsci.engine.prepare.sources.targets import Targets
 from dsci.model.case import Case
 from dsci.model.errors import Failure
 from dsci.model.job import Phase
-from dsci.model.pytest_arguments import values_of
 from dsci.model.record import FAILS_AGAIN, PASSES_ALONE, Cause
 
-# Passed, some failed, none collected.
-_ORDINARY_EXITS = (0, 1, 5)
 _MOST_RESTARTS = 50
 # Restarts in a row in which no test came through: so many give up a file, and so many the phase.
 _RESTARTS_TO_GIVE_UP_A_FILE = 3
@@ -24,15 +22,15 @@ _RESTARTS_TO_GIVE_UP_THE_PHASE = 9
 
 
 class Attempts:
-    def __init__(self, prepared: Prepared, phase: Phase, selection: Targets, workers: int) -> None:
+    def __init__(self, prepared: Prepared, phase: Phase, chosen: ChosenTests, workers: int) -> None:
         self._log = prepared.shell.log
         self._phase = phase
-        self._selection = selection
+        self._chosen = chosen
         self._plan = plan = prepared.plan
         self.workers = workers
         # Files and single tests are usually few, and then xdist's workers would only import everything again.
-        names_files = all(".py" in target for target in selection.targets)
-        has_keyword = bool(values_of("-k", selection.arguments))
+        names_files = all(".py" in target for target in chosen.paths)
+        has_keyword = plan.pytest.has("-k")
         self._tries_alone = bool(
             workers and plan.is_narrowed and (names_files or has_keyword) and not plan.pytest.chooses_workers
         )
@@ -43,7 +41,8 @@ class Attempts:
         self.split = ""
         self.files_of_all_shards: set[str] = set()
         self._runs: list[PytestRun] = []
-        self._share = selection.only
+        # Set if a pytest died, or had to be ended, after its last test. The other tests still run.
+        self.bad_exit: Failure | None = None
         self._given_up: set[str] = set()
 
     def run_all(self) -> int:
@@ -51,19 +50,17 @@ class Attempts:
         selected: set[str] = set()
         restarts_without_progress = 0
         for _ in range(_MOST_RESTARTS):
-            selection = _without(self._selection, [self._target(file) for file in self._given_up])
-            if not selection.targets:
+            rest = self._chosen.the_rest(self.cases, [self._target(file) for file in self._given_up])
+            if not rest.paths:
                 return 0
-            # A restart may collect fewer files, and would split those into other shards.
-            choice = Choice(only=self._share, done=list(self.cases))
             if self._tries_alone:
-                finished, run = self._first_try(selection, 0, replace(choice, only_if_few=True))
+                finished, run = self._first_try(rest, 0, only_if_few=True)
                 self._tries_alone, self.workers = False, min(self.workers, run.many)
                 if run.many:
                     self._log.say(f"These are {run.many} tests, so xdist's workers share them.")
                     continue
             else:
-                finished, run = self._first_try(selection, self.workers, choice)
+                finished, run = self._first_try(rest, self.workers)
             selected |= set(run.selected or ())
             left = len(selected - self.cases.keys())
             if run.reached_maxfail and run.selected is None:
@@ -73,7 +70,8 @@ class Attempts:
             if run.reached_maxfail:
                 return left
             if not (run.interrupted or (left and run.under_way)):
-                _check_ended_well(finished, run, left)
+                if left or not (self.bad_exit or ended_well(run, finished)):
+                    raise broken(run, finished, left)
                 return 0
             if run.selected is not None and not left:
                 return 0
@@ -90,14 +88,14 @@ class Attempts:
                 if case.is_file or file_is_hopeless:
                     self._give_up_on(case, selected)
             self._log.say(f"{run.ending}. Going on in a fresh process.")
-        raise _broken(run, left, finished)
+        raise broken(run, finished, left)
 
     def replay(self, orders: list[Order]) -> None:
         """Run each worker's tests as an earlier run did."""
         for order in orders:
-            used_xdist = self.workers or len(order) > 1 or values_of("-n", self._selection.arguments)
+            used_xdist = self.workers or len(order) > 1 or self._plan.pytest.chooses_workers
             workers = len(order) if used_xdist else 0
-            self._first_try(self._selection, workers, Choice(order=order))
+            self._first_try(replace(self._chosen, order=order), workers)
         if missing := [
             name for order in orders for tests in order for name in tests if name not in self.cases
         ]:
@@ -105,6 +103,11 @@ class Attempts:
                 f"{len(missing)} tests of the replayed run did not run, such as {missing[0]}.",
                 "Replay it on the same source, with the same pytest arguments.",
             )
+
+    @property
+    def files(self) -> set[str]:
+        """The ids of the test files that pytest imported, or tried to."""
+        return {activity.id for run in self._runs for activity in run.activities if activity.is_file}
 
     def orders(self) -> list[Order]:
         """What `replay` needs to repeat the failures."""
@@ -128,9 +131,9 @@ class Attempts:
         # In a forked phase each test has a process to itself anyway.
         for group in [untried] if self._plan.forks(self._phase) else [[case] for case in untried]:
             targets = sorted({self._target(case.file) for case in group})
-            choice = Choice(only=[case.id for case in group])
+            alone = replace(self._chosen.exactly(case.id for case in group), paths=targets)
             run = self._launcher.new_run()
-            self._launcher.run(run, replace(self._selection, targets=targets), 0, choice)
+            self._launcher.fill(run, alone, 0)
             for case in group:
                 self._take_second_try(case, run.finished.get(case.id), accept_flaky)
 
@@ -143,7 +146,7 @@ class Attempts:
 
     def list_tests(self) -> int:
         """For --collect-only and its kind. Gives how many tests pytest chose."""
-        finished, run = self._first_try(self._selection, 0, Choice(only=self._share))
+        finished, run = self._first_try(self._chosen, 0)
         if finished.outcome.status not in (0, 5):
             raise finished.failure("pytest")
         return 1 if run.selected is None else len(run.selected)
@@ -154,11 +157,13 @@ class Attempts:
         elif second and second.outcome != "skipped":
             first.second_try = PASSES_ALONE if second.outcome == "passed" else FAILS_AGAIN
 
-    def _first_try(self, selection: Targets, workers: int, choice: Choice) -> tuple[Finished, PytestRun]:
+    def _first_try(
+        self, chosen: ChosenTests, workers: int, only_if_few: bool = False
+    ) -> tuple[Finished, PytestRun]:
         run = self._launcher.new_run()
         self._runs.append(run)
         try:
-            finished = self._launcher.run(run, selection, workers, choice)
+            finished = self._launcher.fill(run, chosen, workers, only_if_few)
         except BaseException:
             self._name_what_was_running(run)
             raise
@@ -168,8 +173,13 @@ class Attempts:
         if len(self._runs) == 1:
             self.empty_phases = run.empty_phases
         if run.split and not self.split:
-            self.split, self._share = run.split, run.selected or []
-            self.files_of_all_shards = set(run.files_of_all_shards)
+            self.split, self.files_of_all_shards = run.split, set(run.files_of_all_shards)
+        if chosen.shard and run.selected:
+            # A restart may collect fewer files, and would split those into other shards.
+            self._chosen = self._chosen.exactly(run.selected)
+        self.bad_exit = self.bad_exit or failure_at_exit(run, finished, self._phase.name)
+        for note in notes_on_exit(run, self._phase.name):
+            self._log.note(note, first=True)
         return finished, run
 
     def _name_what_was_running(self, run: PytestRun) -> None:
@@ -189,21 +199,3 @@ class Attempts:
 
     def _target(self, file: str) -> str:
         return os.path.relpath(file, self._launcher.folder)
-
-
-def _without(selection: Targets, files: list[str]) -> Targets:
-    # pytest does not apply --ignore to a file that is itself a target.
-    targets = [target for target in selection.targets if target.partition("::")[0] not in files]
-    return replace(selection, targets=targets, ignores=[*selection.ignores, *files])
-
-
-def _check_ended_well(finished: Finished, run: PytestRun, left: int) -> None:
-    failed = any(case.outcome == "failed" for case in run.finished.values())
-    status = finished.outcome.status
-    if left or run.stopped or status not in _ORDINARY_EXITS or (status == 1 and not failed):
-        raise _broken(run, left, finished)
-
-
-def _broken(run: PytestRun, left: int, finished: Finished) -> Failure:
-    unrun = f" {left} tests did not run." if left else ""
-    return Failure(f"{run.ending.rstrip('.')}.{unrun}", detail="\n".join(finished.lines[-30:]))

@@ -4,18 +4,17 @@ import os
 import re
 from pathlib import Path
 
-from dsci.engine.actions.testing.empty_phases import marker_expression
-from dsci.engine.actions.testing.picks import keyword_arguments
+from dsci.engine.actions.testing.chosen import ChosenTests
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command
 from dsci.engine.prepare.compiling import launcher
 from dsci.engine.prepare.prepared import Prepared
-from dsci.engine.prepare.sources.targets import Targets, folders_up_to
+from dsci.engine.prepare.sources.targets import folders_up_to
 from dsci.engine.prepare.toolchain.cuda import short
 from dsci.host.files import digest
 from dsci.host.package_data import PAYLOAD
 from dsci.model.job import Phase
-from dsci.model.pytest_arguments import values_of
+from dsci.model.pytest_arguments import PytestArguments
 
 # pytest-timeout would otherwise ring in the parent of a forked test, which then waits for its child.
 _TIMEOUT_IN_CHILD = ("--timeout-method=thread", "-o", "timeout_func_only=true")
@@ -24,7 +23,7 @@ _SETTINGS_FILES = ("pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "se
 
 def random_seed(prepared: Prepared) -> int | None:
     options = prepared.plan.options
-    switched_off = "no:randomly" in values_of("-p", options.pytest_arguments)
+    switched_off = "no:randomly" in prepared.plan.pytest.values("-p")
     return options.seed if prepared.virtualenv.version("pytest-randomly") and not switched_off else None
 
 
@@ -45,7 +44,7 @@ def events_file(plan: Plan) -> Path:
 
 
 def pytest_command(
-    prepared: Prepared, phase: Phase, selection: Targets, workers: int, scratch: Path, replays: bool = False
+    prepared: Prepared, phase: Phase, chosen: ChosenTests, workers: int, scratch: Path
 ) -> Command:
     plan = prepared.plan
     words = [str(plan.workspace.python), str(PAYLOAD), "testing.start_pytest"]
@@ -59,29 +58,26 @@ def pytest_command(
     if plan.forks(phase):
         words.append("--forked")
     if plan.forks(phase) and any(
-        word.startswith("--timeout") for word in (*phase.arguments, *selection.arguments)
+        word.startswith("--timeout") for word in (*phase.arguments, *chosen.options)
     ):
         words += _TIMEOUT_IN_CHILD
-    words += [f"--ignore={path}" for path in selection.ignores]
+    words += [f"--ignore={path}" for path in chosen.ignores]
     words += [
         *_arguments_for_the_virtualenv(prepared, phase),
         f"--basetemp={scratch / 'tmp'}",
         # In the tree, the next copy would remove it.
         f"-ocache_dir={plan.workspace.root / 'pytest-cache' / digest(plan.identity.source, phase.project)}",
-        # The failures to repeat are chosen for all phases together.
-        *(word for word in selection.arguments if word not in ("--lf", "--last-failed")),
+        *chosen.options,
     ]
     if plan.pytest.needs_one_process and plan.pytest.chooses_workers:
         words += ["-n", "0"]
-    if workers and replays:
+    if workers and chosen.order:
         # After the user's own -n. Each worker runs its own list, which a replacement could not take over.
         words += ["-n", str(workers), "--dist=each", "--max-worker-restart=0"]
-    # The last -m is the only one that counts.
-    if phase.marker and values_of("-m", selection.arguments):
-        words += ["-m", marker_expression(plan, phase)]
-    words += keyword_arguments(phase, selection.arguments)
+    if PytestArguments.parse(chosen.options).awaits_a_value:
+        words.append("--")
     folder = plan.workspace.tree(phase.project) / phase.folder
-    return Command([*words, *selection.targets], folder, _variables(prepared, workers))
+    return Command([*words, *chosen.paths], folder, _variables(prepared, workers))
 
 
 def _arguments_for_the_virtualenv(prepared: Prepared, phase: Phase) -> list[str]:

@@ -4,25 +4,19 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dsci.engine.actions.testing.chosen import marker_expression
 from dsci.engine.core.plan import Plan
 from dsci.host.files import digest, write_atomically
 from dsci.model.job import Action, Phase
-from dsci.model.pytest_arguments import values_of
+from dsci.model.pytest_arguments import PytestArguments
 
 
 @dataclass(frozen=True)
-class Tested:
+class EarlierPhases:
     """What the phases so far have shown."""
 
     empty_phases: frozenset[str] = frozenset()
     failures: int = 0
-
-
-def marker_expression(plan: Plan, phase: Phase) -> str:
-    """The -m that pytest gets. The user's narrows the phase's own."""
-    typed = [text for text in values_of("-m", plan.options.pytest_arguments)[-1:] if text.strip()]
-    parts = list(filter(None, (phase.marker, *typed)))
-    return " and ".join(f"({part})" for part in parts) if len(parts) > 1 else "".join(parts)
 
 
 def phases_alike(plan: Plan, phase: Phase) -> dict[str, str]:
@@ -34,12 +28,10 @@ def phases_alike(plan: Plan, phase: Phase) -> dict[str, str]:
         )
 
     # Each phase then collects only the files of its own failures.
-    if plan.failed_tests is not None:
+    if plan.failures_to_repeat:
         return {}
     # An empty -m switches off that of pytest.ini.
-    if not plan.is_narrowed or any(
-        not text.strip() for text in values_of("-m", plan.options.pytest_arguments)
-    ):
+    if not plan.is_narrowed or any(not text.strip() for text in plan.pytest.values("-m")):
         return {}
     return {
         other.name: marker_expression(plan, other)
@@ -47,7 +39,7 @@ def phases_alike(plan: Plan, phase: Phase) -> dict[str, str]:
         if other != phase
         and collects(other) == collects(phase)
         and set(other.ignores) >= set(phase.ignores)
-        and not values_of("-m", other.arguments)
+        and not PytestArguments.parse(other.arguments).has("-m")
     }
 
 

@@ -54,6 +54,7 @@ class _Event:
     distributed: bool = False
     output: str = ""
     count: int = 0
+    status: int = 0
     compilation: Compilation | None = None
     frames: list[Frame] = field(default_factory=list)
 
@@ -81,6 +82,13 @@ class PytestRun:
     reached_maxfail: bool = False
     # How pytest ended, in words.
     ending: str = ""
+    # The status that pytest's own code ended with. Python's exit handlers come after that.
+    returned: int | None = None
+    # If Python then had to be ended: after how long, and whether it only waited for threads or processes.
+    ended_after: float = 0.0
+    only_waited: bool = False
+    stack_at_exit: str = ""
+    dead_workers: int = 0
     # How many tests it found, if it ran none because they are worth xdist's workers.
     many: int = 0
     # The later phases that hold none of the collected tests.
@@ -128,6 +136,13 @@ class PytestRun:
                 self.stopped = event.message
             case "enough":
                 self.reached_maxfail = True
+            case "returned":
+                self.returned = event.status
+            case "exit_waited" | "exit_hung":
+                self.ended_after, self.stack_at_exit = event.seconds, event.text
+                self.only_waited = event.event == "exit_waited"
+            case "worker_died":
+                self.dead_workers += 1
             case "many":
                 self.many = event.count
             case "empty_phases":

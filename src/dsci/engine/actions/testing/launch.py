@@ -2,11 +2,11 @@
 
 import os
 import threading
-from dataclasses import asdict, dataclass, field
 from functools import partial
 
 import msgspec
 
+from dsci.engine.actions.testing.chosen import ChosenTests
 from dsci.engine.actions.testing.command import events_file, pytest_command, request_file
 from dsci.engine.actions.testing.deadlines import Deadlines
 from dsci.engine.actions.testing.durations import read_durations
@@ -14,27 +14,14 @@ from dsci.engine.actions.testing.empty_phases import phases_alike
 from dsci.engine.actions.testing.events import PytestRun
 from dsci.engine.actions.testing.explain import conclude
 from dsci.engine.actions.testing.live_output import LiveOutput
-from dsci.engine.actions.testing.order import Order
 from dsci.engine.actions.testing.scratch import scratch_folder
 from dsci.engine.core.payload import patches_checked
 from dsci.engine.core.shell import Command, Finished
 from dsci.engine.prepare.prepared import Prepared
 from dsci.engine.prepare.projects.jit_locks import no_abandoned_locks
-from dsci.engine.prepare.sources.targets import Targets
 from dsci.host.files import empty_folder
 from dsci.model.errors import Cancelled
 from dsci.model.job import DEEPSPEED, Phase
-
-
-@dataclass(frozen=True)
-class Choice:
-    """Which of the collected tests one start of pytest runs."""
-
-    only: list[str] = field(default_factory=list)
-    done: list[str] = field(default_factory=list)
-    order: Order = field(default_factory=list)
-    # If they are many, it only counts them.
-    only_if_few: bool = False
 
 
 class Launcher:
@@ -54,15 +41,18 @@ class Launcher:
         empty_folder(self._stacks)
         return PytestRun(self._events)
 
-    def run(self, run: PytestRun, selection: Targets, workers: int, choice: Choice) -> Finished:
-        """Fills `run`, even if the job is ended meanwhile."""
+    def fill(self, run: PytestRun, chosen: ChosenTests, workers: int, only_if_few: bool = False) -> Finished:
+        """Run pytest. `run` is filled even if the job is ended meanwhile.
+
+        With `only_if_few`, tests that are worth xdist's workers are only counted.
+        """
         prepared, plan, shell = self._prepared, self._prepared.plan, self._prepared.shell
-        request_file(plan).write_bytes(msgspec.json.encode(self._request(choice)))
+        request_file(plan).write_bytes(msgspec.json.encode(self._request(chosen, only_if_few)))
         self._output.start_run()
         show_progress = partial(self._output.tell, run)
         deadlines = Deadlines(run, self._stacks, plan.test_timeout, shell.log.say, show_progress)
         with scratch_folder(plan, shell.log.folder.name[-4:], lambda: _has_failure(run)) as scratch:
-            command = pytest_command(prepared, self._phase, selection, workers, scratch, bool(choice.order))
+            command = pytest_command(prepared, self._phase, chosen, workers, scratch)
             try:
                 with no_abandoned_locks(prepared), deadlines.enforced():
                     finished = self._start(command, deadlines.stalled)
@@ -87,13 +77,16 @@ class Launcher:
                 return shell.attach(command, stop)
             return shell.attempt(command, stop=stop, told=typed.shows_output)
 
-    def _request(self, choice: Choice) -> dict[str, object]:
+    def _request(self, chosen: ChosenTests, only_if_few: bool) -> dict[str, object]:
         plan = self._prepared.plan
-        shard = plan.options.shard
+        shard = chosen.shard
         durations = read_durations(plan.pins, plan.job.name, plan.workspace.tree(DEEPSPEED)) if shard else {}
         devices = plan.device_count(self._prepared.hardware)
         return {
-            **asdict(choice),
+            "only": chosen.only,
+            "done": chosen.done,
+            "order": chosen.order,
+            "only_if_few": only_if_few,
             "events": str(self._events),
             "stacks": str(self._stacks),
             "keyboard": f"/proc/{os.getpid()}/fd/0",

@@ -3,13 +3,11 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from dsci.engine.actions.testing.chosen import Order
 from dsci.engine.actions.testing.events import PytestRun
 from dsci.host.json_files import UnreadableJson, read_json, write_json
 from dsci.model.errors import Failure
 from dsci.store.runs import order_file
-
-# One start of pytest: for each of its workers, the tests that it ran.
-Order = list[list[str]]
 
 
 def order_up_to_last_failure(run: PytestRun, failed: Collection[str]) -> Order:

@@ -1,27 +1,37 @@
 """The step for one test phase, and its verdict."""
 
 import re
+import shlex
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dsci.engine.actions.testing.attempts import Attempts
+from dsci.engine.actions.testing.chosen import (
+    ChosenTests,
+    Why,
+    choose_tests,
+    idle_picks,
+    only_failures,
+    targets_of,
+)
 from dsci.engine.actions.testing.command import confine_settings, pytest_command, random_seed
-from dsci.engine.actions.testing.empty_phases import Tested, remember_empty
+from dsci.engine.actions.testing.earlier_failures import EarlierFailures
+from dsci.engine.actions.testing.empty_phases import EarlierPhases, remember_empty
 from dsci.engine.actions.testing.excuses import excuse
 from dsci.engine.actions.testing.junit import write_junit
 from dsci.engine.actions.testing.order import read_orders, write_orders
-from dsci.engine.actions.testing.picks import idle_picks
 from dsci.engine.actions.testing.plugin import PhasePlugin
 from dsci.engine.core.plan import Plan, workers_for
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import PreparedStep
-from dsci.engine.prepare.sources.targets import Targets, narrowed_to, select
-from dsci.model.case import Case, count
+from dsci.engine.prepare.sources.targets import Targets, select
+from dsci.model.case import Case, count, describe_tests
 from dsci.model.errors import Cancelled, Failure
 from dsci.model.job import DEEPSPEED, Phase
-from dsci.model.record import PhaseResult, Status
+from dsci.model.record import PhaseResult
 from dsci.model.source import Checkout
+from dsci.store.failures import Conditions
 
 _TOO_FEW_DEVICES = re.compile(r"not enough (GPUs|devices|accelerators)", re.IGNORECASE)
 
@@ -29,93 +39,125 @@ _TOO_FEW_DEVICES = re.compile(r"not enough (GPUs|devices|accelerators)", re.IGNO
 @dataclass(frozen=True)
 class RunTests(PreparedStep):
     phase: Phase
-    before: Tested = field(default_factory=Tested)
+    before: EarlierPhases = field(default_factory=EarlierPhases)
     plugin: PhasePlugin = field(default_factory=PhasePlugin)
 
     @property
     def name(self) -> str:
         return f"test {self.phase.name}"
 
-    def perform(self) -> Tested:
+    def perform(self) -> EarlierPhases:
         plan, phase, log = self.plan, self.phase, self.shell.log
         if 0 < plan.pytest.most_failures <= self.before.failures:
             log.conclude("not run, after the earlier failures")
             return self.before
-        selection = self._select()
-        if phase.name in self.before.empty_phases or (
-            plan.is_narrowed and not (selection.targets or selection.missing)
-        ):
+        targets = targets_of(plan, phase)
+        chosen = self._choose(targets)
+        missing = [] if chosen.why is Why.FAILURES else targets.missing
+        if phase.name in self.before.empty_phases or (plan.is_narrowed and not (chosen.paths or missing)):
             log.conclude("holds none of the chosen tests")
             if not plan.pytest.only_lists:
-                self._record(self._new_result(selection, "passed"), [])
+                result = self._new_result(chosen)
+                self._record(result, [])
+                self._judge(EarlierFailures(plan, chosen, result, {}, ()))
             return replace(self.before, empty_phases=self.before.empty_phases | {phase.name})
         if phase.forked and not plan.forks(phase) and not plan.pytest.only_lists:
             log.note(f"{phase.name} runs in one process, not forked, so that its tests reach the terminal.")
         confine_settings(self._root, phase)
-        attempts = Attempts(self.prepared, phase, selection, self._workers)
-        found = attempts.list_tests() if plan.pytest.only_lists else self._test(selection, attempts)
+        attempts = Attempts(self.prepared, phase, chosen, self._workers)
+        found = attempts.list_tests() if plan.pytest.only_lists else self._test(chosen, missing, attempts)
         empty = self.before.empty_phases | {*attempts.empty_phases, *(() if found else [phase.name])}
         if plan.is_narrowed:
             remember_empty(plan, empty)
-        return Tested(empty, self.before.failures + count(list(attempts.cases.values())).failed)
+        return EarlierPhases(empty, self.before.failures + count(list(attempts.cases.values())).failed)
 
-    def dry_result(self) -> Tested:
+    def dry_result(self) -> EarlierPhases:
         return self.before
 
-    def _select(self) -> Targets:
-        selection = select(self.phase, self._root, self.plan.options.pytest_arguments)
-        for note in selection.notes:
-            self.shell.log.note(note)
-        if self.before.failures and (limit := self.plan.pytest.most_failures):
-            selection.arguments.append(f"--maxfail={limit - self.before.failures}")
-        if self.plan.failed_tests is None:
-            return selection
-        # As in pytest, --lf runs all that was chosen if none of it has failed.
-        has_any = any(_failures_of(self.plan, phase).targets for phase in self.plan.phases)
-        if not (has_any or self.plan.options.failed):
-            return selection
-        return replace(_failures_of(self.plan, self.phase), arguments=selection.arguments)
+    def _choose(self, targets: Targets) -> ChosenTests:
+        plan, log = self.plan, self.shell.log
+        for note in targets.notes:
+            log.note(note)
+        if plan.options.failed:
+            if conditions := Conditions.of(plan.options).words:
+                log.note(f"--failed runs the tests with {shlex.join(conditions)}.", first=True)
+            if older := sum(not test.is_recent for test in plan.stored_failures):
+                log.note(f"Older failures that are not yet mended: {older}. `-- --lf` runs them.", first=True)
+        chosen = only_failures(plan, self.phase, choose_tests(plan, self.phase, targets))
+        if self.before.failures and (limit := plan.pytest.most_failures):
+            return replace(chosen, options=[*chosen.options, f"--maxfail={limit - self.before.failures}"])
+        return chosen
 
-    def _new_result(self, selection: Targets, status: Status) -> PhaseResult:
-        result = PhaseResult(
-            self.phase.name, status, project=self.phase.project, seed=random_seed(self.prepared)
-        )
-        result.narrowed = selection.is_narrowed or self.plan.failed_tests is not None
+    def _new_result(self, chosen: ChosenTests) -> PhaseResult:
+        result = PhaseResult(self.phase.name, project=self.phase.project, seed=random_seed(self.prepared))
+        result.narrowed = not chosen.is_whole_phase
         self.shell.log.findings.phases.append(result)
         return result
 
-    def _test(self, selection: Targets, attempts: Attempts) -> int:
+    def _test(self, chosen: ChosenTests, missing: list[str], attempts: Attempts) -> int:
         """Gives how many tests it had."""
-        phase, log = self.phase, self.shell.log
-        result = self._new_result(selection, "running")
+        result = self._new_result(chosen)
         try:
             with self.plugin.around(self.prepared, result, attempts.cases):
                 self._run_tests(attempts)
-            if result.left_out:
-                result.narrowed = selection.has_left_out = True
-            _check_meaningful(self.plan, phase, selection, attempts)
-            if not (selection.is_narrowed or self.plan.options.replay):
-                files = {case.file for case in attempts.cases.values()} | attempts.files_of_all_shards
-                for note in idle_picks(phase, files):
-                    log.note(note)
+            result.narrowed = result.narrowed or bool(result.left_out)
+            if attempts.bad_exit:
+                raise attempts.bad_exit
+            _check_right_code_ran(self.plan, self.phase, missing, attempts)
+            # A choice may rightly leave a phase nothing. The whole run must still pass a test.
+            if not result.narrowed:
+                self._check_all_targets_ran(chosen, attempts)
         except BaseException as error:
             result.status = "cancelled" if isinstance(error, Cancelled) else "failed"
+            result.broke = result.status == "failed"
             raise
         finally:
             self._record_attempts(result, attempts)
-        result.status = "failed" if result.tests.failed else "passed"
-        if result.tests.failed:
-            log.fail()
+            self._judge(EarlierFailures(self.plan, chosen, result, attempts.cases, attempts.files))
         return len(attempts.cases)
+
+    def _judge(self, earlier: EarlierFailures) -> None:
+        """Give the phase its status, unless it has broken off."""
+        result, log = earlier.result, self.shell.log
+        result.settled = earlier.settled()
+        if result.status != "running":
+            return
+        unmended = earlier.unmended()
+        result.status = "failed" if result.tests.failed or unmended else "passed"
+        if result.status == "failed":
+            log.fail(unmended)
+
+    def _check_all_targets_ran(self, chosen: ChosenTests, attempts: Attempts) -> None:
+        phase, cases = self.phase, attempts.cases.values()
+        is_one_of_several_shards = chosen.shard and chosen.shard[1] > 1
+        if not is_one_of_several_shards and all(case.outcome == "skipped" for case in cases):
+            what = f"all {len(cases)} tests were skipped" if cases else "no test was collected"
+            reasons = Counter(case.message for case in cases).most_common(10)
+            raise Failure(
+                f"{phase.name} tested nothing: {what}.",
+                detail="\n".join(f"{count} skipped: {reason}" for reason, count in reasons),
+            )
+        folder = self._root / phase.folder
+        files = {case.file for case in cases} | attempts.files_of_all_shards
+        without_tests = [
+            name
+            for name in chosen.paths
+            if not any(Path(file).is_relative_to(folder / name) for file in files)
+        ]
+        if without_tests and not any(case.outcome == "failed" for case in cases):
+            raise Failure(f"{phase.name} found no test in {', '.join(without_tests)}.")
+        for note in idle_picks(phase, files):
+            self.shell.log.note(note)
 
     def describe(self) -> Description:
         plan, phase = self.plan, self.phase
         if isinstance(plan.source, Checkout) and phase.project == DEEPSPEED and not phase.added_tests:
-            selection = select(phase, plan.source.path, plan.options.pytest_arguments)
+            targets = select(phase, plan.source.path, plan.options.pytest_arguments)
         else:
             ignores = [ignore.path for ignore in phase.ignores]
-            selection = Targets(list(phase.targets), ignores, list(plan.options.pytest_arguments))
-        yield pytest_command(self.prepared, phase, selection, self._workers, Path("<a new folder>"))
+            targets = Targets(list(phase.targets), ignores, list(plan.options.pytest_arguments))
+        chosen = choose_tests(plan, phase, targets)
+        yield pytest_command(self.prepared, phase, chosen, self._workers, Path("<a new folder>"))
         yield f"Ends a test after {plan.test_timeout:g} s."
         yield from (f"Ignores {ignore.path}: {ignore.reason}." for ignore in phase.ignores)
         yield from (f"Known failure: {known.reason}." for known in phase.known_failures)
@@ -163,8 +205,7 @@ class RunTests(PreparedStep):
                 "this machine is smaller."
             )
         self._record(result, list(attempts.cases.values()))
-        tests = result.tests
-        log.conclude(f"{tests.failed:,} failed, {tests.passed:,} passed, {tests.skipped:,} skipped")
+        log.conclude(describe_tests(result.tests, result.excused))
         if orders := attempts.orders():
             write_orders(log.folder, result.name, orders)
 
@@ -173,7 +214,7 @@ class RunTests(PreparedStep):
         if (shard := self.plan.options.shard) and shard[0] > 1:
             # Every shard sees a file that skips itself. The first one counts it.
             cases = [case for case in cases if not (case.is_file and case.outcome == "skipped")]
-        result.tests = count(cases)
+        result.tests, result.excused = count(cases), sum(case.is_excused for case in cases)
         result.skipped_for_devices = sum(
             case.outcome == "skipped" and bool(_TOO_FEW_DEVICES.search(case.message)) for case in cases
         )
@@ -181,39 +222,14 @@ class RunTests(PreparedStep):
         write_junit(log.folder / result.junit, result, cases, self._root, log.redactor.text)
 
 
-def _failures_of(plan: Plan, phase: Phase) -> Targets:
-    root = plan.workspace.tree(phase.project)
-    selection = select(phase, root, plan.options.pytest_arguments)
-    return narrowed_to(selection, (plan.failed_tests or {}).get(phase.name, []), root / phase.folder, root)
-
-
-def _check_meaningful(plan: Plan, phase: Phase, selection: Targets, attempts: Attempts) -> None:
+def _check_right_code_ran(plan: Plan, phase: Phase, missing: list[str], attempts: Attempts) -> None:
     """Green means that the phase's own tests ran, against the DeepSpeed under test."""
-    if selection.missing:
+    if missing:
         raise Failure(
-            f"These tests are gone, and nothing like them is elsewhere: {', '.join(selection.missing)}.",
+            f"These tests are gone, and nothing like them is elsewhere: {', '.join(missing)}.",
             f"Correct the targets of {phase.name} in {plan.project.file_of(plan.job)}.",
         )
     places = (plan.workspace.tree(DEEPSPEED), plan.workspace.venv)
     for file in attempts.imported:
         if not any(Path(file).is_relative_to(place) for place in places):
             raise Failure(f"The tests imported another DeepSpeed: {file}.")
-    # A choice or a share of the tests may rightly leave a phase nothing. The whole run must still pass one.
-    if selection.is_narrowed or plan.options.replay:
-        return
-    cases = attempts.cases.values()
-    is_one_of_several_shards = plan.options.shard and plan.options.shard[1] > 1
-    if not is_one_of_several_shards and all(case.outcome == "skipped" for case in cases):
-        what = f"all {len(cases)} tests were skipped" if cases else "no test was collected"
-        reasons = Counter(case.message for case in cases).most_common(10)
-        raise Failure(
-            f"{phase.name} tested nothing: {what}.",
-            detail="\n".join(f"{count} skipped: {reason}" for reason, count in reasons),
-        )
-    folder = plan.workspace.tree(phase.project) / phase.folder
-    files = set(map(Path, {case.file for case in cases} | attempts.files_of_all_shards))
-    without_tests = [
-        name for name in selection.targets if not any(file.is_relative_to(folder / name) for file in files)
-    ]
-    if without_tests and not any(case.outcome == "failed" for case in cases):
-        raise Failure(f"{phase.name} found no test in {', '.join(without_tests)}.")

@@ -67,10 +67,6 @@ def check_unpinned_imports(plan: Plan, companion: Companion, companion_root: Pat
 
 def check_named_tests(plan: Plan) -> None:
     """A test that the user named and no phase has must not just drop out."""
-    if plan.failed_tests == {}:
-        raise Failure(
-            f"No test failed in the last run of {plan.job.name} on this source.", "Leave out --failed."
-        )
     if not plan.options.pytest_arguments:
         return
     named = [

@@ -13,7 +13,7 @@ def pytest_addoption(parser: Any) -> None:
     parser.addoption("--dsci-changed", help="deepspeed-ci's JSON file of the tests to leave out")
 
 
-# After markers, -k and pytest-randomly, and before the tests are split into shards.
+# After markers, -k and pytest-randomly, and after the tests are split into shards.
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
     request = json.loads(Path(config.getoption("dsci_changed")).read_bytes())

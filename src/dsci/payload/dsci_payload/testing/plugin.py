@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import gc
-import hashlib
 import json
 import multiprocessing
 import os
 import re
-import statistics
 import sys
 from pathlib import Path
 from typing import Any, Generator, Iterator
@@ -16,13 +14,12 @@ from typing import Any, Generator, Iterator
 import pytest
 
 from dsci_payload.patches import find, patch
-from dsci_payload.split import split
 from dsci_payload.testing.events import write_event
 from dsci_payload.testing.forkserver import preload_forkserver
 from dsci_payload.testing.other_phases import OtherPhases
 from dsci_payload.testing.ranks import Reporter, report_child_processes
 
-pytest_plugins = ["dsci_payload.testing.shared_memory"]
+pytest_plugins = ["dsci_payload.testing.shards", "dsci_payload.testing.shared_memory"]
 
 _LONGEST_TEXT = 20_000
 _LONGEST_OUTPUT = 4000
@@ -53,7 +50,7 @@ def pytest_collection_finish() -> None:
 
 def pytest_configure(config: Any) -> None:
     request = json.loads(Path(config.getoption("dsci_request")).read_bytes())
-    config.pluginmanager.register(_Selector(request))
+    config.pluginmanager.register(_ChosenTests(request))
     config.pluginmanager.register(_Watched(request))
     if request["other_phases"]:
         config.pluginmanager.register(OtherPhases(request["events"], request["other_phases"]))
@@ -139,24 +136,22 @@ class _Watched:
         yield
 
 
-class _Selector:
-    """Runs wherever tests are collected."""
+class _ChosenTests:
+    """Keeps the tests that the request chooses, and names them. It runs wherever tests are collected."""
 
     def __init__(self, request: dict[str, Any]) -> None:
         self._request = request
         self._imported = False
 
-    @pytest.hookimpl(hookwrapper=True)
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, config: Any, items: list[Any]) -> Iterator[None]:
         collected = {item.nodeid for item in items}
-        # After markers and -k have chosen.
+        # After markers, -k, the split into shards and every other plugin have chosen.
         yield
         request = self._request
         chosen = {item.nodeid for item in items}
         if request["only"]:
             chosen &= _standing_for(set(request["only"]), collected)
-        elif request["shard"]:
-            chosen = self._share(chosen, Path(str(config.rootdir)))
         chosen -= set(request["done"])
         items[:] = [item for item in items if item.nodeid in chosen]
         if request["only_if_few"] and _are_many(items):
@@ -182,16 +177,6 @@ class _Selector:
         if module and not self._imported:
             self._imported = True
             write_event(self._request["events"], "deepspeed", file=module.__file__ or "")
-
-    def _share(self, tests: set[str], root: Path) -> set[str]:
-        index, count = self._request["shard"]
-        known = self._request["durations"]
-        usual = statistics.median(known.values()) if known else 1.0
-        shares = split({test: known.get(test, usual) for test in tests}, count)
-        digest = hashlib.sha256(json.dumps(shares).encode()).hexdigest()[:16]
-        files = {str(root / test.partition("::")[0]) for test in tests}
-        write_event(self._request["events"], "split", message=digest, files=sorted(files))
-        return set(shares[index - 1])
 
 
 def _standing_for(names: set[str], collected: set[str]) -> set[str]:
@@ -235,6 +220,11 @@ class _Recorder:
         write_event(self._request["events"], "stopped", message=str(excinfo.value) or excinfo.typename)
         if self._request["has_terminal"]:
             write_event(self._request["events"], "quit")
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, error: Any) -> None:
+        if error:
+            write_event(self._request["events"], "worker_died")
 
     def pytest_sessionfinish(self, session: Any) -> None:
         limit = session.config.getoption("maxfail")

@@ -11,7 +11,23 @@ from support.wheels import make_wheel
 def test_a_thread_that_outlives_the_tests_does_not_keep_pytest(rig, checkout):
     test = "import threading\ndef test_it():\n    threading.Thread(target=threading.Event().wait).start()\n"
     write(checkout, {"tests/unit/test_thread.py": test})
-    assert rig.run(*PLAIN).green().phases["plain"]["tests"]["passed"] == 2
+    result = rig.run(*PLAIN, quiet=True).green()
+    assert result.phases["plain"]["tests"]["passed"] == 2 and "pytest had to be ended" in result.output
+
+
+@pytest.mark.parametrize(
+    ("handler", "cause"),
+    [
+        ("time.sleep(1000)", "an exit handler was still running"),
+        ("os.abort()", "After the last test of plain, pytest was killed by signal 6"),
+        ("os._exit(5)", "After the last test of plain, pytest exited with status 5"),
+    ],
+)
+def test_a_pytest_that_does_not_end_well_after_its_tests_is_red(rig, checkout, handler, cause):
+    test = f"import atexit, os, time\ndef test_it():\n    atexit.register(lambda: {handler})\n"
+    write(checkout, {"tests/unit/test_exit.py": test})
+    result = rig.run(*PLAIN).red()
+    assert cause in result.cause["message"] and result.phases["plain"]["tests"]["passed"] == 2
 
 
 def test_a_dead_builders_jit_lock_is_removed_while_tests_wait_and_a_live_one_is_kept(rig, checkout):

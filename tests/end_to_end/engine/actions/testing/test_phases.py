@@ -50,6 +50,7 @@ def test_a_phase_that_tests_nothing_is_not_green(rig, checkout, test, expected):
 def test_a_choice_of_no_test_is_not_green_but_one_phase_may_be_empty(rig):
     both = (*PLAIN, "--phase", "sequential", "--")
     assert "No test passed" in rig.run(*both, "-k", "nothing").red().cause["message"]
+    assert rig.run(*both, "-vk", "test_plain").green().phases["plain"]["tests"]["passed"] == 1
     assert (
         rig.run(*both, "unit/test_basics.py::test_alone").green().phases["sequential"]["tests"]["passed"] == 1
     )
@@ -85,6 +86,7 @@ def test_flaky_known_and_skipped_tests_are_told_apart(rig, checkout, tmp_path):
     write(checkout, {"tests/unit/test_kinds.py": tests, "tests/unit/test_nvme.py": "raise SystemExit"})
     result = rig.run(*PLAIN, "--accept-flaky").green()
     assert result.phases["plain"]["tests"] == {"passed": 2, "failed": 0, "skipped": 2, "flaky": 1}
+    assert "1 skipped, 1 excused" in result.output
     assert result.phases["plain"]["skipped_for_devices"] == 1 and "no NVMe device" in result.notes
     # Without that GPU, the same failure is nobody's known one.
     assert rig.run(*PLAIN, "--accelerator", "cpu").red().record["rehearsal"]
