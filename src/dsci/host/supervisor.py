@@ -19,6 +19,8 @@ import psutil
 from dsci.host import watchdog
 
 _LONGEST_LINE = 1 << 20
+# Runs its arguments if its input closes without a line. That happens however the parent dies.
+_UNLESS_DISMISSED = ("/bin/sh", "-c", 'read -r line || exec "$@"', "dsci-watchdog")
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Supervisor:
         self._tag = f"DSCI_TAG_{secrets.token_hex(6)}"
         self._numbers = itertools.count()
         self._watchdog = subprocess.Popen(
-            [sys.executable, "-m", watchdog.__name__, self._tag],
+            [*_UNLESS_DISMISSED, sys.executable, "-m", watchdog.__name__, self._tag],
             cwd="/",
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
@@ -51,7 +53,8 @@ class Supervisor:
         )
 
     def close(self) -> None:
-        self._watchdog.communicate()
+        watchdog.end_tagged(self._tag)
+        self._watchdog.communicate(b"dismissed\n")
 
     def run(
         self,

@@ -1,7 +1,6 @@
 """Ending every process that carries a tag in its environment.
 
-Run as a program, it waits for its standard input to close. That happens however its parent dies, so
-even SIGKILL leaves no compiler or test behind.
+It runs as a program if the job's own process dies, so even SIGKILL leaves no compiler or test behind.
 """
 
 import os
@@ -58,5 +57,4 @@ def _alive(process: psutil.Process) -> bool:
 
 
 if __name__ == "__main__":
-    sys.stdin.buffer.read()
     end_tagged(sys.argv[1])
