@@ -1,6 +1,8 @@
 """Jobs on a miniature DeepSpeed, through real nox, uv, git, g++, ccache and pytest."""
 
+import compileall
 import os
+import re
 import shutil
 
 import pytest
@@ -54,7 +56,14 @@ def _fill(folder):
     make_wheel(folder / "wheelhouse", "newcomer", "1.0")
     make_wheel(folder / "wheelhouse", "demanding", "1.0", ["packaging<20"])
     make_wheel(folder / "wheelhouse", "packaging", "19.0")
+    _keep_bytecode_in_uvs_cache(rig, folder)
     (folder / "ready").touch()
+
+
+def _keep_bytecode_in_uvs_cache(rig, shared):
+    """uv links it into each new virtualenv, which would otherwise compile pytest and setuptools again."""
+    rig.run("mini_ops", "--offline", "--wheelhouse", shared / "wheelhouse", "--ops", "beta").green()
+    compileall.compile_dir(shared / "uv", rx=re.compile(r"/(tests|lexers|styles)/\w+\.py"), quiet=2)
 
 
 def _variables(shared):
@@ -80,7 +89,8 @@ def checkout(tmp_path):
     shutil.copytree(
         FIXTURES / "miniature", folder, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
     )
-    commit(folder)
+    # With the same commit in every test, the warm home keeps its installed wheel.
+    commit(folder, GIT_AUTHOR_DATE="2026-01-01T12:00Z", GIT_COMMITTER_DATE="2026-01-01T12:00Z")
     return folder
 
 

@@ -8,6 +8,7 @@ a pipe or a terminal, starts the program itself.
 import gc
 import importlib
 import json
+import multiprocessing
 import os
 import pkgutil
 import re
@@ -39,7 +40,7 @@ def run(command, cwd, env, *, merged=False, timeout=1200):
         return subprocess.run(command, cwd=cwd, env=env, text=True, timeout=timeout, **streams)
     with tempfile.NamedTemporaryFile("r") as output, tempfile.NamedTemporaryFile("r") as errors:
         streams = [os.devnull, output.name, output.name if merged else errors.name]
-        status = _ask_a_server([[script, *command[1:]], str(cwd), env, streams, timeout])
+        status = _ask_a_server([[script, *command[1:]], os.path.abspath(cwd), env, streams, timeout])
         return subprocess.CompletedProcess(command, status, output.read(), errors.read())
 
 
@@ -61,9 +62,10 @@ def _start_server():
 def _serve():
     _import_everything()
     for request in sys.stdin:
-        if not (child := os.fork()):
-            _become(*json.loads(request))
-        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+        child = multiprocessing.get_context("fork").Process(target=_become, args=json.loads(request))
+        child.start()
+        child.join()
+        print(child.exitcode, flush=True)
 
 
 def _import_everything():
@@ -72,6 +74,8 @@ def _import_everything():
             # These do their work on import, or belong to the job's Python.
             if not re.search(r"payload|noxfile|__main__|tox", module.name):
                 importlib.import_module(module.name)
+    # nox would otherwise start uv in each fork, to ask for its version.
+    sys.modules["nox.virtualenv"].find_uv()
     gc.freeze()
 
 
@@ -88,7 +92,6 @@ def _become(arguments, cwd, env, streams, timeout):
     tempfile.tempdir = None
     signal.alarm(timeout)
     runpy.run_path(arguments[0], run_name="__main__")
-    sys.exit()
 
 
 if __name__ == "__main__":

@@ -6,10 +6,13 @@ from pathlib import Path
 from textwrap import dedent
 
 
-def git(folder, *arguments):
+def git(folder, *arguments, **variables):
     settings = ("user.name=tests", "user.email=tests@example.invalid", "protocol.file.allow=always")
     command = ["git", *(f for setting in settings for f in ("-c", setting)), *map(str, arguments)]
-    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
+    env = {**os.environ, **variables}
+    return subprocess.run(
+        command, cwd=folder, env=env, check=True, capture_output=True, text=True
+    ).stdout.strip()
 
 
 def write(folder, files):
@@ -18,13 +21,13 @@ def write(folder, files):
         (folder / name).write_text(dedent(text))
 
 
-def commit(folder: Path, files=None):
+def commit(folder: Path, files=None, **variables):
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / ".git").exists():
         git(folder, "init", "-q", "-b", "main")
     write(folder, files or {})
     git(folder, "add", "-A")
-    git(folder, "commit", "-q", "--allow-empty", "-m", "Change")
+    git(folder, "commit", "-q", "--allow-empty", "-m", "Change", **variables)
     return git(folder, "rev-parse", "HEAD")
 
 
