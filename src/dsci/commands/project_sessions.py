@@ -4,6 +4,7 @@ import os
 
 import nox
 
+from dsci.host.capacity import usable_cores
 from dsci.host.package_settings import uv_variables
 
 
@@ -17,7 +18,8 @@ def tests(session: nox.Session) -> None:
     _install(session)
     # The tests start nox hundreds of times, and many images forbid Python to keep bytecode itself.
     session.run("python", "-m", "compileall", "-q", "src")
-    session.run("pytest", *(session.posargs or ["-n", "auto", "--dist", "worksteal"]))
+    # The spare worker keeps the cores busy while a test waits for a deadline.
+    session.run("pytest", *(session.posargs or ["-n", str(usable_cores() + 1), "--dist", "worksteal"]))
 
 
 def lint(session: nox.Session) -> None:
