@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from dsci.model.record import Hardware, PhaseResult, Revision
+from dsci.model.record import Counts, Hardware, PhaseResult, Revision
 from dsci.report.summary import summarize
 
 
@@ -154,3 +154,15 @@ def test_a_cancelled_shard_is_not_green(store):
     add_shard(store, "1/2")
     add_shard(store, "2/2", status="cancelled")
     assert summarize(store.home, store.home.runs).record.status == "cancelled"
+
+
+def test_a_phase_whose_tests_were_all_left_out_is_green_though_one_shard_had_none(store, tmp_path):
+    for shard, left_out in (("1/2", 1), ("2/2", 0)):
+        phases = [
+            PhaseResult("unit", "passed", "junit/unit.xml", Counts(passed=1), narrowed=True),
+            PhaseResult("sequential", "passed", narrowed=bool(left_out), left_out=left_out),
+        ]
+        run = store.add({f"a.py::x[{shard}]": "passed"}, shard=shard, phases=phases)
+        shutil.copytree(run, tmp_path / "artifacts" / run.name)
+    report = store.json("--run", tmp_path / "artifacts")
+    assert (report["status"], report["causes"]) == ("passed", [])

@@ -7,7 +7,7 @@ from dsci.engine.actions.testing.chosen import ChosenTests, Order
 from dsci.engine.actions.testing.events import PytestRun
 from dsci.engine.actions.testing.exits import broken, ended_well, failure_at_exit, notes_on_exit
 from dsci.engine.actions.testing.launch import Launcher
-from dsci.engine.actions.testing.order import order_up_to_last_failure
+from dsci.engine.actions.testing.replay import order_up_to_last_failure
 from dsci.engine.core.shell import Finished
 from dsci.engine.prepare.prepared import Prepared
 from dsci.model.case import Case

@@ -44,7 +44,7 @@ def notes_on_exit(run: PytestRun, phase: str) -> list[str]:
 
 
 def _was_ended(run: PytestRun, phase: str) -> str:
-    return f"pytest had to be ended {run.ended_after:g} s after the last test of {phase}"
+    return f"pytest had to be ended {run.ended_after:.0f} s after the last test of {phase}"
 
 
 def _died_after_its_tests(run: PytestRun, finished: Finished) -> bool:

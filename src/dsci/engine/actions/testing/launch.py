@@ -1,8 +1,13 @@
 """Starting pytest once, with the plugin's request and under the tests' deadline."""
 
 import os
+import shutil
+import tempfile
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 import msgspec
 
@@ -14,11 +19,12 @@ from dsci.engine.actions.testing.empty_phases import phases_alike
 from dsci.engine.actions.testing.events import PytestRun
 from dsci.engine.actions.testing.explain import conclude
 from dsci.engine.actions.testing.live_output import LiveOutput
-from dsci.engine.actions.testing.scratch import scratch_folder
 from dsci.engine.core.payload import patches_checked
+from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Finished
 from dsci.engine.prepare.prepared import Prepared
 from dsci.engine.prepare.projects.jit_locks import no_abandoned_locks
+from dsci.host.actions import in_ci
 from dsci.host.files import empty_folder
 from dsci.model.errors import Cancelled
 from dsci.model.job import DEEPSPEED, Phase
@@ -51,7 +57,7 @@ class Launcher:
         self._output.start_run()
         show_progress = partial(self._output.tell, run)
         deadlines = Deadlines(run, self._stacks, plan.test_timeout, shell.log.say, show_progress)
-        with scratch_folder(plan, shell.log.folder.name[-4:], lambda: _has_failure(run)) as scratch:
+        with _scratch_folder(plan, shell.log.folder.name[-4:], lambda: _has_failure(run)) as scratch:
             command = pytest_command(prepared, self._phase, chosen, workers, scratch)
             try:
                 with no_abandoned_locks(prepared), deadlines.enforced():
@@ -106,3 +112,30 @@ class Launcher:
 
 def _has_failure(run: PytestRun) -> bool:
     return any(case.outcome == "failed" for case in run.finished.values())
+
+
+@contextmanager
+def _scratch_folder(plan: Plan, run: str, has_failure: Callable[[], bool]) -> Iterator[Path]:
+    """For the tests' temporary files. Those of failed tests stay until the job's next tests start."""
+    register = plan.workspace.root / "test-files"
+    register.mkdir(exist_ok=True)
+    for earlier in register.iterdir():
+        if not earlier.name.startswith(run):
+            _discard(earlier)
+    elsewhere = os.environ.get("DSCI_SCRATCH")
+    folder = entry = Path(tempfile.mkdtemp(prefix="dsci-" if elsewhere else run, dir=elsewhere or register))
+    if elsewhere:
+        entry = register / f"{run}{folder.name}"
+        entry.symlink_to(folder)
+    try:
+        yield folder
+    finally:
+        # Nobody can look at a runner's files, and its workspace may not last to delete them.
+        if in_ci() or not has_failure():
+            _discard(entry)
+
+
+def _discard(entry: Path) -> None:
+    shutil.rmtree(entry.resolve(), ignore_errors=True)
+    if entry.is_symlink():
+        entry.unlink()

@@ -20,8 +20,8 @@ from dsci.engine.actions.testing.earlier_failures import EarlierFailures
 from dsci.engine.actions.testing.empty_phases import EarlierPhases, remember_empty
 from dsci.engine.actions.testing.excuses import excuse
 from dsci.engine.actions.testing.junit import write_junit
-from dsci.engine.actions.testing.order import read_orders, write_orders
 from dsci.engine.actions.testing.plugin import PhasePlugin
+from dsci.engine.actions.testing.replay import read_orders, write_orders
 from dsci.engine.core.plan import Plan, workers_for
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import PreparedStep

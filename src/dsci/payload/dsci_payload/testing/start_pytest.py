@@ -7,13 +7,15 @@ import gc
 import os
 import sys
 import threading
+import time
 import traceback
 
 import pytest
 
 from dsci_payload.testing.events import write_event
 
-_EXIT_SECONDS = 15
+_SECONDS_FOR_LEFTOVERS = 15
+_SECONDS_FOR_EXIT_HANDLERS = 60
 # The modules in which Python waits, at its exit, for a thread or process that a test has left behind.
 _WAITING = tuple(
     os.path.join(os.path.dirname(threading.__file__), name)
@@ -21,15 +23,21 @@ _WAITING = tuple(
 )
 
 
-def _end(events: str, status: int) -> None:
-    """Say what keeps Python from exiting, and exit."""
-    # An exit handler in native code has no frame.
-    frame = sys._current_frames().get(threading.main_thread().ident or 0)
-    calls = traceback.extract_stack(frame) if frame else []
-    is_waiting = bool(calls) and all(call.filename.startswith(_WAITING) for call in calls)
-    stack = "".join(traceback.format_list(calls))
-    write_event(events, "exit_waited" if is_waiting else "exit_hung", text=stack, seconds=_EXIT_SECONDS)
-    os._exit(status)
+def end_if_stuck(events: str, status: int, for_leftovers: float, for_handlers: float) -> None:
+    """Say what keeps Python from exiting, and exit. An exit handler gets longer, as it may yet fail."""
+    began = time.monotonic()
+    time.sleep(for_leftovers)
+    while True:
+        # An exit handler in native code has no frame.
+        frame = sys._current_frames().get(threading.main_thread().ident or 0)
+        calls = traceback.extract_stack(frame) if frame else []
+        is_waiting = bool(calls) and all(call.filename.startswith(_WAITING) for call in calls)
+        seconds = time.monotonic() - began
+        if is_waiting or seconds > for_handlers:
+            event = "exit_waited" if is_waiting else "exit_hung"
+            write_event(events, event, text="".join(traceback.format_list(calls)), seconds=seconds)
+            os._exit(status)
+        time.sleep(0.1)
 
 
 if __name__ == "__main__":
@@ -39,7 +47,6 @@ if __name__ == "__main__":
     write_event(events, "returned", status=status)
     # Python would look through all that was imported once more.
     gc.freeze()
-    deadline = threading.Timer(_EXIT_SECONDS, _end, [events, status])
-    deadline.daemon = True
-    deadline.start()
+    limits = (_SECONDS_FOR_LEFTOVERS, _SECONDS_FOR_EXIT_HANDLERS)
+    threading.Thread(target=end_if_stuck, args=(events, status, *limits), daemon=True).start()
     sys.exit(status)

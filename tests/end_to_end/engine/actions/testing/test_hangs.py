@@ -18,8 +18,7 @@ def test_a_thread_that_outlives_the_tests_does_not_keep_pytest(rig, checkout):
 @pytest.mark.parametrize(
     ("handler", "cause"),
     [
-        ("time.sleep(1000)", "an exit handler was still running"),
-        ("os.abort()", "After the last test of plain, pytest was killed by signal 6"),
+        ("time.sleep(17) or os.abort()", "After the last test of plain, pytest was killed by signal 6"),
         ("os._exit(5)", "After the last test of plain, pytest exited with status 5"),
     ],
 )
