@@ -1,4 +1,7 @@
-"""Jobs on a miniature DeepSpeed, through real nox, uv, git, g++, ccache and pytest."""
+"""`rig` and `fresh` run jobs on a miniature DeepSpeed, through real nox, uv, git, g++, ccache and pytest.
+
+`store` holds runs that no job had to make.
+"""
 
 import compileall
 import os
@@ -9,6 +12,7 @@ import pytest
 from filelock import FileLock
 from support.repositories import commit
 from support.rig import FIXTURES, PROJECT, Rig, program
+from support.store import Store
 from support.wheels import make_wheel
 
 from dsci.project.requirement_files import lock_text, read_lock
@@ -104,3 +108,11 @@ def rig(shared, warm_home, checkout):
 def fresh(rig, tmp_path):
     """The same on an empty DSCI_HOME."""
     return Rig(tmp_path / "home", rig.cwd, rig.variables, rig.options)
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    # These tests run on GitHub too, and must not write to its real summary.
+    for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "FORCE_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+    return Store(tmp_path / "hôme dir")

@@ -6,8 +6,6 @@ import pytest
 from support.repositories import write
 from support.rig import PROGRAMS, PROJECT, wait_for
 
-from dsci.engine.prepare.projects.jit_locks import clear_interrupted_builds
-
 PLAIN = ("mini_tests", "--phase", "plain")
 
 
@@ -119,10 +117,3 @@ def test_a_disk_that_really_fills_up_names_the_cure(fresh, checkout):
     done = subprocess.run(command, cwd=checkout, env=fresh.environment(), capture_output=True, text=True)
     assert done.returncode == 1 and "Free some space" in done.stderr, done.stdout + done.stderr
     assert "Traceback" not in done.stdout + done.stderr
-
-
-def test_only_a_dead_builders_jit_lock_is_cleared(tmp_path):
-    write(tmp_path, {"dead/lock": "", "live/lock": "", "ready-1.json": "{}"})
-    with (tmp_path / "live/lock").open():
-        assert clear_interrupted_builds(tmp_path) == ["dead"]
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["live"]

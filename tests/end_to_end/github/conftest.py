@@ -1,26 +1,23 @@
 import json
 import os
 import shutil
-import sys
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from support import preloaded
 from support.conda import conda_programs
+from support.rig import PROGRAMS, PROJECT
 
-ROOT = Path(__file__).parents[2]
-BIN = Path(sys.executable).parent
 ACTIONLINT = "1.7.12"
 SHELLCHECK = "0.11.0"
 
 
 @pytest.fixture(scope="session")
 def project():
-    return ROOT
+    return PROJECT
 
 
 @pytest.fixture(scope="session")
@@ -29,7 +26,7 @@ def run(tmp_path_factory):
     ignored = ("GITHUB_", "GH_", "GIT_CONFIG", "GIT_DIR", "GIT_INDEX", "RUNNER_", "DSCI_", "NOX")
     clean = {name: value for name, value in os.environ.items() if not name.startswith(ignored)}
     clean |= {
-        "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+        "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}",
         "DSCI_HOME": str(tmp_path_factory.mktemp("home")),
         "GIT_CONFIG_GLOBAL": os.devnull,
         "no_proxy": "127.0.0.1",
@@ -82,7 +79,7 @@ def gate(run, checkout, tmp_path):
     def gate(session, *arguments, **variables):
         outputs = tmp_path / "outputs"
         outputs.write_text("")
-        command = ["nox", "-f", ROOT / "noxfile.py", "-s", session, "--", *arguments]
+        command = ["nox", "-f", PROJECT / "noxfile.py", "-s", session, "--", *arguments]
         printed = run(*command, cwd=checkout.path, GITHUB_OUTPUT=outputs, **variables)
         return outputs.read_text(), printed
 

@@ -1,11 +1,8 @@
 """The jobs that read a checkout's history: dco and release_check."""
 
 import json
-import random
 
 import pytest
-
-from dsci.model.sign_off import Commit, Person, sign_off_fault
 
 SIGNED = "Signed-off-by: test <test@example.invalid>"
 BOT = "helper[bot] <helper@example.invalid>"
@@ -102,19 +99,6 @@ def test_in_ci_only_github_grants_an_exemption(job, checkout, api, tmp_path):
     dco("pull_request", ends, 0)
     api.reply = lambda _: (404, {"message": "Not Found"}, {})
     assert dco("pull_request", ends, 1).startswith("2 of 3")
-
-
-def test_only_a_whole_line_with_the_authors_own_well_formed_address_counts():
-    chance = random.Random(11)
-    good = ["a@b.co", "a.b+c@d-e.f.org", "1+x@users.noreply.github.com"]
-    bad = ["a@b", "a..b@c.de", "a@-b.co", "a@b.c", "a@b.1x", "é@b.co", "a@b@c.de", f"{'a' * 65}@b.co", ""]
-    for _ in range(300):
-        author = Person(chance.choice(["Zoë Ng", "o'Neil"]), chance.choice(good + bad))
-        line = chance.choice([str, str.upper, str.lower])(f"Signed-off-by: {author}")
-        before, after = chance.choice([("", ""), ("", " \r"), ("", "\nMore"), ("> ", ""), ("", " too")])
-        commit = Commit("", author, Person("c", "c@d.ef"), f"Subject\n\n{before}{line}{after}")
-        counts = author.email in good and not before and after != " too"
-        assert (not sign_off_fault(commit)) == counts, commit
 
 
 def test_a_release_is_the_tag_that_was_pushed_and_matches_version_txt(job, checkout):

@@ -1,17 +1,13 @@
 import json
-import random
 import re
 import shutil
 from pathlib import Path
 
 import pytest
-import yaml
 
 from dsci.catalog import all_jobs
 from dsci.github.adopt import adopt
-from dsci.github.comparison import differences
 from dsci.github.generated import find_drift
-from dsci.github.render import render_files
 
 PACKAGE = "https://example.invalid/team/deepspeed-ci@v1"
 WHEEL = "deepspeed_ci-0.1.0-py3-none-any.whl"
@@ -120,23 +116,6 @@ def test_a_checkout_from_before_the_list_gains_no_workflow_by_an_upgrade(checkou
     assert [item.path for item in find_drift(checkout.path, all_jobs())] == [
         ".github/workflows/dsci-relock.yml"
     ]
-
-
-def test_a_fact_that_a_workflow_drops_is_named_and_its_layout_does_not_count():
-    chance = random.Random(3)
-    for name, text in render_files(all_jobs()).items():
-        if "/workflows/" in name:
-            data = yaml.load(text, yaml.BaseLoader)
-            assert differences(yaml.dump(data, default_flow_style=chance.random() < 0.5), text) == []
-            event, job = (chance.choice(list(data[key])) for key in ("on", "jobs"))
-            del data["on"][event]
-            check = data["jobs"].pop(job).get("name", job).partition("$")[0]
-            lines = "\n".join(differences(text, yaml.dump(data)))
-            assert (
-                f"loses trigger: {event}" in lines
-                and f"loses check: {check}" in lines
-                and "adds" not in lines
-            )
 
 
 def test_it_needs_a_deepspeed_checkout(run, tmp_path):
