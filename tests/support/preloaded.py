@@ -1,6 +1,6 @@
 """Runs nox, invoke and dsci in a fork of a Python that has already imported them.
 
-Imports take most of a short run, and the tests make about a thousand runs. A fork is still a process of its
+Imports take most of a short run, and the tests make hundreds of runs. A fork is still a process of its
 own, with the real script, arguments, folder, variables and exit status. A test that sends signals, or needs
 a pipe or a terminal, starts the program itself.
 """
@@ -14,7 +14,6 @@ import pkgutil
 import re
 import runpy
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -62,8 +61,11 @@ def _start_server():
 def _serve():
     _import_everything()
     for request in sys.stdin:
-        child = multiprocessing.get_context("fork").Process(target=_become, args=json.loads(request))
+        *arguments, timeout = json.loads(request)
+        child = multiprocessing.get_context("fork").Process(target=_become, args=arguments)
         child.start()
+        child.join(timeout)
+        child.kill()
         child.join()
         print(child.exitcode, flush=True)
 
@@ -79,7 +81,7 @@ def _import_everything():
     gc.freeze()
 
 
-def _become(arguments, cwd, env, streams, timeout):
+def _become(arguments, cwd, env, streams):
     for number, file in enumerate(streams):
         descriptor = os.open(file, os.O_RDWR | os.O_APPEND)
         os.dup2(descriptor, number)
@@ -90,7 +92,6 @@ def _become(arguments, cwd, env, streams, timeout):
     sys.argv, sys.path[0] = arguments, str(PROGRAMS)
     # tempfile reads TMPDIR only once.
     tempfile.tempdir = None
-    signal.alarm(timeout)
     runpy.run_path(arguments[0], run_name="__main__")
 
 
