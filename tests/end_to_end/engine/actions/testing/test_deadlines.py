@@ -140,6 +140,7 @@ def test_a_hang_outside_any_test_is_ended_too(tmp_path, monkeypatch, file):
     request = {"events": str(tmp_path / "events"), "stacks": str(tmp_path)}
     request |= {"keyboard": "", "has_terminal": False, "other_phases": {}}
     (tmp_path / "request").write_text(json.dumps(request))
+    monkeypatch.setenv("DSCI_EVENTS", request["events"])
     session = PytestRun(tmp_path / "events")
     watcher = deadlines.Deadlines(session, tmp_path, 1, print)
     command = [
