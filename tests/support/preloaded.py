@@ -60,6 +60,8 @@ def _start_server():
 
 def _serve():
     _import_everything()
+    _fill_caches()
+    gc.freeze()
     for request in sys.stdin:
         *arguments, timeout = json.loads(request)
         child = multiprocessing.get_context("fork").Process(target=_become, args=arguments)
@@ -76,9 +78,17 @@ def _import_everything():
             # These do their work on import, or belong to the job's Python.
             if not re.search(r"payload|noxfile|__main__|tox", module.name):
                 importlib.import_module(module.name)
-    # nox would otherwise start uv in each fork, to ask for its version.
-    sys.modules["nox.virtualenv"].find_uv()
-    gc.freeze()
+
+
+def _fill_caches():
+    """Each fork would otherwise ask uv for its version, and compile the report's templates."""
+    from nox.virtualenv import find_uv
+
+    from dsci.report.html import page_templates
+
+    find_uv()
+    for name in page_templates().list_templates():
+        page_templates().get_template(name)
 
 
 def _become(arguments, cwd, env, streams):

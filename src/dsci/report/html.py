@@ -2,7 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dsci.model.case import describe_tests
 from dsci.model.record import Record
@@ -10,6 +12,9 @@ from dsci.report.outline import duration
 from dsci.report.plain import one_line
 from dsci.report.sections import headline, lead, sections
 from dsci.report.summary import Summary
+
+if TYPE_CHECKING:
+    import jinja2
 
 _ROWS = 60
 
@@ -25,7 +30,8 @@ class Bar:
     width: float
 
 
-def render_html(summary: Summary) -> str:
+@cache
+def page_templates() -> "jinja2.Environment":
     # Imported late: a cancelled job publishes no page, and has no time to spare.
     import jinja2
 
@@ -40,9 +46,14 @@ def render_html(summary: Summary) -> str:
     templates.filters.update(
         duration=duration, tests=describe_tests, line=one_line, kind=lambda block: type(block).__name__
     )
+    return templates
+
+
+def render_html(summary: Summary) -> str:
     record = summary.record
     length = _length(record)
-    page = templates.get_template("report.html").render(
+    template = page_templates().get_template("report.html")
+    page = template.render(
         summary=summary,
         record=record,
         headline=headline(summary),
