@@ -22,7 +22,15 @@ NOT_INSTALLED_HERE = ("torch.", "op_builder.", "cpuinfo:", "unit.")
 SOURCES = {str(file.relative_to(PACKAGE)): file.read_text() for file in sorted(PACKAGE.rglob("*.py"))}
 HELPER = "payload/dsci_payload/patches.py"
 # Python documents these for such use.
-DOCUMENTED = {"sys.argv", "sys.breakpointhook", "sys.path", "sys.stdout", "sys._getframe", "os._exit"}
+DOCUMENTED = {
+    "sys._current_frames",
+    "sys.argv",
+    "sys.breakpointhook",
+    "sys.path",
+    "sys.stdout",
+    "sys._getframe",
+    "os._exit",
+}
 OF_NAMED_TUPLES = {"_replace", "_asdict", "_fields"}
 
 

@@ -22,11 +22,14 @@ def _instance_for(name):
 
     if name.endswith(("BaseProcess._target", "BaseProcess._config")):
         return multiprocessing.Process()
-    if name.endswith("Node._nodeid"):
+    if name.endswith(("Node._nodeid", "Function._request", "Function._fixtureinfo")):
         import pytest
         from _pytest.config import _prepareconfig
+        from _pytest.fixtures import FixtureManager
 
-        return pytest.Session.from_config(_prepareconfig([]))
+        session = pytest.Session.from_config(_prepareconfig([]))
+        session._fixturemanager = FixtureManager(session)
+        return pytest.Function.from_parent(session, name="test", callobj=lambda: None)
     return None
 
 

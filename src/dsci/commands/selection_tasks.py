@@ -25,9 +25,9 @@ def use_map(context: Context, run: str = "") -> None:
         maps = [read_map(file) for file in files if file.exists()]
         if not maps:
             raise Failure(f"There is no map in {folder or home.runs}.", "Run the job with --record-use.")
-        if len({use.origin for use in maps}) > 1:
+        if len({(use.origin, use.format) for use in maps}) > 1:
             raise Failure(
-                f"The maps in {folder} are of different commits, jobs or pins, so they cannot be merged.",
+                f"The maps in {folder} are of different commits, jobs, pins or releases, and cannot merge.",
                 "Name one run, or a folder with only the shards of one.",
             )
         use = store(home, merge(maps))

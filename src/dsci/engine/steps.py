@@ -7,7 +7,7 @@ from dsci.engine.actions.command import RunProgram
 from dsci.engine.actions.ds_report import AwaitDsReport, StartDsReport
 from dsci.engine.actions.release_tag import VerifyReleaseTag
 from dsci.engine.actions.sdist import MakeSdist
-from dsci.engine.actions.selection.narrowing import addon_for
+from dsci.engine.actions.selection.narrowing import plugin_for
 from dsci.engine.actions.sign_offs import VerifySignOffs
 from dsci.engine.actions.testing.empty_phases import EarlierPhases, in_promising_order
 from dsci.engine.actions.testing.phase import RunTests
@@ -30,7 +30,7 @@ from dsci.model.job import Action, BuildSdist, CheckReleaseTag, CheckSignOffs, P
 
 
 def run_steps(plan: Plan, shell: Shell, run_step: StepRunner) -> None:
-    plugin = addon_for(plan, shell, run_step)
+    plugin = plugin_for(plan, shell, run_step)
     if plugin.is_idle:
         return
     prepared = prepare_virtualenv(plan, shell, run_step)
@@ -45,7 +45,7 @@ def run_steps(plan: Plan, shell: Shell, run_step: StepRunner) -> None:
             run_step(VerifyOps(prepared))
         if any(action.needs_deepspeed for action in plan.actions):
             prepared = run_step(PrepareJitOps(prepared))
-        _run_actions(prepared, plugin, run_step)
+        _run_actions(prepared, plugin.completed(prepared, run_step), run_step)
 
 
 def _run_actions(prepared: Prepared, plugin: PhasePlugin, run_step: StepRunner) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from dsci.engine.actions.selection.choice import Choice, choose
+from dsci.engine.actions.selection.choice import Change, Choice
+from dsci.engine.actions.selection.narrowing import new_snapshots
 from dsci.engine.actions.selection.origin import fitting_map, this_machine
 from dsci.engine.actions.selection.stored import stored_maps
 from dsci.engine.actions.selection.use_map import NoChoice, read_map
@@ -12,6 +13,7 @@ from dsci.engine.actions.selection.versions import WorkingFiles
 from dsci.engine.core.log import Log
 from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.core.shell import open_shell
+from dsci.engine.enter import prepared_without_a_run
 from dsci.github.filters import on_pull_request
 from dsci.host.git import Git
 from dsci.model.job import Job
@@ -61,14 +63,18 @@ def _working_files(folder: Path) -> WorkingFiles:
 def _tests_of(job: Job, map_file: Path, working: WorkingFiles, fork: str) -> Iterator[str]:
     try:
         plan = _plan_for(job, read_map(map_file).origin.identity, working.root)
-        with open_shell(Log(working.root)) as shell:
-            machine = this_machine(plan, shell)
-        choice = choose(fitting_map(plan), working.root, fork, working, machine)
+        change = Change(fitting_map(plan), working.root, fork, working)
     except NoChoice as refusal:
         yield f"{job.name}: --changed would run every test. {refusal.cause.message}"
         return
     name = " ".join([job.name, *plan.options.arguments()])
-    if choice.is_idle:
+    snapshots = {}
+    if change.start_ups_to_compare({phase.name for phase in plan.phases}):
+        with prepared_without_a_run(plan) as prepared:
+            snapshots = new_snapshots(prepared, change)
+    with open_shell(Log(working.root)) as shell:
+        choice = change.choose(snapshots, this_machine(plan, shell))
+    if change.is_empty and not choice.chosen:
         yield f"{name}: the change since {fork[:12]} affects no test."
         return
     for reason, group in groupby(choice.chosen.items(), key=lambda item: item[1]):

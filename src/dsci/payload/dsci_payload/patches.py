@@ -55,6 +55,11 @@ PATCHES = {
     "importlib.machinery:SourceFileLoader.get_code": (STOP, "record which code a test runs"),
     "importlib.machinery:SourceFileLoader.exec_module": (STOP, "record which modules a test imports"),
     "multiprocessing.spawn:get_preparation_data": (STOP, "record what the ranks of a test run"),
+    "_pytest.assertion.rewrite:AssertionRewritingHook.exec_module": (STOP, "record which test code runs"),
+    "_pytest.assertion.rewrite:rewrite_asserts": (STOP, "record which test code runs"),
+    "_pytest.python:Function._fixtureinfo": (STOP, "see whether a test's fixtures have changed"),
+    "_pytest.python:Function._request": (STOP, "record which fixtures a test asks for"),
+    "psutil:Process.memory_info": (NOTE, "compare the state of DeepSpeed's CPU accelerator"),
     "inspect:getsourcelines": (STOP, "record which source a test reads"),
 }
 

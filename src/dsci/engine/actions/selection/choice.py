@@ -1,18 +1,29 @@
 """Choosing the tests that a change can affect."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import accumulate, chain
+from itertools import accumulate
 from pathlib import Path
 
-from dsci.engine.actions.selection.effects import Changes, Effect, import_check
-from dsci.engine.actions.selection.lookup import Lookup
-from dsci.engine.actions.selection.use_map import LOST, MappedTest, NoChoice, Tests, UseMap, members, union
+from dsci.engine.actions.selection.effects import Changes, Recorded
+from dsci.engine.actions.selection.from_payload import Snapshot
+from dsci.engine.actions.selection.start_up import StartUpUsers
+from dsci.engine.actions.selection.use_map import (
+    LEFT,
+    LOST,
+    MappedTest,
+    NoChoice,
+    Tests,
+    UseMap,
+    members,
+    union,
+)
 from dsci.engine.actions.selection.versions import Commit, Version
 from dsci.host.git import Git
 from dsci.model.errors import Failure
 
 _SECONDS_FOR_SKIPS = 60
+_Reason = tuple[Tests, str]
 
 
 @dataclass(frozen=True)
@@ -22,72 +33,95 @@ class Choice:
     left_out: list[MappedTest]
     # The changed code that no passing test of the map ran.
     not_run: list[str]
-    # Nothing changed that any test could notice, not even a test that the map lacks.
-    is_idle: bool
 
 
-def choose(use: UseMap, repository: Path, base: str, version: Version, machine: str = "") -> Choice:
-    """For `version`, which grew from the commit `base`. Raises NoChoice if the map cannot be applied."""
-    lookup = _lookup(use, repository)
-    effects, earlier = _effects(lookup, Commit(repository, base), version)
-    passing = _with_outcome(use, "passed")
-    not_run = {
-        (effect.file, effect.place): effect.where
-        for effect in reversed(effects)
-        if effect.is_code and not effect.tests & passing and effect not in earlier
-    }
-    chosen: dict[MappedTest, str] = {}
-    taken = 0
-    for tests, reason in _reasons(lookup, [*effects, *earlier], machine):
-        fresh = (use.tests[index] for index in members(tests & ~taken))
-        chosen |= dict.fromkeys(sorted(fresh, key=lambda test: test.seconds), reason)
-        taken |= tests
-    left_out = [use.tests[index] for index in members(use.everything & ~taken)]
-    return Choice(chosen, left_out, sorted(not_run.values()), is_idle=not (effects or earlier))
+class Change:
+    """A version of the project, as a map sees it. Raises NoChoice if the map cannot be applied."""
+
+    def __init__(self, use: UseMap, repository: Path, base: str, version: Version) -> None:
+        """`version` grew from the commit `base`. Both are compared with the map's own commit."""
+        self.use = use
+        if not (commit := Git(repository).find_commit(use.origin.commit)):
+            raise NoChoice(
+                f"The map is of the commit {use.origin.commit[:12]}, which this clone lacks. "
+                "Fetch more history."
+            )
+        self._recorded = Recorded(use, Commit(repository, commit))
+        before = Changes(self._recorded, Commit(repository, base))
+        self._earlier = list(before.effects())
+        self._own = list(Changes(self._recorded, version).effects(known=before))
+        self._effects = [*self._own, *self._earlier]
+
+    @property
+    def is_empty(self) -> bool:
+        """Nothing changed that any test could notice, not even a test that the map lacks."""
+        return not self._effects
+
+    def start_ups_to_compare(self, phases: Collection[str]) -> list[str]:
+        """The keys of the start-ups of which `choose` wants a new snapshot."""
+        unsure = union(effect.after_start_up for effect in self._effects)
+        unsure &= ~union(effect.tests for effect in self._effects)
+        tests = (self.use.tests[index] for index in members(unsure))
+        return sorted({test.start_up for test in tests if test.phase in phases})
+
+    def choose(self, snapshots: Mapping[str, Snapshot], machine: str = "") -> Choice:
+        """A start-up that may have changed, and is not in `snapshots`, chooses all its tests."""
+        use = self.use
+        chosen: dict[MappedTest, str] = {}
+        taken = 0
+        for tests, reason in self._reasons(snapshots, machine):
+            fresh = (use.tests[index] for index in members(tests & ~taken))
+            chosen |= dict.fromkeys(sorted(fresh, key=lambda test: test.seconds), reason)
+            taken |= tests
+        passing = use.those(lambda test: test.outcome == "passed")
+        not_run = {
+            (effect.file, effect.place): effect.where
+            for effect in reversed(self._own)
+            if effect.is_code and not effect.tests & passing and effect not in self._earlier
+        }
+        left_out = [use.tests[index] for index in members(use.everything & ~taken)]
+        return Choice(chosen, left_out, sorted(not_run.values()))
+
+    def _reasons(self, snapshots: Mapping[str, Snapshot], machine: str) -> Iterator[_Reason]:
+        use = self.use
+        direct = [(effect.tests, f"{effect.where} {effect.how}") for effect in self._effects]
+        # A test is the closer to a change, the fewer others share it.
+        reasons = sorted([*direct, *self._after_start_up(snapshots)], key=lambda one: one[0].bit_count())
+        yield from reasons
+        yield from self._heirs(union(tests for tests, _ in reasons))
+        yield use.those(lambda test: test.outcome == "failed"), "failed when the map was recorded"
+        if not self.is_empty:
+            for program in use.uses.get(LOST, {}):
+                yield use.users(LOST, program), f"started a process that could not be followed: {program}"
+            yield _doubtful_skips(use, machine), "skipped when the map was recorded"
+
+    def _after_start_up(self, snapshots: Mapping[str, Snapshot]) -> Iterator[_Reason]:
+        compared = self.use.those(lambda test: test.start_up in snapshots)
+        for effect in self._effects:
+            yield effect.after_start_up & ~compared, f"{effect.where} {effect.how}, and runs on import"
+        for key, snapshot in snapshots.items():
+            yield from StartUpUsers(self.use, key, self._recorded.mentions).differences(snapshot)
+
+    def _heirs(self, affected: Tests) -> Iterator[_Reason]:
+        """In a phase that is not forked, a test may use what an affected one has left in a cache."""
+        mentions, waiting = self._recorded.mentions, set(self.use.uses.get(LEFT, ()))
+        while reached := sorted(key for key in waiting if self.use.users(LEFT, key) & affected):
+            waiting.difference_update(reached)
+            for key in reached:
+                file, _, name = key.rpartition(":")
+                users = mentions.variable(file, name) | mentions.attribute(name)
+                yield users, f"uses {name}, which an affected test has changed before it"
+                affected |= users
 
 
 def can_affect(use: UseMap, repository: Path, tests: Collection[str], old: str, new: str) -> bool:
     """False only if the map shows that these tests do the same at both commits."""
     try:
-        lookup = _lookup(use, repository)
-        effects = [*chain(*_effects(lookup, Commit(repository, old), Commit(repository, new)))]
+        choice = Change(use, repository, old, Commit(repository, new)).choose({})
     except Failure:
         return True
-    affected = union(found for found, _ in _reasons(lookup, effects, ""))
-    affected |= union(lookup.importers(effect.file) for effect in effects if effect.may_break_import)
-    unaffected = {use.tests[index].id for index in members(use.everything & ~affected)}
-    unaffected -= {use.tests[index].id for index in members(affected)}
+    unaffected = {test.id for test in choice.left_out} - {test.id for test in choice.chosen}
     return not tests or not unaffected.issuperset(tests)
-
-
-def _lookup(use: UseMap, repository: Path) -> Lookup:
-    try:
-        return Lookup(use, Commit(repository, Git(repository).commit_of(use.origin.commit)))
-    except Failure as error:
-        raise NoChoice(
-            f"The map is of the commit {use.origin.commit[:12]}, which this clone lacks. Fetch more history."
-        ) from error
-
-
-def _effects(lookup: Lookup, base: Version, version: Version) -> tuple[list[Effect], list[Effect]]:
-    """The map knows only its own commit, so both ends of the change are compared with that."""
-    before = Changes(lookup, base)
-    return list(Changes(lookup, version).effects(known=before)), list(before.effects())
-
-
-def _reasons(lookup: Lookup, effects: list[Effect], machine: str) -> Iterator[tuple[Tests, str]]:
-    """A test is the closer to a change, the fewer others share it."""
-    if not effects:
-        return
-    use = lookup.use
-    for effect in sorted(effects, key=lambda effect: effect.tests.bit_count()):
-        yield effect.tests, f"{effect.where} {effect.how}"
-    for file in sorted({effect.file for effect in effects if effect.may_break_import}):
-        yield import_check(lookup, file), f"shows that {file} can still be imported"
-    yield _with_outcome(use, "failed"), "failed when the map was recorded"
-    for program in use.uses.get(LOST, {}):
-        yield use.users(LOST, program), f"started a process that could not be followed: {program}"
-    yield _doubtful_skips(use, machine), "skipped when the map was recorded"
 
 
 def _doubtful_skips(use: UseMap, machine: str) -> Tests:
@@ -95,7 +129,7 @@ def _doubtful_skips(use: UseMap, machine: str) -> Tests:
 
     On the map's own kind of machine they skip again unless something that they ran has changed.
     """
-    skipped = _with_outcome(use, "skipped")
+    skipped = use.those(lambda test: test.outcome == "skipped")
     if use.machines != [machine]:
         return skipped
     quickest_first = sorted(members(skipped), key=lambda index: use.tests[index].seconds)
@@ -103,7 +137,3 @@ def _doubtful_skips(use: UseMap, machine: str) -> Tests:
     return union(
         1 << index for index, total in zip(quickest_first, spent, strict=True) if total <= _SECONDS_FOR_SKIPS
     )
-
-
-def _with_outcome(use: UseMap, outcome: str) -> Tests:
-    return int("0" + "".join("01"[test.outcome == outcome] for test in reversed(use.tests)), 2)

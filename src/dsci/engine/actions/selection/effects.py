@@ -1,24 +1,35 @@
 """The tests that each changed file can affect."""
 
 import re
-import warnings
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import PurePosixPath
 
-from dsci.engine.actions.selection.edits import Edit, find_edits, is_declaration
-from dsci.engine.actions.selection.lookup import Lookup, is_test_file, module_name
-from dsci.engine.actions.selection.syntax import is_used_outside_itself, lines_with, own_statements, parse
-from dsci.engine.actions.selection.use_map import READ, Tests, members, union
-from dsci.engine.actions.selection.versions import Version
+from dsci.engine.actions.selection.edits import IMPORT, Edit, docstrings_differ, find_edits
+from dsci.engine.actions.selection.first_format import FirstFormat
+from dsci.engine.actions.selection.mentions import Mentions
+from dsci.engine.actions.selection.native import includers_of, users_of_native
+from dsci.engine.actions.selection.syntax import UNPARSABLE, check_compiles, module_name
+from dsci.engine.actions.selection.use_map import (
+    BROWSED,
+    IMPORTED,
+    RAN,
+    READ,
+    SHELL,
+    Tests,
+    UseMap,
+    at_start_up,
+    union,
+)
+from dsci.engine.actions.selection.versions import LINK, Commit, Version
 from dsci.engine.prepare.sources.tree import NATIVE_SUFFIXES
 
 # They decide what is installed, or how pytest runs.
 _SETUP = re.compile(
     r"(requirements|\.dsci)/.*|setup\.(py|cfg)|pyproject\.toml|MANIFEST\.in|(.*/)?(\.?pytest|tox)\.ini"
 )
-# These matter only to a test that opens them.
+# These matter only to a test that uses them.
 _PROSE_AND_TOOLS = re.compile(
     r".*\.(md|rst)|(docs|blogs|examples|docker|azure|release|scripts|ci|benchmarks)/.*|\.[^/]*(/.*)?"
     r"|LICENSE|CODEOWNERS|noxfile\.py|tasks\.py"
@@ -28,15 +39,16 @@ _PROSE_AND_TOOLS = re.compile(
 @dataclass(frozen=True)
 class Effect:
     file: str
-    # The function or class, if the change is in one.
-    place: str
-    line: int = field(compare=False)
     tests: Tests
-    # How the tests depend on it, as in "changed, and runs on import".
+    # How the tests depend on it.
     how: str = "changed"
+    # The tests whose start-up it can change. A new snapshot shows which of them are affected.
+    after_start_up: Tests = 0
     # If no test passes through it, a reviewer should know.
-    is_code: bool = True
-    may_break_import: bool = False
+    is_code: bool = False
+    # The function or class, if the change is in one.
+    place: str = ""
+    line: int = field(default=0, compare=False)
 
     @property
     def where(self) -> str:
@@ -44,20 +56,34 @@ class Effect:
         return f"{self.file}{line} ({self.place})" if self.place else f"{self.file}{line}"
 
 
+class Recorded:
+    """A map, with the source that it was recorded on."""
+
+    def __init__(self, use: UseMap, commit: Commit) -> None:
+        self.use, self.commit = use, commit
+        self.mentions = Mentions(use, commit)
+        self.mentions_at_start_up = Mentions(use, commit, at_start_up(RAN))
+        self.first_format = FirstFormat(use, commit) if use.format == 1 else None
+
+    def effect(self, path: str, how: str, *kinds: str, name: str = "") -> Effect:
+        """On all that have used the file, or else `name`, in one of these ways."""
+        own = union(self.use.users(kind, name or path) for kind in kinds)
+        return Effect(
+            path, own, how, union(self.use.users(at_start_up(kind), name or path) for kind in kinds)
+        )
+
+
 class Changes:
     """What differs between a map's commit and another version."""
 
-    def __init__(self, lookup: Lookup, version: Version) -> None:
-        self._lookup = lookup
-        self._use = lookup.use
-        paths = version.differs_from(lookup.recorded.id) | set(self._use.origin.edited)
-        self._old, self._new = lookup.recorded.read(paths), version.read(paths)
+    def __init__(self, recorded: Recorded, version: Version) -> None:
+        self._recorded, self._use, self._version = recorded, recorded.use, version
+        edited = set(self._use.origin.edited)
+        paths = version.differs_from(recorded.commit.id) | edited
+        self._old, self._new = recorded.commit.read(paths), version.read(paths)
         # One that neither version holds is a submodule.
-        self._paths = {
-            path
-            for path in paths
-            if self._old.get(path, 0) != self._new.get(path, 1) or path in self._use.origin.edited
-        }
+        differing = {path for path in paths if self._old.get(path, 0) != self._new.get(path, 1)}
+        self._paths = differing | edited | set(filter(self._has_another_mode, paths))
 
     def effects(self, known: "Changes | None" = None) -> Iterator[Effect]:
         """Leaves out the files that are the same in `known`."""
@@ -66,105 +92,115 @@ class Changes:
                 yield from self._of_file(path)
 
     def _of_file(self, path: str) -> Iterator[Effect]:
-        use, lookup = self._use, self._lookup
-        readers = use.users(READ, path)
+        recorded, use = self._recorded, self._use
+        used = recorded.effect(path, "changed", READ, IMPORTED, RAN)
+        is_used = bool(used.tests or used.after_start_up)
+        yield from self._on_listings(path)
         if _SETUP.fullmatch(path):
-            yield Effect(path, "", 0, use.everything, "changed what is installed or how pytest runs", False)
-        elif path.endswith(NATIVE_SUFFIXES):
-            yield Effect(path, "", 0, readers | lookup.users_of_native(path, self._new), "is in an op")
-        elif _PROSE_AND_TOOLS.fullmatch(path) and not (readers or lookup.importers(path)):
-            if path in self._old and path not in self._new:
+            yield Effect(path, use.everything, "changed what is installed or how pytest runs")
+        elif _PROSE_AND_TOOLS.fullmatch(path) and not (is_used or path.endswith(NATIVE_SUFFIXES)):
+            if path not in self._new and path in self._old:
                 # setup.py opens README.md, so the job must at least build.
-                yield Effect(path, "", 0, 0, "was deleted", False)
-            return
-        elif readers:
-            yield Effect(path, "", 0, readers, "changed, and is read", False)
-        elif not path.endswith(".py"):
-            yield Effect(path, "", 0, use.everything, "changed, and nothing shows who needs it", False)
-        if path.endswith(".py") and not _SETUP.fullmatch(path):
-            yield from self._of_python(path)
+                yield Effect(path, 0, "was deleted")
+        elif self._has_another_mode(path) or LINK in (recorded.commit.mode(path), self._version.mode(path)):
+            yield Effect(path, use.everything, "changed as a link or in its permissions")
+        elif path.endswith(NATIVE_SUFFIXES):
+            ops = users_of_native(use, path, self._includers)
+            yield replace(used, tests=used.tests | ops, how="is in an op", is_code=True)
+        elif path.endswith(".py"):
+            yield from self._of_python(path, used)
+        elif is_used and not recorded.first_format:
+            # Nothing shows which files a shell script opens.
+            shells = 0 if _PROSE_AND_TOOLS.fullmatch(path) else use.users(SHELL, "")
+            yield replace(used, tests=used.tests | shells, how="changed, and is read")
+        else:
+            yield Effect(path, use.everything, "changed, and nothing shows who needs it")
 
-    def _of_python(self, path: str) -> Iterator[Effect]:
-        importers = self._lookup.importers(path)
+    def _on_listings(self, path: str) -> Iterator[Effect]:
+        if (path in self._old) != (path in self._new):
+            for folder in PurePosixPath(path).parents:
+                listed = self._recorded.effect(
+                    path, "is in a folder that is listed", BROWSED, name=str(folder)
+                )
+                if listed.tests or listed.after_start_up:
+                    yield listed
+                if self._recorded.commit.has_folder(folder):
+                    return
+
+    def _of_python(self, path: str, used: Effect) -> Iterator[Effect]:
+        recorded, everything = self._recorded, self._use.everything
         is_code = not path.startswith("tests/")
-        if path in self._use.origin.edited:
-            yield Effect(path, "", 0, importers, "had uncommitted edits when the map was recorded", is_code)
-            return
-        if path not in self._new:
-            yield Effect(path, "", 0, importers, "was deleted", False)
-            return
+        old, new = self._old.get(path, b""), self._new.get(path, b"")
         try:
-            edits = find_edits(self._old.get(path, b""), self._new[path], path.endswith("__init__.py"))
-            _check_compiles(self._new[path])
-        except (SyntaxError, ValueError, RecursionError):
-            yield Effect(path, "", 0, importers, "cannot be parsed", is_code)
+            edits = find_edits(old, new)
+            check_compiles(new)
+        except UNPARSABLE:
+            yield Effect(path, everything, "cannot be parsed", is_code=is_code)
             return
-        if edits and PurePosixPath(path).name == "conftest.py":
-            yield Effect(path, "", 0, importers, is_code=False)
-        elif edits and "op_builder" in PurePosixPath(path).parts:
+        is_whole = path in self._use.origin.edited or (path in self._old) != (path in self._new)
+        if (edits or is_whole) and "op_builder" in PurePosixPath(path).parts:
             # setup.py runs the builders too, and nothing records that.
-            yield Effect(path, "", 0, importers, "builds ops")
+            yield Effect(path, everything, "builds ops")
+        elif is_whole and recorded.first_format:
+            yield Effect(path, everything, "changed, and the map is of an earlier release")
+        elif path in self._use.origin.edited:
+            how = "had uncommitted edits when the map was recorded"
+            yield replace(used, how=how, after_start_up=everything)
+        elif path not in self._new:
+            yield replace(used, how="was deleted")
         elif path not in self._old:
-            yield self._of_new_file(path, is_code)
+            is_unused = is_code and not self._is_used_in_the_change(module_name(path), but_not_in=path)
+            yield Effect(path, self._seekers_of(path), "is new", everything, is_unused)
         else:
             yield from (self._of_edit(path, edit, is_code) for edit in edits)
-
-    def _of_new_file(self, path: str, is_code: bool) -> Effect:
-        is_used = self._is_named_in_the_change(rf"\b{re.escape(module_name(path))}\b", skip=path)
-        acts = not all(map(is_declaration, own_statements(parse(self._new[path]))))
-        if is_used and acts and is_code:
-            return Effect(path, "", 0, self._use.everything, "is new, and acts on import", False)
-        return Effect(path, "", 0, self._lookup.importers(path), "is new", is_code and not is_used)
+            yield from self._on_text(path, docstrings_differ(old, new))
 
     def _of_edit(self, path: str, edit: Edit, is_code: bool) -> Effect:
-        is_called = bool(edit.added) and self._is_called_in_the_change(edit.added, is_code)
-        if is_test_file(path) and edit.added.lower().startswith("test"):
-            # It may take the place of an inherited test, or of one with the same name.
-            tests = self._lookup.tests_named(path, edit.added)
-        elif is_called and not self._lookup.is_named(edit.added):
-            # It is there for code that is itself changed.
-            tests = 0
+        recorded, use = self._recorded, self._use
+        if IMPORT in edit.blocks:
+            effect = recorded.effect(path, "changed", IMPORTED)
         else:
-            tests = self._users(path, edit)
-        if edit.on_import and not tests and (edit.added == "" or is_called):
-            is_code = False
-        how = "runs on import" if tests == self._use.everything else "changed"
-        return Effect(path, edit.place, edit.line, tests, how, is_code, edit.on_import)
+            tests, after_start_up = (use.users(kind, path, edit.blocks) for kind in (RAN, at_start_up(RAN)))
+            effect = Effect(path, tests, "changed", after_start_up)
+        if recorded.first_format:
+            effect = replace(effect, tests=recorded.first_format.users(path, edit))
+        place = f"{edit.place}.{edit.added}".strip(".")
+        if edit.is_in_function:
+            is_code &= not effect.after_start_up
+        else:
+            is_code &= bool(edit.added) and not self._is_used_in_the_change(edit.added)
+        return replace(effect, is_code=is_code, place=place, line=edit.line)
 
-    def _users(self, path: str, edit: Edit) -> Tests:
-        lookup, changed = self._lookup, self._paths
-        tests = lookup.users_of_blocks(path, edit.blocks)
-        tests |= union(lookup.users_of_name(name, changed) for name in edit.names)
-        for name in edit.passed_on:
-            tests |= lookup.users_of_name(name, changed, "" if lookup.is_starred(path) else module_name(path))
-        if edit.owner:
-            tests |= lookup.users_of_name(edit.owner, changed) & lookup.users_of_name(edit.added, changed)
-        return tests
+    def _on_text(self, path: str, has_other_docstrings: bool) -> Iterator[Effect]:
+        """A comment matters to those who read the file, and a docstring also to those who ask for one."""
+        recorded = self._recorded
+        effect = recorded.effect(path, "changed, and its text is read", READ)
+        if has_other_docstrings:
+            tests, after_start_up = (
+                found.attribute("__doc__") | found.attribute("getdoc") | found.variable(path, "__doc__")
+                for found in (recorded.mentions, recorded.mentions_at_start_up)
+            )
+            effect = Effect(path, effect.tests | tests, effect.how, effect.after_start_up | after_start_up)
+        if effect.tests or effect.after_start_up:
+            yield effect
 
-    def _is_called_in_the_change(self, name: str, by_the_package: bool) -> bool:
-        """A function of the same name does not count: it may only pass a library's call on to its base."""
-        for path, source in self._new.items():
-            if path.endswith(".py") and not (by_the_package and path.startswith("tests/")):
-                with suppress(SyntaxError, ValueError):
-                    if any(is_used_outside_itself(name, source, line) for line in lines_with(name, source)):
-                        return True
-        return False
+    def _seekers_of(self, path: str) -> Tests:
+        """The tests whose import of a new module has failed, or has found another module of its name."""
+        outermost = PurePosixPath(path)
+        while not self._recorded.commit.has_folder(outermost.parent):
+            outermost = outermost.parent
+        return self._recorded.mentions.imported(module_name(str(outermost)))
 
-    def _is_named_in_the_change(self, pattern: str, skip: str = "") -> bool:
-        sources = (text for path, text in self._new.items() if path.endswith(".py") and path != skip)
-        return any(re.search(pattern.encode(), source) for source in sources)
+    def _has_another_mode(self, path: str) -> bool:
+        is_in_both = path in self._old and path in self._new
+        return is_in_both and self._recorded.commit.mode(path) != self._version.mode(path)
 
+    def _is_used_in_the_change(self, name: str, but_not_in: str = "") -> bool:
+        use_of_name = re.compile(rb"(?<!def )(?<!class )\b%b\b" % re.escape(name.encode()))
+        sources = (text for path, text in self._new.items() if path.endswith(".py") and path != but_not_in)
+        return name.startswith("__") or any(map(use_of_name.search, sources))
 
-def import_check(lookup: Lookup, path: str) -> Tests:
-    """The quickest passing test that imports a file."""
-    tests = lookup.use.tests
-    importers = members(lookup.importers(path))
-    quickest = min(importers, key=lambda i: (tests[i].outcome != "passed", tests[i].seconds), default=None)
-    return 0 if quickest is None else 1 << quickest
-
-
-def _check_compiles(source: bytes) -> None:
-    """Some errors, such as a `break` outside a loop, only show after parsing."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        compile(parse(source), "", "exec", dont_inherit=True)
+    @cached_property
+    def _includers(self) -> dict[str, set[str]]:
+        changed = (item for item in self._new.items() if item[0].endswith(NATIVE_SUFFIXES))
+        return includers_of([*self._recorded.commit.ending_in(NATIVE_SUFFIXES).items(), *changed])

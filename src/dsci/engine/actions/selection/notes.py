@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from dsci.engine.actions.selection.from_payload import BETWEEN_TESTS, START_UP, key_of
 from dsci.engine.actions.selection.use_map import (
+    BROWSED,
     IMPORTED,
+    LEFT,
     LOST,
     OP,
     RAN,
@@ -18,65 +20,88 @@ from dsci.engine.actions.selection.use_map import (
     Tests,
     UseMap,
     assemble,
+    at_start_up,
 )
 from dsci.engine.prepare.sources.tree import Tree
 
-# The type checker knows the payload by the name that the job's Python uses.
-if TYPE_CHECKING:
-    from dsci_payload.recording.use import START_UP, key_of
-else:
-    from dsci.payload.dsci_payload.recording.use import START_UP, key_of
-
 _Use = tuple[str, str, int]
+_OF_FILES = (RAN, READ, IMPORTED)
+# Only notes about who uses what.
+_NO_USE = ("test", "fixture", "with", "source")
 
 
-def map_from_notes(folder: Path, tree: Tree, origin: Origin, tests: list[MappedTest]) -> UseMap:
+def uses_of_start_up(folder: Path) -> set[bytes]:
+    return _lines(folder / START_UP)
+
+
+def map_from_notes(
+    folder: Path, tree: Tree, origin: Origin, tests: list[MappedTest], before_snapshot: set[bytes]
+) -> UseMap:
+    """`before_snapshot` has the notes of the process that took the start-up's snapshot, if one did."""
     everything = (1 << len(tests)) - 1
-    by_note: dict[bytes, Tests] = defaultdict(int)
+    reader = _Reader(tree)
+    by_line: dict[bytes, Tests] = defaultdict(int)
     for key, charged in _tests_by_user(folder, tests).items():
         for line in _lines(folder / key):
-            # What is imported while tests are collected is there for all of them, whichever file came first.
-            is_import = line.startswith(b"imported\t") or not line.endswith(b"\t")
-            by_note[line] |= everything if is_import and key.startswith("file") else charged
-
-    @cache
-    def real(name: str) -> str:
-        """Links give some of DeepSpeed's files a second name."""
-        return os.path.relpath((tree.root / name).resolve(), tree.root.resolve())
-
+            by_line[line] |= charged
     users: dict[_Use, Tests] = defaultdict(int)
-    op_sources: dict[str, set[str]] = defaultdict(set)
-    imported_by: dict[_Use, set[str]] = defaultdict(set)
-    for line, charged in by_note.items():
-        kind, name, detail, importing = line.decode(errors="replace").split("\t")
-        if kind == "source":
-            op_sources[name].add(os.path.basename(detail))
-        elif kind in (RAN, READ, IMPORTED, OP, LOST):
-            use = (kind, name if kind in (OP, LOST) else real(name), int(detail or 0))
-            users[use] |= charged
-            if importing:
-                imported_by[use].add(real(importing))
-    for use, modules in imported_by.items():
-        for module in modules:
-            users[use] |= users.get((IMPORTED, module, 0), 0)
+    for line, charged in by_line.items():
+        users[reader.use(line)] |= charged
+    # A module is imported once, for all the tests of its process.
+    for line in by_line:
+        if importing := line.rpartition(b"\t")[2]:
+            users[reader.use(line)] |= users.get((IMPORTED, reader.real(os.fsdecode(importing)), 0), 0)
+
+    # The next snapshot shows what a change to these does. The rest of the start-up counts for every test.
+    compared = {use for use in map(reader.use, before_snapshot) if use[0] not in (OP, LOST)}
+    shared = set(map(reader.use, uses_of_start_up(folder))) - compared
+    users |= dict.fromkeys(shared.union(map(reader.use, _lines(folder / BETWEEN_TESTS))), everything)
     for index, test in enumerate(tests):
         if not (folder / key_of("test", test.id)).exists():
             users[LOST, "pytest", 0] |= 1 << index
-    ops = {name: sorted(op_sources[name]) for kind, name, _ in users if kind == OP}
-    # What the build or the tests wrote into the tree is no source.
-    kept = {use: found for use, found in users.items() if use[0] in (OP, LOST) or use[1] in tree.checksums}
+
+    kept = {use: found for use, found in users.items() if reader.is_kept(use)}
+    for kind, name, block in filter(reader.is_kept, compared):
+        if kind in (*_OF_FILES, BROWSED):
+            kept[at_start_up(kind), name, block] = everything
+    ops = {name: sorted(reader.op_sources[name]) for kind, name, _ in users if kind == OP}
     return assemble(origin, tests, kept, ops)
+
+
+class _Reader:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self.op_sources: dict[str, set[str]] = defaultdict(set)
+        self.real = cache(self._real)
+
+    def use(self, line: bytes) -> _Use:
+        kind, name, detail, _ = line.decode(errors="replace").split("\t")
+        if kind == "source":
+            self.op_sources[name].add(os.path.basename(detail))
+        if kind == LEFT:
+            return kind, f"{self.real(name) if name else ''}:{detail}", 0
+        if kind in (*_OF_FILES, BROWSED):
+            return kind, self.real(name), int(detail or 0)
+        return kind, name, 0
+
+    def is_kept(self, use: _Use) -> bool:
+        """What the build or the tests wrote into the tree is no source."""
+        kind, name, _ = use
+        return name in self._tree.checksums if kind in _OF_FILES else kind not in _NO_USE
+
+    def _real(self, name: str) -> str:
+        """Links give some of DeepSpeed's files a second name."""
+        root = self._tree.root
+        return os.path.relpath((root / name).resolve(), root.resolve())
 
 
 def _tests_by_user(folder: Path, tests: list[MappedTest]) -> dict[str, Tests]:
     """For each file of notes, the tests that depend on what it lists."""
-    # The files of other shards' tests were imported here too.
-    charged = dict.fromkeys((file.name for file in folder.glob("file-*")), 0)
-    charged[START_UP] = (1 << len(tests)) - 1
+    charged: dict[str, Tests] = defaultdict(int)
     for index, test in enumerate(tests):
         own = key_of("test", test.id)
-        for key in (own, key_of("file", test.id.partition("::")[0]), *_shared_with(folder / own)):
-            charged[key] = charged.get(key, 0) | 1 << index
+        for key in (own, *_shared_with(folder / own)):
+            charged[key] |= 1 << index
     return charged
 
 

@@ -35,9 +35,6 @@ def machine_kind(plan: Plan, hardware: Hardware) -> str:
 
 
 def this_machine(plan: Plan, shell: Shell) -> str:
-    """Empty for a shard: all shards must choose alike, whichever runners they get."""
-    if plan.options.shard:
-        return ""
     return machine_kind(plan, probe_hardware(shell.ask, shell.variables, plan.runs_on is not CPU))
 
 

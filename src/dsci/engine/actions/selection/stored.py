@@ -39,7 +39,7 @@ def store(home: Home, use: UseMap, spare_larger: bool = False) -> UseMap:
     file = map_file(home, use.origin.identity)
     with locked(file.parent, "write"):
         with suppress(NoChoice):
-            if (earlier := read_map(file)).origin == use.origin:
+            if (earlier := read_map(file)).origin == use.origin and earlier.format == use.format:
                 use = merge([earlier, use])
             elif spare_larger and len(earlier.tests) > 2 * len(use.tests):
                 return earlier

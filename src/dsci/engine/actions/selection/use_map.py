@@ -2,28 +2,43 @@
 
 import gzip
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
 
+from dsci.engine.actions.selection.from_payload import Snapshot
 from dsci.host.files import write_atomically
 from dsci.model.case import Outcome
 from dsci.model.errors import Failure
 from dsci.model.record import Identity
 
-FORMAT = 1
+FORMAT = 2
 # A set of a map's tests, as a number: bit N stands for `UseMap.tests[N]`.
 Tests = int
 
-# What can be used. Each kind is followed by a file's path, or by an op's name.
+# What a test can use: a file's blocks, its content, its module, a folder's listing and an op.
 RAN = "ran"
 READ = "read"
 IMPORTED = "imported"
+BROWSED = "browsed"
 OP = "op"
+# A name that it computed, a module or class whose names it listed, and a class whose fields it read at once.
+NAMED = "named"
+LISTED = "listed"
+DUMPED = "dumped"
+# A variable that it left changed for later tests, as `file:name`.
+LEFT = "left"
+# It started a shell or a script.
+SHELL = "shell"
 # A process of the test that could not be followed.
 LOST = "lost"
+
+
+def at_start_up(kind: str) -> str:
+    """The kind for what the start-up of a test uses, as far as its snapshot has seen it."""
+    return f"start-up {kind}"
 
 
 class NoChoice(Failure):
@@ -37,6 +52,18 @@ class MappedTest(msgspec.Struct, frozen=True, array_like=True):
     file: str
     outcome: Outcome
     seconds: float
+    # A key of `UseMap.start_ups`. Without a snapshot it is empty, and the start-up counts as the test's own.
+    start_up: str = ""
+
+
+@dataclass(frozen=True)
+class StartUp:
+    """What pytest had imported and collected before the first test, and how to have it do so again."""
+
+    phase: str
+    targets: list[str]
+    ignores: list[str]
+    snapshot: Snapshot
 
 
 @dataclass(frozen=True)
@@ -64,11 +91,15 @@ class UseMap:
     op_sources: dict[str, list[str]] = field(default_factory=dict)
     # The kinds of machine that it was recorded on.
     machines: list[str] = field(default_factory=list)
+    start_ups: dict[str, StartUp] = field(default_factory=dict)
     format: int = FORMAT
 
     @property
     def everything(self) -> Tests:
         return (1 << len(self.tests)) - 1
+
+    def those(self, fits: Callable[[MappedTest], bool]) -> Tests:
+        return int("0" + "".join("01"[fits(test)] for test in reversed(self.tests)), 2)
 
     def users(self, kind: str, name: str, lines: Iterable[int] | None = None) -> Tests:
         """The tests that used the blocks at those lines, or else any part of it."""
@@ -103,7 +134,7 @@ def assemble(
 
 
 def merge(maps: list[UseMap]) -> UseMap:
-    """A test that several maps have gets all their uses, and the last one's outcome."""
+    """For maps of one origin and format. A test in several gets all its uses, and its last outcome."""
     tests = {(test.phase, test.id): test for use in maps for test in use.tests}
     places = {key: index for index, key in enumerate(tests)}
     users: dict[tuple[str, str, int], Tests] = {}
@@ -118,7 +149,10 @@ def merge(maps: list[UseMap]) -> UseMap:
         for op, sources in use.op_sources.items():
             op_sources[op] = sorted({*sources, *op_sources.get(op, ())})
     merged = assemble(maps[0].origin, list(tests.values()), users, op_sources)
-    return replace(merged, machines=sorted({machine for use in maps for machine in use.machines}))
+    needed = {test.start_up for test in merged.tests}
+    merged.start_ups = {key: one for use in maps for key, one in use.start_ups.items() if key in needed}
+    merged.machines = sorted({machine for use in maps for machine in use.machines})
+    return replace(merged, format=maps[0].format)
 
 
 def without_source(identity: Identity) -> Identity:
@@ -137,8 +171,10 @@ def read_map(path: Path) -> UseMap:
     try:
         # gzip's checksum finds a changed byte as well as a missing end.
         content = gzip.decompress(path.read_bytes())
-        if (version := msgspec.json.decode(content, type=_Version).format) != FORMAT:
-            raise NoChoice(f"The map in {path} has the format {version}, and this release reads {FORMAT}.")
+        if (version := msgspec.json.decode(content, type=_Version).format) not in (1, FORMAT):
+            raise NoChoice(
+                f"The map in {path} has the format {version}, and this release reads 1 and {FORMAT}."
+            )
         use = msgspec.json.decode(content, type=UseMap)
         _check_sets(use)
     except (OSError, EOFError, ValueError, zlib.error) as error:
@@ -152,3 +188,5 @@ def _check_sets(use: UseMap) -> None:
         raise ValueError("it refers to sets of tests that it lacks")
     if not 0 <= union(int(text, 16) for text in use.sets) <= use.everything:
         raise ValueError("it refers to tests that it lacks")
+    if not {test.start_up for test in use.tests} <= {"", *use.start_ups}:
+        raise ValueError("it refers to snapshots that it lacks")

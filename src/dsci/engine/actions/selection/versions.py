@@ -4,12 +4,15 @@ import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Protocol
 
 from dsci.engine.prepare.sources.working_tree import WorkingTree
 from dsci.host.git import Git
 from dsci.store.home import Home
+
+# git's modes.
+LINK, _PROGRAM, _FILE = "120000", "100755", "100644"
 
 
 class Version(Protocol):
@@ -18,6 +21,9 @@ class Version(Protocol):
 
     def read(self, paths: Collection[str]) -> dict[str, bytes]:
         """The content of those that exist."""
+
+    def mode(self, path: str) -> str:
+        """Empty if there is no such file."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Commit:
 
     def read(self, paths: Collection[str]) -> dict[str, bytes]:
         present = [path for path in paths if path in self.blobs]
-        asked = "".join(f"{self.blobs[path]}\n" for path in present).encode()
+        asked = "".join(f"{self.blobs[path][1]}\n" for path in present).encode()
         answer = Git(self.repository).output("cat-file", "--batch", given=asked)
         contents, position = {}, 0
         for path in present:
@@ -45,11 +51,18 @@ class Commit:
     def ending_in(self, suffixes: tuple[str, ...]) -> dict[str, bytes]:
         return self.read([path for path in self.blobs if path.endswith(suffixes)])
 
+    def mode(self, path: str) -> str:
+        return self.blobs.get(path, ("",))[0]
+
+    def has_folder(self, folder: PurePosixPath) -> bool:
+        return not folder.parts or any(path.startswith(f"{folder}/") for path in self.blobs)
+
     @cached_property
-    def blobs(self) -> dict[str, str]:
+    def blobs(self) -> dict[str, tuple[str, str]]:
+        """Each file's mode and id."""
         listing = Git(self.repository).names("ls-tree", "-r", "-z", "--full-tree", self.id)
         rows = (row.partition("\t") for row in sorted(listing))
-        return {path: facts.split()[2] for facts, _, path in rows if facts.split()[1] == "blob"}
+        return {path: (facts[:6], facts.split()[2]) for facts, _, path in rows if facts.split()[1] == "blob"}
 
 
 @dataclass(frozen=True)
@@ -81,3 +94,9 @@ class WorkingFiles:
             elif file.is_file():
                 contents[path] = file.read_bytes()
         return contents
+
+    def mode(self, path: str) -> str:
+        file = self.root / path
+        if file.is_symlink():
+            return LINK
+        return "" if not file.is_file() else _PROGRAM if file.stat().st_mode & 0o100 else _FILE

@@ -80,6 +80,26 @@ def pytest_command(
     return Command([*words, *chosen.paths], folder, _variables(prepared, workers))
 
 
+def collect_command(
+    prepared: Prepared,
+    phase: Phase,
+    plugin: str,
+    paths: list[str],
+    ignores: list[str],
+    variables: dict[str, str],
+) -> Command:
+    """Collects a phase's tests in one process, the same way each time, for `plugin` to look at."""
+    plan = prepared.plan
+    words = [str(plan.workspace.python), str(PAYLOAD), "testing.start_pytest", "-p", plugin, *phase.arguments]
+    words += ["--collect-only", "--continue-on-collection-errors", "--assert=plain"]
+    words += [f"-ocache_dir={plan.workspace.temporary / 'collection-cache'}"]
+    words += [*_arguments_for_the_virtualenv(prepared, phase), *(f"--ignore={path}" for path in ignores)]
+    if prepared.virtualenv.version("pytest-randomly"):
+        words.append("--randomly-seed=0")
+    folder = plan.workspace.tree(phase.project) / phase.folder
+    return Command([*words, *paths], folder, _variables(prepared, workers=0) | variables)
+
+
 def _arguments_for_the_virtualenv(prepared: Prepared, phase: Phase) -> list[str]:
     virtualenv = prepared.virtualenv
     versions = {"torch": virtualenv.version("torch"), "cuda": virtualenv.inventory.torch_cuda}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from dsci.engine.core.step import StepRunner
 from dsci.engine.prepare.prepared import Prepared
 from dsci.model.case import Case
 from dsci.model.job import Phase
@@ -12,6 +13,10 @@ from dsci.model.record import PhaseResult
 class PhasePlugin:
     # No test needs to run, so nothing needs to be prepared for one.
     is_idle = False
+
+    def completed(self, prepared: Prepared, run_step: StepRunner) -> "PhasePlugin":
+        """This plugin, after any step that had to wait for the virtualenv."""
+        return self
 
     def attach(self, prepared: Prepared, phase: Phase) -> tuple[Prepared, Phase]:
         """The same, with this plugin's variables and pytest arguments."""

@@ -1,42 +1,59 @@
-"""The pytest plugin of `--record-use`. It tells `use` who is using the code at each moment."""
+"""The pytest plugin of `--record-use`. It says who is using the code at each moment."""
 
 from __future__ import annotations
 
 import multiprocessing
-from contextlib import contextmanager
-from typing import Any, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Generator, Iterator
 
 import pytest
 
-from dsci_payload.recording.use import key_of, note, switch_to
+from dsci_payload.patches import find
+from dsci_payload.recording import recorder
+from dsci_payload.recording.leftovers import Leftovers
+from dsci_payload.recording.lookups import note_words
+from dsci_payload.recording.use import BETWEEN_TESTS, charged_to, key_of, note, switch_to
 
 _shared_fixtures: set[str] = set()
 # Processes that outlived the test that started them, as a reused pool of ranks does, each with that test.
 _survivors: dict[Any, str] = {}
+_leftovers = Leftovers()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: Any) -> None:
+    recorder.probe_imports_of_pytest(early_config)
+
+
+def pytest_collection_modifyitems() -> None:
+    # Before the shared forkserver starts: a test whose variables differ from that server's gets its own.
+    recorder.note_usual_variables()
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtestloop(session: Any) -> Iterator[None]:
+    # A forked test leaves nothing.
+    if not session.config.getoption("forked", False):
+        for module in list(recorder.modules):
+            _leftovers.watch_module(module)
+        recorder.after_import.append(_leftovers.watch_module)
+    switch_to(BETWEEN_TESTS)
+    yield
 
 
 @contextmanager
-def _charged_to(kind: str, name: str) -> Iterator[None]:
-    before = switch_to(key_of(kind, name))
-    note(kind, name.encode("unicode_escape").decode())
-    try:
+def _used_by(kind: str, name: str) -> Iterator[None]:
+    with charged_to(key_of(kind, name)):
+        note(kind, name.encode("unicode_escape").decode())
         yield
-    finally:
-        switch_to(before)
-
-
-@pytest.hookimpl(hookwrapper=True)
-def pytest_make_collect_report(collector: Any) -> Iterator[None]:
-    if isinstance(collector, (pytest.Module, pytest.Class)):
-        with _charged_to("file", collector.nodeid.partition("::")[0]):
-            yield
-    else:
-        yield
+        _leftovers.note_changes()
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_runtest_protocol(item: Any) -> Iterator[None]:
-    with _charged_to("test", item.nodeid):
+    with _used_by("test", item.nodeid):
+        # A parameter may be a name for `monkeypatch.setattr`, or a key of a configuration.
+        note_words(item.nodeid.partition("[")[2])
         for child in multiprocessing.active_children():
             if child in _survivors:
                 note("with", _survivors[child])
@@ -45,19 +62,27 @@ def pytest_runtest_protocol(item: Any) -> Iterator[None]:
         _survivors.setdefault(child, key_of("test", item.nodeid))
 
 
-@pytest.hookimpl(hookwrapper=True)
-def pytest_fixture_setup(fixturedef: Any) -> Iterator[None]:
-    """A fixture that tests share is set up in only the first of them."""
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_fixture_setup(fixturedef: Any, request: Any) -> Generator[None, Any, None]:
+    """A fixture that tests share is set up in only the first of them, and cleaned up in the last."""
     if fixturedef.scope == "function":
         yield
-    else:
-        _shared_fixtures.add(fixturedef.argname)
-        with _charged_to("fixture", fixturedef.argname):
-            yield
+        return
+    name, clean_up = fixturedef.argname, ExitStack()
+    _shared_fixtures.add(name)
+    # Finalizers run last to first.
+    request.addfinalizer(clean_up.close)
+    with _used_by("fixture", name):
+        outcome = yield
+    if not outcome.excinfo:
+        _leftovers.watch("", {name: outcome.get_result()})
+    request.addfinalizer(lambda: clean_up.enter_context(_used_by("fixture", name)))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_teardown(item: Any) -> None:
     # The request also knows the fixtures that were asked for by name, as DistributedTest does.
-    for name in _shared_fixtures.intersection(getattr(getattr(item, "_request", item), "fixturenames", ())):
+    request = find("_pytest.python:Function._request", on=item) if isinstance(item, pytest.Function) else item
+    for name in _shared_fixtures.intersection(getattr(request, "fixturenames", ())):
         note("with", key_of("fixture", name))
+        note("named", name)

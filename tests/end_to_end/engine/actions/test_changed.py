@@ -137,3 +137,59 @@ def test_a_recorded_run_lets_later_ones_leave_tests_out(rig, checkout, tmp_path)
     whole = rig.run("mini_tests", *ON_RANKS, "--phase", "plain", "--changed").green()
     assert len(ran(whole, "plain")) == 10
     assert "--changed left out no test" in whole.output and "is damaged" in whole.output
+
+
+IMPORTS = {
+    "deepspeed/constants.py": "SIZE = 1\n",
+    "deepspeed/settings.py": "import copy\nfrom .constants import *\n\ndef clone():\n    return copy.copy(0)\n",
+    "tests/unit/test_use.py": """
+        from deepspeed import constants, settings
+
+        def test_clone():
+            assert settings.clone() == 0
+
+        def test_size():
+            assert constants.SIZE == 1
+
+        def test_neither():
+            pass
+    """,
+}
+PLAIN = (*ON_RANKS, "--phase", "plain")
+
+
+def test_an_edit_that_runs_on_import_chooses_the_tests_that_can_notice_it(rig, checkout):
+    commit(checkout, IMPORTS)
+    shutil.rmtree(rig.home / "maps", ignore_errors=True)
+    rig.run("mini_tests", *PLAIN, "--record-use").green()
+
+    edit(checkout / "deepspeed/constants.py", "SIZE", "from copy import copy\nSIZE")
+    broken = rig.run("mini_tests", *PLAIN, "--changed").red()
+    assert ran(broken, "plain") == ["test_clone"]
+    assert "compare imports" in [step["name"] for step in broken.record["steps"]]
+
+    edit(checkout / "deepspeed/constants.py", "from copy import copy\nSIZE = 1", "SIZE = 2")
+    listed = rig.dsci("affected", "--tests").stdout
+    assert "deepspeed/constants.py (SIZE) differs after the imports:" in listed
+    assert "test_size" in listed and "can affect 1 of 4 tests" in listed
+
+
+def test_an_unchanged_tree_is_not_green_with_a_known_failure_or_a_misspelt_test(rig, checkout):
+    commit(checkout, {**IMPORTS, "deepspeed/constants.py": "SIZE = 2\n"})
+    shutil.rmtree(rig.home / "maps", ignore_errors=True)
+    rig.run("mini_tests", *PLAIN, "--record-use").red()
+    assert ran(rig.run("mini_tests", *PLAIN, "--changed").red(), "plain") == ["test_size"]
+    # The map alone knows of it too, as on another machine.
+    shutil.rmtree(rig.home / "history")
+    assert ran(rig.run("mini_tests", *PLAIN, "--changed").red(), "plain") == ["test_size"]
+
+    commit(checkout, IMPORTS)
+    rig.run("mini_tests", *PLAIN, "--record-use").green()
+    assert (
+        "unit/test_typo.py"
+        in rig.run("mini_tests", *PLAIN, "--changed", "--", "unit/test_typo.py").red().output
+    )
+    rig.run("mini_tests", *PLAIN, "--changed", "--", "-k", "typo").red()
+    assert (
+        "nothing was tested" in rig.run("mini_tests", *PLAIN, "--changed", "--", "-k", "size").green().output
+    )

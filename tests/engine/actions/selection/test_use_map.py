@@ -42,7 +42,8 @@ def test_shards_add_up_in_any_order_and_a_new_commit_starts_afresh(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        (b'"format":1', b'"format":2', "has the format 2"),
+        (b'"format":2', b'"format":3', "has the format 3"),
+        (b'1.0,""]', b'1.0,"key"]', "is damaged"),
         (b'"sets":["1"]', b'"sets":[]', "is damaged"),
         (b'"sets":["1"]', b'"sets":["f"]', "is damaged"),
         (b'"sets":["1"]', b'"sets":["z"]', "is damaged"),

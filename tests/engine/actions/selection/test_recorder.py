@@ -1,19 +1,10 @@
 """What one pytest process keeps from test to test: ops, modules and a pool of ranks."""
 
-import json
 import subprocess
-import sys
 
-from support.repositories import write
-
-from dsci.engine.actions.selection.notes import map_from_notes
-from dsci.engine.actions.selection.use_map import MappedTest, Origin, members
-from dsci.engine.prepare.sources.tree import Tree
-from dsci.host.package_data import PAYLOAD
-from dsci.model.record import Identity
+from dsci.engine.actions.selection.use_map import members
 
 FILES = {
-    "pytest.ini": "",
     "csrc/adam.cpp": 'extern "C" int step() { return 1; }',
     "deepspeed/__init__.py": """
         import ctypes, functools
@@ -38,7 +29,7 @@ FILES = {
         BUILDER = on_import()
     """,
     "deepspeed/late.py": "SIZE = 1\n",
-    "test_kept.py": """
+    "tests/test_kept.py": """
         import inspect, multiprocessing
         import deepspeed
 
@@ -60,40 +51,26 @@ FILES = {
             from deepspeed import late
             assert deepspeed.BUILDER.load().step() == late.SIZE
             assert POOLS[0].apply(deepspeed.in_rank)
+            POOLS[0].terminate()
     """,
 }
 NAMES = ["test_nothing", "test_source", "test_first", "test_second"]
 
 
-def test_what_an_earlier_test_loaded_counts_for_the_later_ones(tmp_path):
-    tree, notes = tmp_path / "tree", tmp_path / "notes"
-    write(tree, FILES)
-    write(tmp_path, {"site/sitecustomize.py": "from dsci_payload.recording import use\nuse.start()\n"})
-    notes.mkdir()
-    subprocess.run(["g++", "-shared", "-fPIC", "csrc/adam.cpp", "-o", "adam.so"], cwd=tree, check=True)
-    settings = {"folder": str(notes), "bytecode": str(tmp_path), "jit": "none", "roots": [[f"{tree}/", ""]]}
-    variables = {
-        "DSCI_USE": json.dumps(settings),
-        "PYTHONPATH": f"{tmp_path / 'site'}:{PAYLOAD}",
-        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-    }
+def test_what_an_earlier_test_loaded_counts_for_the_later_ones(mapped):
+    project = mapped(FILES)
     subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "dsci_payload.recording.use_plugin"],
-        cwd=tree,
-        env=variables,
-        check=True,
+        ["g++", "-shared", "-fPIC", "csrc/adam.cpp", "-o", "adam.so"], cwd=project.root, check=True
     )
-
-    tests = [MappedTest("unit", f"test_kept.py::{name}", "test_kept.py", "passed", 0) for name in NAMES]
-    origin = Origin(Identity("job", "current"), "", "")
-    use = map_from_notes(notes, Tree(tree, "", dict.fromkeys(FILES, "")), origin, tests)
+    use = project.record().use
 
     def users(*what):
         return [NAMES[index] for index in members(use.users(*what))]
 
+    assert [test.outcome for test in use.tests] == ["passed"] * 4
     assert use.op_sources == {"adam": ["adam.cpp"]}
     assert users("op", "adam") == users("imported", "deepspeed/late.py") == NAMES[2:]
     assert users("ran", "deepspeed/__init__.py", [19]) == NAMES[2:]
-    assert users("ran", "deepspeed/__init__.py", [16]) == NAMES
+    assert users("start-up ran", "deepspeed/__init__.py", [16]) == NAMES
     assert users("read", "deepspeed/__init__.py") == ["test_source"]
-    assert not list(tree.glob("deepspeed/__pycache__/*"))
+    assert not list(project.root.glob("deepspeed/__pycache__/*"))

@@ -1,12 +1,37 @@
 """Whatever the edit, a call whose result it changes must have run a block that the comparison names."""
 
+import ast
 import random
+import sys
+import types
 
 import pytest
 
 from dsci.engine.actions.selection.edits import find_edits
+from dsci.payload.dsci_payload.recording.probes import add_probes
 
 INPUTS = range(-3, 9)
+
+
+@pytest.fixture
+def probed(monkeypatch):
+    """Runs source with probes. Gives its variables, and the set that the lines of its blocks are added to."""
+
+    def run(source):
+        hits = set()
+
+        class Probes:
+            def __getattr__(self, name):
+                hits.add(int(name.removeprefix("at_")))
+
+        recorder = types.SimpleNamespace(probes_for=lambda _: Probes())
+        monkeypatch.setitem(sys.modules, "dsci_payload.recording.lookups", recorder)
+        tree, variables = ast.parse(source), {"__name__": "probed"}
+        add_probes(tree, "probed.py")
+        exec(compile(tree, "probed.py", "exec"), variables)
+        return variables, hits
+
+    return run
 
 
 def statements(chance, depth, in_loop=False):
