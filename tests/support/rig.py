@@ -89,7 +89,9 @@ class Rig:
         return Result.of(process.returncode, output)
 
     def run(self, job, *arguments, quiet=False, **variables):
-        command = self.command(job, *([] if quiet else ["--verbose"]), *arguments)
+        return self.execute(self.command(job, *([] if quiet else ["--verbose"]), *arguments), **variables)
+
+    def execute(self, command, **variables):
         done = preloaded.run(command, self.cwd, self.environment(**variables), merged=True)
         return Result.of(done.returncode, done.stdout)
 

@@ -1,14 +1,11 @@
 """The options and habits of nox and invoke themselves."""
 
-import subprocess
-
 from support.rig import PROGRAMS, PROJECT
 
 
 def nox(rig, *arguments, **variables):
     command = [PROGRAMS / "nox", "-f", PROJECT / "noxfile.py", *arguments]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    return rig.finish(subprocess.Popen(command, cwd=rig.cwd, env=rig.environment(**variables), **pipes))
+    return rig.execute(command, **variables)
 
 
 def test_install_only_tests_nothing_and_says_so(rig):
