@@ -7,9 +7,9 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from dsci.engine.actions.selection.choice import Change
+from dsci.engine.actions.selection.choice import ChangeImpact
 from dsci.engine.actions.selection.from_payload import Snapshot
-from dsci.engine.actions.selection.notes import map_from_notes, uses_of_start_up
+from dsci.engine.actions.selection.notes import map_from_notes, start_up_notes
 from dsci.engine.actions.selection.use_map import MappedTest, Origin, StartUp
 from dsci.engine.actions.selection.versions import WorkingFiles
 from dsci.engine.prepare.sources.tree import Tree
@@ -65,7 +65,7 @@ class MappedProject:
 
     def record(self):
         self.base = git(self.root, "rev-parse", "HEAD")
-        snapshot, compared = self._snapshot(), uses_of_start_up(self._folder / "notes")
+        snapshot, compared = self._snapshot(), start_up_notes(self._folder / "notes")
         results = self._pytest("-p", "dsci_payload.recording.use_plugin", *self._forked, recorder={})
         assert snapshot and results, self.log
         tests = [
@@ -96,7 +96,9 @@ class MappedProject:
         self.base = self.use.origin.commit
 
     def change(self):
-        return Change(self.use, self.root, self.base, WorkingFiles(self.root, Home(self._folder / "home")))
+        return ChangeImpact(
+            self.use, self.root, self.base, WorkingFiles(self.root, Home(self._folder / "home"))
+        )
 
     def choice(self, machine=""):
         change = self.change()

@@ -1,6 +1,7 @@
 """Writes a small package with tests at random, and edits it at random.
 
 Every expression gives a number, and every test prints one. There are few names, so that they hide each other.
+Of the members, only `run` is also a word of other packages, which would make the choice wider.
 """
 
 import re
@@ -35,16 +36,16 @@ def refuses(function):
     return 0
 
 class Base:
-    size = 1
+    bulk = 1
 
     def __init_subclass__(cls, key="k0"):
         KINDS[key] = cls
 
-    def step(self):
+    def pace(self):
         return 2
 
     def run(self):
-        return self.size + self.step()
+        return self.bulk + self.pace()
 """
 HEAD = "import dataclasses, functools, importlib, json, os\nfrom deepspeed import base"
 # What any module can read, though it has imported none of those who set it.
@@ -61,9 +62,9 @@ TERMS = {
     "T": ["sum({})", "{}[0]"],
     "f": ["{}()", "{}(3)", "{}(4)", "base.refuses({})"],
     "g": ["{}()"],
-    "K": ["{}().run()", "{}.size", "{}().step()", "int(bool({}()))", "len({}.__mro__)"],
+    "K": ["{}().run()", "{}.bulk", "{}().pace()", "int(bool({}()))", "len({}.__mro__)"],
     "D": ["{}().a", "{}(b=5).b", "len(repr({}()))", "sum(dataclasses.astuple({}()))", "int({}() == {}(1))"],
-    "i": ["{}.run()", "{}.size"],
+    "i": ["{}.run()", "{}.bulk"],
 }
 # `@` stands for the name, `#` for a digit and `$` for an expression.
 DEFINITIONS = [
@@ -84,21 +85,22 @@ DEFINITIONS = [
     ("g", "_@ = None\ndef @():\n    global _@\n    if _@ is None:\n        _@ = $\n    return _@"),
     ("g", '~base.register("k#")\ndef @():\n    return #'),
     ("g", "def make_@(n):\n    def inner():\n        return n + $\n    return inner\n@ = make_@($)"),
-    ("K", 'class @(base.Base, key="k#"):\n    size = #\n    def step(self):\n        return #'),
-    ("K", "class @(<K>):\n    size = $"),
-    ("K", "class @(<K>):\n    def __init__(self):\n        self.size = #"),
+    ("K", 'class @(base.Base, key="k#"):\n    bulk = #\n    def pace(self):\n        return #'),
+    ("K", "class @(<K>):\n    bulk = $"),
+    ("K", "class @(<K>):\n    def __init__(self):\n        self.bulk = #"),
     ("D", "~dataclasses.dataclass\nclass @:\n    a: int = $\n    b: int = #"),
     ("i", "@ = <K>()"),
-    ("i", "@ = <K>()\n@.size = $"),
+    ("i", "@ = <K>()\n@.bulk = $"),
 ]
-ACTS = ['base.TABLE["k#"] = $', 'os.environ["V#"] = str($)', "json.extra# = $", "base.Base.size = #"]
+ACTS = ['base.TABLE["k#"] = $', 'os.environ["V#"] = str($)', "json.extra# = $", "base.Base.bulk = #"]
 MEMBERS = [
-    "size = #",
+    "bulk = #",
     "c: int = #",
-    "def step(self):\n    return #",
+    "def pace(self):\n    return #",
     "def __len__(self):\n    return #",
+    "def run(self):\n    return #",
     "def helper(self):\n    return #",
-    "~property\ndef size(self):\n    return #",
+    "~property\ndef bulk(self):\n    return #",
 ]
 TESTS = [
     "def test_@():\n    print($)",
@@ -109,8 +111,8 @@ TESTS = [
     "def test_@(given#):\n    print(given#)",
     "~pytest.fixture(scope='module')\ndef own_@():\n    return $\n"
     "def test_@(own_@):\n    print(own_@)\ndef test_@_again(own_@):\n    print(own_@)",
-    "class Test_@:\n    size = $\n    def step(self):\n        return $\n"
-    "    def test_it(self):\n        print(self.size + self.step())\nclass Test_@_heir(Test_@):\n    size = #",
+    "class Test_@:\n    bulk = $\n    def pace(self):\n        return $\n"
+    "    def test_it(self):\n        print(self.bulk + self.pace())\nclass Test_@_heir(Test_@):\n    bulk = #",
 ]
 IN_A_FORK = """def test_fork():
     process = multiprocessing.get_context("fork").Process(target=lambda: print($, flush=True))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from dsci.engine.actions.selection.choice import Change, Choice
+from dsci.engine.actions.selection.choice import ChangeImpact, Choice
 from dsci.engine.actions.selection.narrowing import new_snapshots
 from dsci.engine.actions.selection.origin import fitting_map, this_machine
 from dsci.engine.actions.selection.stored import stored_maps
@@ -63,7 +63,7 @@ def _working_files(folder: Path) -> WorkingFiles:
 def _tests_of(job: Job, map_file: Path, working: WorkingFiles, fork: str) -> Iterator[str]:
     try:
         plan = _plan_for(job, read_map(map_file).origin.identity, working.root)
-        change = Change(fitting_map(plan), working.root, fork, working)
+        change = ChangeImpact(fitting_map(plan), working.root, fork, working)
     except NoChoice as refusal:
         yield f"{job.name}: --changed would run every test. {refusal.cause.message}"
         return

@@ -9,7 +9,6 @@ from dsci.engine.actions.selection.effects import Changes, Recorded
 from dsci.engine.actions.selection.from_payload import Snapshot
 from dsci.engine.actions.selection.start_up import StartUpUsers
 from dsci.engine.actions.selection.use_map import (
-    LEFT,
     LOST,
     MappedTest,
     NoChoice,
@@ -18,7 +17,7 @@ from dsci.engine.actions.selection.use_map import (
     members,
     union,
 )
-from dsci.engine.actions.selection.versions import Commit, Version
+from dsci.engine.actions.selection.versions import CommitFiles, Version
 from dsci.host.git import Git
 from dsci.model.errors import Failure
 
@@ -35,7 +34,7 @@ class Choice:
     not_run: list[str]
 
 
-class Change:
+class ChangeImpact:
     """A version of the project, as a map sees it. Raises NoChoice if the map cannot be applied."""
 
     def __init__(self, use: UseMap, repository: Path, base: str, version: Version) -> None:
@@ -46,8 +45,8 @@ class Change:
                 f"The map is of the commit {use.origin.commit[:12]}, which this clone lacks. "
                 "Fetch more history."
             )
-        self._recorded = Recorded(use, Commit(repository, commit))
-        before = Changes(self._recorded, Commit(repository, base))
+        self._recorded = Recorded(use, CommitFiles(repository, commit))
+        before = Changes(self._recorded, CommitFiles(repository, base))
         self._earlier = list(before.effects())
         self._own = list(Changes(self._recorded, version).effects(known=before))
         self._effects = [*self._own, *self._earlier]
@@ -88,7 +87,8 @@ class Change:
         # A test is the closer to a change, the fewer others share it.
         reasons = sorted([*direct, *self._after_start_up(snapshots)], key=lambda one: one[0].bit_count())
         yield from reasons
-        yield from self._heirs(union(tests for tests, _ in reasons))
+        for heirs, name in self._recorded.mentions.heirs(union(tests for tests, _ in reasons)):
+            yield heirs, f"uses {name}, which an affected test has changed before it"
         yield use.those(lambda test: test.outcome == "failed"), "failed when the map was recorded"
         if not self.is_empty:
             for program in use.uses.get(LOST, {}):
@@ -102,22 +102,11 @@ class Change:
         for key, snapshot in snapshots.items():
             yield from StartUpUsers(self.use, key, self._recorded.mentions).differences(snapshot)
 
-    def _heirs(self, affected: Tests) -> Iterator[_Reason]:
-        """In a phase that is not forked, a test may use what an affected one has left in a cache."""
-        mentions, waiting = self._recorded.mentions, set(self.use.uses.get(LEFT, ()))
-        while reached := sorted(key for key in waiting if self.use.users(LEFT, key) & affected):
-            waiting.difference_update(reached)
-            for key in reached:
-                file, _, name = key.rpartition(":")
-                users = mentions.variable(file, name) | mentions.attribute(name)
-                yield users, f"uses {name}, which an affected test has changed before it"
-                affected |= users
-
 
 def can_affect(use: UseMap, repository: Path, tests: Collection[str], old: str, new: str) -> bool:
     """False only if the map shows that these tests do the same at both commits."""
     try:
-        choice = Change(use, repository, old, Commit(repository, new)).choose({})
+        choice = ChangeImpact(use, repository, old, CommitFiles(repository, new)).choose({})
     except Failure:
         return True
     unaffected = {test.id for test in choice.left_out} - {test.id for test in choice.chosen}

@@ -22,7 +22,7 @@ from dsci.engine.actions.selection.use_map import (
     at_start_up,
     union,
 )
-from dsci.engine.actions.selection.versions import LINK, Commit, Version
+from dsci.engine.actions.selection.versions import LINK, CommitFiles, Version
 from dsci.engine.prepare.sources.tree import NATIVE_SUFFIXES
 
 # They decide what is installed, or how pytest runs.
@@ -59,7 +59,7 @@ class Effect:
 class Recorded:
     """A map, with the source that it was recorded on."""
 
-    def __init__(self, use: UseMap, commit: Commit) -> None:
+    def __init__(self, use: UseMap, commit: CommitFiles) -> None:
         self.use, self.commit = use, commit
         self.mentions = Mentions(use, commit)
         self.mentions_at_start_up = Mentions(use, commit, at_start_up(RAN))
@@ -109,7 +109,7 @@ class Changes:
             yield replace(used, tests=used.tests | ops, how="is in an op", is_code=True)
         elif path.endswith(".py"):
             yield from self._of_python(path, used)
-        elif is_used and not recorded.first_format:
+        elif is_used and path in self._new and not recorded.first_format:
             # Nothing shows which files a shell script opens.
             shells = 0 if _PROSE_AND_TOOLS.fullmatch(path) else use.users(SHELL, "")
             yield replace(used, tests=used.tests | shells, how="changed, and is read")
@@ -147,7 +147,7 @@ class Changes:
             how = "had uncommitted edits when the map was recorded"
             yield replace(used, how=how, after_start_up=everything)
         elif path not in self._new:
-            yield replace(used, how="was deleted")
+            yield replace(used, tests=used.tests | self._seekers_of(path), how="was deleted")
         elif path not in self._old:
             is_unused = is_code and not self._is_used_in_the_change(module_name(path), but_not_in=path)
             yield Effect(path, self._seekers_of(path), "is new", everything, is_unused)
@@ -185,11 +185,13 @@ class Changes:
             yield effect
 
     def _seekers_of(self, path: str) -> Tests:
-        """The tests whose import of a new module has failed, or has found another module of its name."""
-        outermost = PurePosixPath(path)
-        while not self._recorded.commit.has_folder(outermost.parent):
-            outermost = outermost.parent
-        return self._recorded.mentions.imported(module_name(str(outermost)))
+        """The tests that may have looked for a module, whether or not they found it."""
+        commit, mentions, module = self._recorded.commit, self._recorded.mentions, PurePosixPath(path)
+        while not commit.has_folder(module.parent) or module.stem == "__init__":
+            module = module.parent
+        tests = mentions.imported(module.stem)
+        is_in_package = commit.mode(f"{module.parent}/__init__.py")
+        return tests & mentions.imported(module.parent.name) if is_in_package else tests
 
     def _has_another_mode(self, path: str) -> bool:
         is_in_both = path in self._old and path in self._new

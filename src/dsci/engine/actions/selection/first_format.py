@@ -14,11 +14,11 @@ from functools import cached_property
 from dsci.engine.actions.selection.edits import Edit
 from dsci.engine.actions.selection.syntax import UNPARSABLE, bound_names, own_statements, parse
 from dsci.engine.actions.selection.use_map import RAN, Tests, UseMap, union
-from dsci.engine.actions.selection.versions import Commit
+from dsci.engine.actions.selection.versions import CommitFiles
 
 
 class FirstFormat:
-    def __init__(self, use: UseMap, recorded: Commit) -> None:
+    def __init__(self, use: UseMap, recorded: CommitFiles) -> None:
         self._use, self._recorded = use, recorded
 
     def users(self, path: str, edit: Edit) -> Tests:

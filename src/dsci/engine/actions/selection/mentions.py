@@ -8,20 +8,19 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from dsci.engine.actions.selection.from_payload import lambda_block
+from dsci.engine.actions.selection.from_payload import lambda_block, words_of
 from dsci.engine.actions.selection.syntax import (
     UNPARSABLE,
     Function,
     does_nothing,
     first_block,
     header,
-    module_name,
     own_statements,
     parse,
     statements_in,
 )
-from dsci.engine.actions.selection.use_map import LISTED, NAMED, RAN, READ, Tests, UseMap, union
-from dsci.engine.actions.selection.versions import Commit
+from dsci.engine.actions.selection.use_map import LEFT, LISTED, NAMED, RAN, READ, Tests, UseMap, union
+from dsci.engine.actions.selection.versions import CommitFiles
 
 # How a word is used.
 _VARIABLE, _ATTRIBUTE, _IMPORT, _STAR_IMPORT = range(4)
@@ -33,7 +32,7 @@ _MANGLED = re.compile(r"_[^_]\w*?(__\w+)")
 
 
 class Mentions:
-    def __init__(self, use: UseMap, recorded: Commit, kind: str = RAN) -> None:
+    def __init__(self, use: UseMap, recorded: CommitFiles, kind: str = RAN) -> None:
         """`kind` says whose blocks count: the tests' own, or their start-up's."""
         self._use, self._recorded, self._kind = use, recorded, kind
         self._blocks: dict[str, Mapping[_Mention, set[int]]] = {}
@@ -50,13 +49,29 @@ class Mentions:
         return found | self._use.users(NAMED, name)
 
     def imported(self, name: str) -> Tests:
-        """The tests that tried to import a module with this last name."""
+        """The tests that may have imported a module with this last name."""
         return self._in_all_files((_IMPORT, name)) | self._use.users(NAMED, name)
 
     def listed(self, name: str) -> Tests:
         """The tests that went through all names of a module or class that is called so."""
         starred = self._in_all_files((_STAR_IMPORT, name))
         return starred | self._use.users(LISTED, name) | self._use.users(LISTED, "*")
+
+    def heirs(self, tests: Tests) -> Iterator[tuple[Tests, str]]:
+        """Those who use what these tests have left in a cache, each with its name, and so on."""
+        waiting = self._leftovers
+        while reached := [one for one in waiting if one[0] & tests]:
+            waiting = [one for one in waiting if not one[0] & tests]
+            for _, file, name in reached:
+                users = self.variable(file, name) | self.attribute(name)
+                yield users, name
+                tests |= users
+
+    @cached_property
+    def _leftovers(self) -> list[tuple[Tests, str, str]]:
+        """Each has the tests that left it, its file and its name."""
+        keys = self._use.uses.get(LEFT, ())
+        return [(self._use.users(LEFT, key), key.rpartition(":")[0], key.rpartition(":")[2]) for key in keys]
 
     def _in_all_files(self, mention: _Mention) -> Tests:
         if mention not in self._anywhere:
@@ -125,14 +140,13 @@ def _of_node(file: str, node: ast.AST) -> list[_Mention]:
             return _of_path(text)
         case ast.ImportFrom(module=text, level=level, names=aliases):
             package = PurePosixPath(file).parents[level - 1].name if 0 < level <= file.count("/") else ""
-            source = text or package or module_name(file)
-            starred = [(_STAR_IMPORT, source.rpartition(".")[2])] if aliases[0].name == "*" else []
-            return [*_of_path(source), *starred]
-        # A sentence is only a message, unless it is JSON or a template.
-        case ast.Constant(value=str(text)) if " " not in text or "{" in text:
-            return _of_path(text) if "." in text else [(_ATTRIBUTE, word) for word in _WORD.findall(text)]
+            source = words_of(f"{package}.{text or ''}") or [""]
+            starred = [(_STAR_IMPORT, source[-1])] if aliases[0].name == "*" else []
+            return [*((_IMPORT, word) for word in source), *starred]
+        case ast.Constant(value=str(text)):
+            return _of_path(text)
     return []
 
 
 def _of_path(text: str) -> list[_Mention]:
-    return [(how, word) for word in _WORD.findall(text) for how in (_ATTRIBUTE, _IMPORT)]
+    return [(how, word) for word in words_of(text) for how in (_ATTRIBUTE, _IMPORT)]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsci.engine.actions.selection.choice import Change, Choice
+from dsci.engine.actions.selection.choice import ChangeImpact, Choice
 from dsci.engine.actions.selection.from_payload import Snapshot
 from dsci.engine.actions.selection.origin import fitting_map, this_machine
 from dsci.engine.actions.selection.probing import take_snapshot
@@ -53,7 +53,9 @@ class ChooseTests:
         base = git.merge_base(plan.options.changed or git.base_branch("Name the base with --changed REF."))
         selected = log.findings.selected = Selected(base)
         try:
-            change = Change(fitting_map(plan), self.checkout, base, WorkingFiles(self.checkout, plan.home))
+            change = ChangeImpact(
+                fitting_map(plan), self.checkout, base, WorkingFiles(self.checkout, plan.home)
+            )
         except NoChoice as refusal:
             selected.why_all = refusal.cause.message
             log.tell(f"Running every test. {selected.why_all}")
@@ -91,7 +93,7 @@ class ChooseTests:
 
 @dataclass(frozen=True)
 class _AwaitingSnapshots(PhasePlugin):
-    change: Change
+    change: ChangeImpact
 
     def completed(self, prepared: Prepared, run_step: StepRunner) -> PhasePlugin:
         return run_step(CompareImports(prepared, self.change))
@@ -99,7 +101,7 @@ class _AwaitingSnapshots(PhasePlugin):
 
 @dataclass(frozen=True)
 class CompareImports(PreparedStep):
-    change: Change
+    change: ChangeImpact
     name = "compare imports"
 
     def perform(self) -> PhasePlugin:
@@ -114,7 +116,7 @@ class CompareImports(PreparedStep):
         return Narrowing(Choice({}, [], []))
 
 
-def new_snapshots(prepared: Prepared, change: Change) -> dict[str, Snapshot]:
+def new_snapshots(prepared: Prepared, change: ChangeImpact) -> dict[str, Snapshot]:
     """Those that could be taken. Each is taken as the map's was."""
     plan, snapshots = prepared.plan, {}
     for key in change.start_ups_to_compare({phase.name for phase in plan.phases}):
@@ -125,7 +127,7 @@ def new_snapshots(prepared: Prepared, change: Change) -> dict[str, Snapshot]:
     return snapshots
 
 
-def _choose(plan: Plan, shell: Shell, change: Change, snapshots: Mapping[str, Snapshot]) -> Choice:
+def _choose(plan: Plan, shell: Shell, change: ChangeImpact, snapshots: Mapping[str, Snapshot]) -> Choice:
     choice, log = change.choose(snapshots, this_machine(plan, shell)), shell.log
     assert log.findings.selected
     log.findings.selected.not_run = choice.not_run

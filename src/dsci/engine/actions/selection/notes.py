@@ -2,7 +2,6 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -30,14 +29,14 @@ _OF_FILES = (RAN, READ, IMPORTED)
 _NO_USE = ("test", "fixture", "with", "source")
 
 
-def uses_of_start_up(folder: Path) -> set[bytes]:
+def start_up_notes(folder: Path) -> set[bytes]:
     return _lines(folder / START_UP)
 
 
 def map_from_notes(
-    folder: Path, tree: Tree, origin: Origin, tests: list[MappedTest], before_snapshot: set[bytes]
+    folder: Path, tree: Tree, origin: Origin, tests: list[MappedTest], snapshot_notes: set[bytes]
 ) -> UseMap:
-    """`before_snapshot` has the notes of the process that took the start-up's snapshot, if one did."""
+    """`snapshot_notes` has the notes of the process that took the start-up's snapshot, if one did."""
     everything = (1 << len(tests)) - 1
     reader = _Reader(tree)
     by_line: dict[bytes, Tests] = defaultdict(int)
@@ -53,9 +52,9 @@ def map_from_notes(
             users[reader.use(line)] |= users.get((IMPORTED, reader.real(os.fsdecode(importing)), 0), 0)
 
     # The next snapshot shows what a change to these does. The rest of the start-up counts for every test.
-    compared = {use for use in map(reader.use, before_snapshot) if use[0] not in (OP, LOST)}
-    shared = set(map(reader.use, uses_of_start_up(folder))) - compared
-    users |= dict.fromkeys(shared.union(map(reader.use, _lines(folder / BETWEEN_TESTS))), everything)
+    compared = {use for use in map(reader.use, snapshot_notes) if use[0] not in (OP, LOST)}
+    uncompared = set(map(reader.use, _lines(folder / START_UP))) - compared
+    users |= dict.fromkeys(uncompared.union(map(reader.use, _lines(folder / BETWEEN_TESTS))), everything)
     for index, test in enumerate(tests):
         if not (folder / key_of("test", test.id)).exists():
             users[LOST, "pytest", 0] |= 1 << index
@@ -98,15 +97,18 @@ class _Reader:
 def _tests_by_user(folder: Path, tests: list[MappedTest]) -> dict[str, Tests]:
     """For each file of notes, the tests that depend on what it lists."""
     charged: dict[str, Tests] = defaultdict(int)
+    shared_with = cache(_shared_with)
     for index, test in enumerate(tests):
-        own = key_of("test", test.id)
-        for key in (own, *_shared_with(folder / own)):
-            charged[key] |= 1 << index
+        waiting = [key_of("test", test.id)]
+        while waiting:
+            if not charged[key := waiting.pop()] >> index & 1:
+                charged[key] |= 1 << index
+                waiting += shared_with(folder / key)
     return charged
 
 
-def _shared_with(file: Path) -> Iterator[str]:
-    return (line.split(b"\t")[1].decode() for line in _lines(file) if line.startswith(b"with\t"))
+def _shared_with(file: Path) -> list[str]:
+    return [line.split(b"\t")[1].decode() for line in _lines(file) if line.startswith(b"with\t")]
 
 
 def _lines(file: Path) -> set[bytes]:

@@ -6,7 +6,7 @@ from dsci.accelerators.machine import probe_hardware
 from dsci.accelerators.table import CPU
 from dsci.engine.actions.selection.stored import stored_map
 from dsci.engine.actions.selection.use_map import NoChoice, Origin, UseMap, without_source
-from dsci.engine.actions.selection.versions import Commit
+from dsci.engine.actions.selection.versions import CommitFiles
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
 from dsci.engine.prepare.sources.tree import Tree
@@ -16,7 +16,9 @@ from dsci.model.source import Checkout
 
 
 def origin_of(plan: Plan, tree: Tree) -> Origin:
-    edited = _edited(Commit(plan.source.path, tree.commit), tree) if isinstance(plan.source, Checkout) else []
+    edited = (
+        _edited(CommitFiles(plan.source.path, tree.commit), tree) if isinstance(plan.source, Checkout) else []
+    )
     return Origin(without_source(plan.identity), _setup(plan), tree.commit, tuple(edited))
 
 
@@ -51,7 +53,7 @@ def _setup(plan: Plan) -> str:
     )
 
 
-def _edited(commit: Commit, tree: Tree) -> list[str]:
+def _edited(commit: CommitFiles, tree: Tree) -> list[str]:
     """Judged by the copy that the tests ran on: the user may have gone on editing."""
     copied = {path: checksum.partition(":") for path, checksum in tree.checksums.items()}
     committed = commit.read(commit.blobs)

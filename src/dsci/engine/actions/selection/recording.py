@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from dsci.engine.actions.selection.notes import map_from_notes, uses_of_start_up
+from dsci.engine.actions.selection.notes import map_from_notes, start_up_notes
 from dsci.engine.actions.selection.origin import machine_kind, origin_of
 from dsci.engine.actions.selection.probing import (
     notes_of_snapshot,
@@ -74,7 +74,7 @@ class Recording(PhasePlugin):
                 )
                 return ""
             start_up = StartUp(phase.name, found.targets, found.ignores, snapshot)
-            self._start_ups[key] = start_up, uses_of_start_up(notes_of_snapshot(prepared.plan))
+            self._start_ups[key] = start_up, start_up_notes(notes_of_snapshot(prepared.plan))
         return key
 
 

@@ -27,7 +27,7 @@ class Version(Protocol):
 
 
 @dataclass(frozen=True)
-class Commit:
+class CommitFiles:
     repository: Path
     id: str
 
@@ -83,7 +83,7 @@ class WorkingFiles:
         }
 
     def differs_from(self, commit: str) -> set[str]:
-        return Commit(self.root, "HEAD").differs_from(commit) | self.uncommitted
+        return CommitFiles(self.root, "HEAD").differs_from(commit) | self.uncommitted
 
     def read(self, paths: Iterable[str]) -> dict[str, bytes]:
         contents = {}

@@ -1,75 +1,92 @@
 """Sees what the start-up does to other packages, which shows in no name of the project.
 
-`torch.set_default_dtype(DTYPE)`, `torch.Tensor.half = patched` and `@atexit.register` are such acts.
+`torch.set_default_dtype(DTYPE)`, `torch.Tensor.half = patched` and `@atexit.register` are such acts. Every
+call whose result is dropped is noted, and every assignment to an attribute or item. The snapshot then keeps
+those whose subject is another package's.
 """
 
 from __future__ import annotations
 
 import ast
+import re
 from typing import Any, Callable
 
 from dsci_payload.recording.probes import last_name, through
 
-# Each has the statement's text, the value that the statement starts from, and one value that it hands over.
-seen: list[tuple[str, Any, Any]] = []
+CALL, STORE = "call", "store"
+# Each statement that ran, by its kind, its spelling such as `os.environ.update`, and its line.
+# It has what was called or changed, and the variables from which those were reached.
+subjects: dict[tuple[str, str, int], list[Any]] = {}
+# In order: such a statement, a place in it, and the value that was handed over there.
+handed_over: list[tuple[tuple[str, str, int], str, Any]] = []
 
 
 def watch_acts(module: ast.Module) -> None:
     _Acts().visit(module)
 
 
-def acting(text: str, subject: Any, value: Any) -> Any:
-    seen.append((text, subject, value))
+def acting(statement: tuple[str, str, int], variable: Any, subject: Any) -> Any:
+    subjects.setdefault(statement, []).extend((variable, subject))
+    handing(statement, "", None)
+    return subject
+
+
+def handing(statement: tuple[str, str, int], place: str, value: Any) -> Any:
+    handed_over.append((statement, place, value))
     return value
 
 
-def decorating(text: str, decorator: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def decorating(statement: tuple[str, str, int], decorator: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """A decorator that neither wraps nor changes what it decorates can only have told somebody of it."""
 
     def apply(definition: Any) -> Any:
-        before = set(getattr(definition, "__dict__", {}))
+        before = set(getattr(definition, "__dict__", ()))
         result = decorator(definition)
-        if result is None or (result is definition and before == getattr(result, "__dict__", {}).keys()):
-            seen.append((text, decorator, definition))
+        if result is None or (result is definition and before == set(getattr(result, "__dict__", ()))):
+            acting(statement, None, decorator)
+            handing(statement, "@", definition)
         return result
 
     return apply
 
 
 class _Acts(ast.NodeTransformer):
-    def visit_Expr(self, node: ast.Expr) -> Any:
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
         self.generic_visit(node)
         if not isinstance(call := node.value, ast.Call):
             return node
         is_store = last_name(call) in ("setattr", "delattr") and call.args
-        if (subject := _first_variable(call.args[0] if is_store else call.func)) is None:
-            return node
-        text = ast.dump(call.func)
-        holders: list[Any] = [*call.keywords, *(one for one in call.args if isinstance(one, ast.Starred))]
-        for holder in holders:
-            holder.value = _acting(f"{text} {getattr(holder, 'arg', '')}", subject, holder.value)
-        call.args = [
-            one if isinstance(one, ast.Starred) else _acting(text, subject, one) for one in call.args
-        ]
-        return node if call.args or call.keywords else [_mention(text, subject, node), node]
+        statement = _statement(STORE if is_store else CALL, call.func)
+        first = 0
+        if is_store and not isinstance(call.args[0], ast.Starred):
+            call.args[0], first = _acting(statement, call.args[0]), 1
+        else:
+            call.func = _acting(statement, call.func)
+        for place, argument in list(enumerate(call.args))[first:]:
+            call.args[place] = _handing(statement, str(place), argument)
+        for keyword in call.keywords:
+            keyword.value = _handing(statement, str(keyword.arg), keyword.value)
+        return node
 
     def visit_Assign(self, node: Any) -> Any:
         self.generic_visit(node)
-        for target in _stores(node):
-            if node.value and (subject := _first_variable(target)):
-                node.value = _acting(ast.dump(target), subject, node.value)
+        targets = getattr(node, "targets", None) or [node.target]
+        for target in (part for whole in targets for part in getattr(whole, "elts", [whole])):
+            if isinstance(target, (ast.Attribute, ast.Subscript)):
+                statement = _statement(STORE, target)
+                target.value = _acting(statement, target.value)
+                if isinstance(target, ast.Subscript):
+                    _hand_over_key(statement, target)
+                if getattr(node, "value", None):
+                    node.value = _handing(statement, type(getattr(node, "op", None)).__name__, node.value)
         return node
 
-    visit_AugAssign = visit_AnnAssign = visit_Assign
-
-    def visit_Delete(self, node: ast.Delete) -> Any:
-        subjects = ((target, _first_variable(target)) for target in _stores(node))
-        return [*(_mention(ast.dump(target), subject, node) for target, subject in subjects if subject), node]
+    visit_AugAssign = visit_AnnAssign = visit_Delete = visit_Assign
 
     def visit_FunctionDef(self, node: Any) -> Any:
         self.generic_visit(node)
         node.decorator_list = [
-            through("decorating", ast.Constant(ast.dump(decorator)), decorator)
+            through("decorating", _statement(CALL, getattr(decorator, "func", decorator)), decorator)
             for decorator in node.decorator_list
         ]
         return node
@@ -77,25 +94,28 @@ class _Acts(ast.NodeTransformer):
     visit_AsyncFunctionDef = visit_ClassDef = visit_FunctionDef
 
 
-def _stores(statement: Any) -> list[ast.expr]:
-    """The attributes and items that a statement sets or deletes."""
-    targets = getattr(statement, "targets", None) or [statement.target]
-    parts = (part for target in targets for part in getattr(target, "elts", [target]))
-    return [part for part in parts if isinstance(part, (ast.Attribute, ast.Subscript))]
+def _statement(kind: str, subject: ast.expr) -> ast.expr:
+    spelling = ".".join(re.findall(r"(?:id|attr)='(\w+)'", ast.dump(subject)))
+    return ast.Tuple([ast.Constant(part) for part in (kind, spelling, subject.lineno)], ast.Load())
 
 
-def _first_variable(node: ast.expr) -> ast.Name | None:
-    """`a` in `a.b(c)[d]`."""
-    while isinstance(node, (ast.Attribute, ast.Subscript, ast.Call)):
-        node = node.func if isinstance(node, ast.Call) else node.value
-    return node if isinstance(node, ast.Name) else None
+def _acting(statement: ast.expr, subject: ast.expr) -> ast.expr:
+    first = subject
+    while isinstance(first, (ast.Attribute, ast.Subscript, ast.Call)):
+        first = first.func if isinstance(first, ast.Call) else first.value
+    variable = ast.Name(first.id, ast.Load()) if isinstance(first, ast.Name) else ast.Constant(None)
+    return through("acting", statement, variable, subject)
 
 
-def _acting(text: str, subject: ast.Name, value: ast.expr) -> ast.expr:
-    return through("acting", ast.Constant(text), ast.Name(subject.id, ast.Load()), value)
+def _handing(statement: ast.expr, place: str, value: ast.expr) -> ast.expr:
+    if isinstance(value, ast.Starred):
+        value.value = _handing(statement, place, value.value)
+        return value
+    return through("handing", statement, ast.Constant(place), value)
 
 
-def _mention(text: str, subject: ast.Name, statement: ast.stmt) -> ast.stmt:
-    """For a statement that hands nothing over."""
-    nothing = ast.copy_location(ast.Constant(None), statement)
-    return ast.copy_location(ast.Expr(_acting(text, subject, nothing)), statement)
+def _hand_over_key(statement: ast.expr, target: Any) -> None:
+    if type(target.slice).__name__ == "Index":  # Python 3.8
+        target.slice.value = _handing(statement, "key", target.slice.value)
+    elif isinstance(target.slice, ast.expr) and "Slice(" not in ast.dump(target.slice):
+        target.slice = _handing(statement, "key", target.slice)

@@ -61,9 +61,10 @@ def _executed(code: Any) -> None:
     if not isinstance(code, CodeType) or PROBES in code.co_names or code.co_filename.startswith(_LIBRARIES):
         return
     caller = sys._getframe(1).f_back
-    # Such as the methods that dataclasses writes.
+    maker = caller.f_code.co_filename if caller else ""
+    # Such as the methods that dataclasses writes. What pytest evaluates is the text of a test's skipif.
     is_generated = (
-        code.co_filename == "<string>" and caller and caller.f_code.co_filename.startswith(_LIBRARIES)
+        code.co_filename.startswith("<") and maker.startswith(_LIBRARIES) and "_pytest" not in maker
     )
     if not is_generated:
         _note_words_of(code)

@@ -1,12 +1,13 @@
 """The shape of a snapshot of the start-up, which the job's Python writes and deepspeed-ci compares.
 
-An owner is `file`, `file::Class`, SHARED or TESTS. The snapshot maps each owner to its entries, and an
-entry's name to a fingerprint and to the owners that the value leads to.
+An owner is `file`, `file::Class`, SHARED or TESTS. The snapshot has the entries of each owner, by name.
 """
 
 from typing import Dict, List, Tuple
 
-Snapshot = Dict[str, Dict[str, Tuple[str, List[str]]]]
+# A value's fingerprint, the owners that it leads to, and its strings' words, which may be names.
+Entry = Tuple[str, List[str], List[str]]
+Snapshot = Dict[str, Dict[str, Entry]]
 
 # The owner of what every test depends on, such as other packages' settings.
 SHARED = "shared"

@@ -15,7 +15,7 @@ import re
 import sys
 import threading
 import weakref
-from collections import deque
+from collections import Counter, deque
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
@@ -24,6 +24,8 @@ from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType
 from typing import Any, Iterator
 
 from dsci_payload.recording import recorder, use
+from dsci_payload.recording.entry_names import Entry
+from dsci_payload.recording.probes import words_of
 
 ATOMS = (type(None), bool, int, float, complex, str, bytes, type(...))
 CONTAINERS = (dict, list, tuple, set, frozenset, deque)
@@ -60,8 +62,10 @@ def library_modules() -> dict[str, ModuleType]:
 class Fingerprints:
     def __init__(self) -> None:
         self.files = {module: _real_path(code.co_filename) for module, code in recorder.modules.items()}
-        # The project's classes that were met, each with its name as an owner of members.
-        self.classes: dict[type, str] = {}
+        self._files_by_name = {vars(module).get("__name__"): file for module, file in self.files.items()}
+        # By id: the project's classes that were met, each with its name as an owner.
+        self.classes: dict[int, tuple[str, type]] = {}
+        self._namesakes: Counter[str] = Counter()
         # By id: what other packages have a name for.
         self.library: dict[int, tuple[str, Any]] = {}
         for module_name, module in sorted(
@@ -79,43 +83,56 @@ class Fingerprints:
         self._compiled = self._compiled_functions()
         self._varying = _varying_texts()
 
-    def of(self, value: Any, name: str = "") -> tuple[str, set[str]]:
-        """The fingerprint, and the project's modules and classes that the value leads to."""
-        digest, held = hashlib.sha256(), set()
+    def of(self, value: Any, name: str = "") -> Entry:
+        digest, held, words = hashlib.sha256(), set(), set()
         seen: dict[int, tuple[int, Any]] = {}
         waiting = [value]
         while waiting:
             one = waiting.pop()
-            if type(one) in ATOMS:
-                label = self._varying.sub("", repr(one)) if type(one) is str else repr(one)
+            if type(one) is str:
+                label = self._varying.sub("", repr(one))
+                words.update(words_of(self._varying.sub("", one)))
             elif id(one) in seen:
                 label = f"again {seen[id(one)][0]}"
             elif owner := self.owner_name(one):
                 label = owner
                 held.add(owner)
             else:
-                seen[id(one)] = len(seen), one
-                label, parts = self._open(one) if len(seen) < _MOST_PARTS else (_unlike_any(), [])
-                label += f" {len(parts)} {self._home(one, name)}"
+                try:
+                    label, parts = (repr(one), []) if type(one) in ATOMS else self._visit(one, seen, name)
+                except Exception:
+                    label, parts = _unlike_any(), []
                 waiting += parts
             digest.update(f"{label}\0".encode(errors="replace"))
-        return digest.hexdigest()[:12], held
+        return digest.hexdigest()[:12], sorted(held), sorted(words)
 
     def owner_name(self, value: Any) -> str:
         """Empty for all but the project's modules and classes."""
         if is_a(value, ModuleType):
             return self.files.get(value, "")
-        if is_a(value, type) and (file := self.file_of(value)):
-            return self.classes.setdefault(value, f"{file}::{value.__qualname__}")
-        return ""
+        if not (is_a(value, type) and (file := self.file_of(value))):
+            return ""
+        if id(value) not in self.classes:
+            # A function may make several classes of one name.
+            name = f"{file}::{value.__qualname__}"
+            self.classes[id(value)] = name + "'" * self._namesakes[name], value
+            self._namesakes[name] += 1
+        return self.classes[id(value)][0]
 
     def file_of(self, definition: Any) -> str:
         """Empty unless the class or function is the project's."""
-        name = definition.__module__
-        return self.files.get(sys.modules.get(name), "") if type(name) is str else ""  # type: ignore[arg-type]
+        name = getattr(definition, "__module__", None)
+        return self._files_by_name.get(name, "") if type(name) is str else ""
 
-    def is_probed(self, function: Any) -> bool:
-        return is_a(function, FunctionType) and id(inspect.unwrap(function).__code__) in self._places
+    def is_probed(self, value: Any) -> bool:
+        """Whether it is a function from the project's source, or wraps one."""
+        functions = (value, inspect.unwrap(value)) if is_a(value, FunctionType) else ()
+        return any(id(getattr(one, "__code__", None)) in self._places for one in functions)
+
+    def _visit(self, value: Any, seen: dict[int, tuple[int, Any]], name: str) -> tuple[str, list[Any]]:
+        seen[id(value)] = len(seen), value
+        label, parts = self._open(value) if len(seen) < _MOST_PARTS else (_unlike_any(), [])
+        return f"{label} {len(parts)} {self._home(value, name)}", parts
 
     def _open(self, value: Any) -> tuple[str, list[Any]]:
         """A label for what the value is, and the values inside it."""
@@ -131,7 +148,7 @@ class Fingerprints:
         if kind is FunctionType:
             return self._function(value)
         if kind is CodeType:
-            return self._places.get(id(value)) or value.co_code.hex(), [value.co_names]
+            return self._places.get(id(value)) or f"{value.co_code.hex()} {value.co_names}", []
         if is_a(value, type):
             is_made_at_run_time = "<locals>" in value.__qualname__ or value.__module__ in ("types", "abc")
             return f"{value.__module__}.{value.__qualname__}", _state(value) if is_made_at_run_time else []
@@ -149,13 +166,17 @@ class Fingerprints:
         # Since Python 3.14, asking evaluates them.
         with suppress(NameError):
             annotations = repr(function.__annotations__)
-        parts = [function.__name__, annotations, function.__defaults__, *_flat(function.__kwdefaults__ or {})]
+        parts = [function.__defaults__, *_flat(function.__kwdefaults__ or {})]
         for cell in function.__closure__ or ():
             parts += gc.get_referents(cell)
         if id(code) not in self._places:
-            parts += [code.co_filename, code, *code.co_consts]
-        label = f"{self._places.get(id(code), '')} {signature} {code.co_flags & _WAYS_TO_CALL}"
-        return label, [*parts, *_flat(vars(function))]
+            parts += [
+                code,
+                *(part.encode(errors="replace") if type(part) is str else part for part in code.co_consts),
+            ]
+        place = self._places.get(id(code), code.co_filename)
+        label = f"{place} {function.__name__} {signature} {annotations} {code.co_flags & _WAYS_TO_CALL}"
+        return self._varying.sub("", label), [*parts, *_flat(vars(function))]
 
     def _instance(self, value: Any) -> tuple[str, list[Any]]:
         kind: Any = type(value)
@@ -228,7 +249,9 @@ def _state(value: Any) -> list[Any]:
 
 def _flat(attributes: dict[str, Any]) -> list[Any]:
     unseen = ("__doc__", "__annotations__", "__dict__", "__weakref__", "_abc_impl")
-    return [part for item in attributes.items() if item[0] not in unseen for part in item]
+    # As bytes, their names are no words of the value.
+    items = ((ascii(name).encode(), value) for name, value in attributes.items() if name not in unseen)
+    return list(chain(*items))
 
 
 def _places_in(code: CodeType, place: str) -> Iterator[tuple[CodeType, str]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import logging
+import os
 from operator import is_
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, Mapping
@@ -42,6 +43,10 @@ class Leftovers:
     def __init__(self) -> None:
         # Each has its file, its live names, and the values that those had at the last look.
         self._namespaces: list[tuple[str, Mapping[str, Any], dict[str, _Value]]] = []
+        self._variables: dict[str, str] | None = None
+
+    def watch_variables(self) -> None:
+        self._variables = _variables()
 
     def watch_module(self, module: ModuleType) -> None:
         file = use.project_path(recorder.modules[module].co_filename)
@@ -55,6 +60,10 @@ class Leftovers:
         self._namespaces.append((file, names, {name: _Value(value) for name, value in _own(names).items()}))
 
     def note_changes(self) -> None:
+        if self._variables is not None:
+            for name, _ in self._variables.items() ^ _variables().items():
+                use.note("left", "", name)
+            self.watch_variables()
         for file, names, known in self._namespaces:
             now = _own(names)
             for name in known.keys() - now.keys():
@@ -71,8 +80,12 @@ def _own(names: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in list(names.items())
-        if not (name.startswith(("__", "_abc_")) or type(value) is ModuleType)
+        if not (name[:2] == name[-2:] == "__" or name == "_abc_impl" or type(value) is ModuleType)
     }
+
+
+def _variables() -> dict[str, str]:
+    return {name: text for name, text in os.environ.items() if not name.startswith(("DSCI_", "PYTEST_"))}
 
 
 def _is_pytests(value: Any) -> bool:

@@ -33,8 +33,8 @@ _dumps = probe_board(lambda owner: note("dumped", owner))
 
 def probes_for(file: str) -> ModuleType:
     board = probe_board(lambda line: note("ran", file, line.replace("_", "-")))
-    vars(board).update(named=named, listed=listed, dumped=dumped, get_named=get_named)
-    vars(board).update(acting=acts.acting, decorating=acts.decorating)
+    vars(board).update(named=named, listed=listed, dumped=dumped, passed_on=passed_on)
+    vars(board).update(acting=acts.acting, handing=acts.handing, decorating=acts.decorating)
     return board
 
 
@@ -44,8 +44,10 @@ def named(name: Any) -> Any:
     return name
 
 
-def get_named(subject: Any, name: str, *default: Any) -> Any:
-    return getattr(subject, named(name), *default)
+def passed_on(function: Any) -> Any:
+    if function is getattr:
+        return lambda subject, name, *default: getattr(subject, named(name), *default)
+    return (lambda subject: vars(dumped(subject))) if function is vars else function
 
 
 def listed(subject: Any) -> Any:

@@ -6,6 +6,7 @@ A tracer would slow torch down too, and never sees the threads in which autograd
 from __future__ import annotations
 
 import ast
+import re
 from typing import Any, Iterator
 
 PROBES = "__dsci_probes__"
@@ -46,6 +47,11 @@ def block_lines(statements: list[ast.stmt]) -> list[int]:
 def lambda_block(function: ast.Lambda) -> int:
     """Negative, since a block of statements may start on the same line."""
     return -function.lineno
+
+
+def words_of(text: str) -> list[str]:
+    """The names that a string may stand for. A sentence is a message, unless it is JSON or a template."""
+    return re.findall(r"[^\W\d]\w*", text) if " " not in text or "{" in text else []
 
 
 def add_probes(module: ast.Module, file: str) -> None:
@@ -121,6 +127,11 @@ class _Expressions(ast.NodeTransformer):
             arguments[0] = self._asking(getattr(node.func, "value", node), arguments[0])
         self._asked.add(node.func)
         self.generic_visit(node)
+        # As in `reduce(getattr, path, root)` and `json.dumps(config, default=vars)`.
+        if function in ("reduce", "map", "partial") and arguments:
+            arguments[0] = _passed_on(arguments[0])
+        for keyword in node.keywords:
+            keyword.value = _passed_on(keyword.value) if keyword.arg in ("default", "key") else keyword.value
         place = _TAKES_A_NAME.get(function, len(arguments))
         if arguments[place:] and not any(isinstance(one, ast.Starred) for one in arguments):
             arguments[place] = _named(arguments[place])
@@ -137,11 +148,6 @@ class _Expressions(ast.NodeTransformer):
         if is_listing and node not in self._asked and not _is_own_field_table(node):
             node.value = through(_LISTS_NAMES[node.attr], node.value)
         return node
-
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        # As in `reduce(getattr, path, root)`.
-        is_passed_on = node.id == "getattr" and isinstance(node.ctx, ast.Load) and node not in self._asked
-        return ast.copy_location(_probe("get_named"), node) if is_passed_on else node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         key: Any = node.slice
@@ -165,6 +171,11 @@ class _Expressions(ast.NodeTransformer):
 
 def _named(name: ast.expr) -> ast.expr:
     return name if isinstance(name, ast.Constant) else through("named", name)
+
+
+def _passed_on(function: ast.expr) -> ast.expr:
+    is_lookup = isinstance(function, ast.Name) and function.id in ("getattr", "vars")
+    return through("passed_on", function) if is_lookup else function
 
 
 def _is_own_field_table(node: ast.Attribute) -> bool:

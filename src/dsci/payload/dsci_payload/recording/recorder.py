@@ -23,6 +23,8 @@ from dsci_payload.recording.probes import add_probes
 
 PACKAGE = "deepspeed"
 _USUAL_VARIABLES = "DSCI_USUAL_VARIABLES"
+with open("/proc/self/cmdline", "rb") as _command:
+    _IS_FROM_MULTIPROCESSING = b"\0-c\0from multiprocessing." in _command.read()
 
 # The project's modules that this process has imported, in the order in which they were done.
 modules: dict[ModuleType, CodeType] = {}
@@ -87,9 +89,8 @@ def note_usual_variables() -> None:
 
 
 def _repeats_start_up() -> bool:
-    """A forkserver with the start-up's variables imports the package just as the start-up did."""
-    is_server = "multiprocessing.forkserver" in sys.modules and "_pytest.main" not in sys.modules
-    return is_server and os.environ.get(_USUAL_VARIABLES) == _variables()
+    """A forkserver or a spawned rank that has the start-up's variables imports the package as that did."""
+    return _IS_FROM_MULTIPROCESSING and os.environ.get(_USUAL_VARIABLES) == _variables()
 
 
 def _variables() -> str:

@@ -16,7 +16,7 @@ import pytest
 from dsci_payload.patches import find, patch
 from dsci_payload.recording import recorder, use
 from dsci_payload.recording.entry_names import SHARED, TESTS, UNNAMED, Snapshot
-from dsci_payload.recording.snapshot import Entries
+from dsci_payload.recording.snapshot import NO_ENTRY, Entries, joined
 
 _TAKING_IT = "snapshot"
 _given_variables = dict(os.environ)
@@ -74,35 +74,30 @@ def _entries(when: str) -> Entries:
     entries = Entries()
     entries.add_modules()
     entries.add_effects_on_packages(when)
-    changed = (_given_variables.items() ^ os.environ.items()) - _given_variables.items()
-    entries.add(
-        SHARED,
-        f"{UNNAMED}os.environ {when}",
-        sorted(
-            [
-                *(one for one in changed if one[0] != use.USER_VARIABLE),
-                *zip(_given_variables.keys() - os.environ.keys()),
-            ]
-        ),
-    )
+    names = sorted({*_given_variables, *os.environ} - {use.USER_VARIABLE})
+    changed = [(name, os.getenv(name)) for name in names if os.getenv(name) != _given_variables.get(name)]
+    entries.add(SHARED, f"{UNNAMED}os.environ {when}", changed)
     entries.add_classes()
     return entries
 
 
 def _makings(item: Any) -> list[Any]:
-    """All that pytest will use to run a test."""
+    """All that pytest will use to run a test. As bytes, names are not taken for words that the test uses."""
     # A parametrize mark lists the other tests' parameters too.
     marks = [
-        (mark.name, mark.args, mark.kwargs) for mark in item.iter_markers() if mark.name != "parametrize"
+        (mark.name.encode(), mark.args, mark.kwargs)
+        for mark in item.iter_markers()
+        if mark.name != "parametrize"
     ]
     if not isinstance(item, pytest.Function):
         return [marks, os.urandom(8)]
     definitions = find("_pytest.python:Function._fixtureinfo", on=item).name2fixturedefs
     fixtures = [
-        (name, [(one.func, one.scope, one.argnames) for one in definitions.get(name, ())])
+        (name.encode(), [(one.func, f"{one.scope} {one.argnames}") for one in definitions.get(name, ())])
         for name in item.fixturenames
     ]
-    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    given = item.callspec.params if hasattr(item, "callspec") else {}
+    parameters = [(name.encode(), value) for name, value in given.items()]
     return [marks, fixtures, parameters, item.function, item.cls, item.module]
 
 
@@ -112,10 +107,7 @@ def _with_earlier(snapshot: Snapshot, earlier: Snapshot) -> Snapshot:
     for owner in earlier.keys() - {SHARED}:
         entries = snapshot.setdefault(owner, {})
         for name in entries.keys() | earlier[owner].keys():
-            (first, held_first), (last, held) = (
-                earlier[owner].get(name, ("", [])),
-                entries.get(name, ("", [])),
-            )
-            if first != last:
-                entries[name] = f"{first}>{last}", sorted({*held_first, *held})
+            first, last = earlier[owner].get(name, NO_ENTRY), entries.get(name, NO_ENTRY)
+            if first[0] != last[0]:
+                entries[name] = joined(first, last)
     return snapshot

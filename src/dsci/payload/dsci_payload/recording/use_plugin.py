@@ -30,6 +30,12 @@ def pytest_collection_modifyitems() -> None:
     recorder.note_usual_variables()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_finish() -> None:
+    """This is the moment of the snapshot, which sees nothing later."""
+    switch_to(BETWEEN_TESTS)
+
+
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_runtestloop(session: Any) -> Iterator[None]:
     # A forked test leaves nothing.
@@ -37,6 +43,7 @@ def pytest_runtestloop(session: Any) -> Iterator[None]:
         for module in list(recorder.modules):
             _leftovers.watch_module(module)
         recorder.after_import.append(_leftovers.watch_module)
+        _leftovers.watch_variables()
     switch_to(BETWEEN_TESTS)
     yield
 
@@ -74,6 +81,7 @@ def pytest_fixture_setup(fixturedef: Any, request: Any) -> Generator[None, Any, 
     request.addfinalizer(clean_up.close)
     with _used_by("fixture", name):
         outcome = yield
+        _note_shared_fixtures(request)
     if not outcome.excinfo:
         _leftovers.watch("", {name: outcome.get_result()})
     request.addfinalizer(lambda: clean_up.enter_context(_used_by("fixture", name)))
@@ -83,6 +91,10 @@ def pytest_fixture_setup(fixturedef: Any, request: Any) -> Generator[None, Any, 
 def pytest_runtest_teardown(item: Any) -> None:
     # The request also knows the fixtures that were asked for by name, as DistributedTest does.
     request = find("_pytest.python:Function._request", on=item) if isinstance(item, pytest.Function) else item
+    _note_shared_fixtures(request)
+
+
+def _note_shared_fixtures(request: Any) -> None:
     for name in _shared_fixtures.intersection(getattr(request, "fixturenames", ())):
         note("with", key_of("fixture", name))
         note("named", name)
