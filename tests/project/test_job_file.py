@@ -46,7 +46,7 @@ def load(tmp_path):
         ("actions=(RunCommand('a', 'make check'),)", "`actions[0].arguments` must be a tuple"),
         ("build=Needs()", "`build` must be a Build, not Needs."),
         ("python_matrix=(3.10,)", "`python_matrix[0]` must be a str, not 3.1."),
-        ("diagnostics=('nvidia-smi',)", "`diagnostics[0]` must be a tuple[str, ...]"),
+        ("diagnostics=('nvidia-smi',)", "`diagnostics[0]` must be a tuple[str | float, ...]"),
         ("companions=(Companion('a', native=NativeBuild('m')),)", "`companions[0].native.modules` must be"),
         ("phases=(Phase('a', ('/',)),)", "`targets` of the phase a has '/', which is outside its project"),
         ("actions=(Phase('a', ('unit', 'unit/../../..')),)", "has 'unit/../../..', which is outside"),
@@ -82,6 +82,17 @@ def test_what_can_only_mean_one_thing_is_taken_as_that(load, loose, exact):
 def test_a_single_runner_or_branch_needs_no_tuple(load):
     job = load("", "Triggers(manual=True), ('ubuntu-24.04',)", "Triggers(push='master'), 'ubuntu-24.04'")
     assert (job.workflow.triggers.push, job.workflow.runner) == ("master", "ubuntu-24.04")
+
+
+def test_any_action_may_stand_among_the_phases(load):
+    job = load("phases=(Phase('a', ()), RunCommand('b', ('true',))), actions=(BuildSdist(),)")
+    assert [action.name for action in job.all_actions] == ["sdist", "a", "b"]
+    assert [phase.name for phase in job.all_phases] == ["a"]
+
+
+def test_a_number_may_stand_among_the_words_of_a_command(load):
+    job = load("phases=(Phase('a', (), arguments=('--durations', 3)),), diagnostics=(('df', '-B', 1),)")
+    assert job.all_phases[0].words == ["--durations", "3"] and job.diagnostics == (("df", "-B", 1),)
 
 
 def test_a_target_may_leave_its_folder_within_the_project(load):

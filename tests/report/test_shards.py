@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from dsci.model.record import Counts, Hardware, PhaseResult, Revision
+from dsci.model.record import Counts, Hardware, PhaseResult, Revision, Selected
+from dsci.report.markdown import render_markdown
 from dsci.report.summary import summarize
 
 
@@ -154,6 +155,14 @@ def test_a_cancelled_shard_is_not_green(store):
     add_shard(store, "1/2")
     add_shard(store, "2/2", status="cancelled")
     assert summarize(store.home, store.home.runs).record.status == "cancelled"
+
+
+@pytest.mark.parametrize(("counts", "fields"), [((3, 4), {"left_out_is_own_share": True}), ((7, 7), {})])
+def test_left_out_tests_count_once_whether_each_shard_counted_its_share_or_the_whole(store, counts, fields):
+    for shard, left_out in zip(("1/2", "2/2"), counts, strict=True):
+        phase = PhaseResult("unit", "passed", "junit/unit.xml", left_out=left_out, **fields)
+        store.add({f"a.py::x[{shard}]": "passed"}, shard=shard, phases=[phase], selected=Selected("abc"))
+    assert "Left out 7 tests" in render_markdown(summarize(store.home, store.home.runs))
 
 
 def test_a_phase_whose_tests_were_all_left_out_is_green_though_one_shard_had_none(store, tmp_path):

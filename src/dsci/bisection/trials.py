@@ -15,6 +15,7 @@ from dsci.bisection.symptom import RunResult, TrialOutcome
 from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.lifecycle import run_job, signals_restored
 from dsci.model.errors import Failure
+from dsci.model.job import Phase
 from dsci.model.options import Options
 from dsci.store.home import Home
 from dsci.store.runs import load_record
@@ -113,9 +114,13 @@ class Runner:
         base = self.space.plan
         plan = make_plan(base.project.job(base.job.name), options, base.project.typed_in, base.project)
         # The search decides which trials are repeated, so no test gets a second try.
-        phases = tuple(replace(phase, retry_limit=0) for phase in plan.job.phases)
+        actions = tuple(
+            replace(action, retry_limit=0) if isinstance(action, Phase) else action
+            for action in plan.job.all_actions
+        )
+        job = replace(plan.job, actions=actions, phases=(), accept_flaky=False)
         home = _HomeOfTrials(plan.home.root, self.space.folder / TRIALS)
-        return replace(plan, job=replace(plan.job, phases=phases, accept_flaky=False), home=home)
+        return replace(plan, job=job, home=home)
 
 
 def _result_of(run: JournalEntry) -> RunResult:

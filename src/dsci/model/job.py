@@ -153,7 +153,7 @@ class Phase:
     marker: str = ""
     workers: int = 0
     forked: bool = False
-    arguments: tuple[str, ...] = ()
+    arguments: tuple[str | float, ...] = ()
     # Which of conftest.py's `--torch_ver` and `--cuda_ver` to pass.
     check_versions: tuple[Literal["torch", "cuda"], ...] = ()
     ignores: tuple[Ignore, ...] = ()
@@ -165,6 +165,11 @@ class Phase:
     retry_limit: int = 10
     # Of the targets' tests, run only these. The user's own `-k` narrows them further.
     picks: tuple[Pick, ...] = ()
+
+    @property
+    def words(self) -> list[str]:
+        """`arguments` as pytest gets them."""
+        return [str(argument) for argument in self.arguments]
 
 
 @dataclass(frozen=True)
@@ -237,13 +242,14 @@ class Job:
     needs: Needs = field(default_factory=Needs)
     build: Build = field(default_factory=Build)
     companions: tuple[Companion, ...] = ()
-    phases: tuple[Phase, ...] = ()
+    # More actions, which follow those of `actions`.
+    phases: tuple[Action, ...] = ()
     # Values may use {architectures}, {devices} and {data}, a folder that lasts between runs.
     variables: Variables = ()
     # The same, but the user's own value wins.
     default_variables: Variables = ()
     # Commands that show the machine's state before anything is installed.
-    diagnostics: tuple[tuple[str, ...], ...] = ()
+    diagnostics: tuple[tuple[str | float, ...], ...] = ()
     # Run once on each of these Pythons instead of once on the stack's.
     python_matrix: tuple[str, ...] = ()
     # The seconds that one test may take, with its fixtures, its ranks and its clean-up.

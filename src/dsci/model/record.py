@@ -100,8 +100,10 @@ class PhaseResult:
     split: str = ""
     # The user chose among its tests. None in records that don't say.
     narrowed: bool | None = None
-    # With `--changed`: how many of the phase's tests, in this shard, the change cannot affect.
+    # With `--changed`: how many of the phase's tests the change cannot affect.
     left_out: int = 0
+    # `left_out` counts only this shard's share. In older records, each shard counts the whole phase.
+    left_out_is_own_share: bool = False
     # It failed for a reason other than a test's failure.
     broke: bool = False
     # The earlier failures that need not be repeated any more.

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from dsci.model.record import NEEDS_A_GPU
+from dsci.model.record import NEEDS_A_GPU, PhaseResult
 from dsci.report.outline import Block, Bullets, Paragraph, counted
 from dsci.report.summary import Summary
 
@@ -36,7 +36,7 @@ def _selection(summary: Summary) -> list[Block]:
         return []
     if selected.why_all:
         return [Paragraph(f"--changed left out no test. {selected.why_all}")]
-    left_out = counted(sum(phase.left_out for phase in record.phases) + selected.left_out_unprepared, "test")
+    left_out = counted(_left_out(record.phases) + selected.left_out_unprepared, "test")
     change = f"the change since {selected.base[:12]}"
     if summary.cases or summary.record.causes:
         words = f"Left out {left_out} that {change} cannot affect, by the map of {selected.map_commit[:12]}."
@@ -52,6 +52,13 @@ def _selection(summary: Summary) -> list[Block]:
             Bullets(selected.not_run, _MOST_PLACES),
         ]
     return blocks
+
+
+def _left_out(phases: list[PhaseResult]) -> int:
+    """A merged record has each phase once for each shard."""
+    shares = [phase.left_out for phase in phases if phase.left_out_is_own_share]
+    wholes = {phase.name: phase.left_out for phase in phases if not phase.left_out_is_own_share}
+    return sum(shares) + sum(wholes.values())
 
 
 def _more_with_ranks(summary: Summary) -> str:

@@ -1,4 +1,4 @@
-"""The first step: look at the machine, before anything is installed."""
+"""The step that checks the job's definition and the machine, before anything is installed."""
 
 import os
 import sys
@@ -71,9 +71,9 @@ class CheckMachine:
         )
         self._refuse_what_is_missing(shell, probed)
         allow_open_files(_OPEN_FILES)
-        for arguments in plan.job.diagnostics:
-            if shell.which(arguments[0]):
-                shell.attempt(Command(arguments), timeout=60)
+        for command in self._diagnostics:
+            if shell.which(str(command.arguments[0])):
+                shell.attempt(command, timeout=60)
         shell.hold(plan.home.data).mkdir(exist_ok=True)
         own = shell.keep(usable_tmpdir(shell.variables))
         if plan.phases:
@@ -97,7 +97,7 @@ class CheckMachine:
         if self._reads_profile:
             yield f"Takes {', '.join(needs.profile_variables)} from an interactive bash:"
             yield self._profile_command()
-        yield from map(Command, self.plan.job.diagnostics)
+        yield from self._diagnostics
 
     def dry_result(self) -> Machine:
         check_definition(self.plan)
@@ -120,6 +120,10 @@ class CheckMachine:
             raise Failure(
                 " ".join(cause.message for cause in missing), "\n".join(cause.cure for cause in missing)
             )
+
+    @property
+    def _diagnostics(self) -> list[Command]:
+        return [Command([str(word) for word in words]) for words in self.plan.job.diagnostics]
 
     @property
     def _reads_profile(self) -> bool:

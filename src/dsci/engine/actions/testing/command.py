@@ -49,7 +49,7 @@ def pytest_command(
     plan = prepared.plan
     words = [str(plan.workspace.python), str(PAYLOAD), "testing.start_pytest"]
     words += ["-p", "dsci_payload.testing.plugin"]
-    words += [f"--dsci-request={request_file(plan)}", "--continue-on-collection-errors", *phase.arguments]
+    words += [f"--dsci-request={request_file(plan)}", "--continue-on-collection-errors", *phase.words]
     if phase.marker:
         words += ["-m", phase.marker]
     if workers:
@@ -57,9 +57,7 @@ def pytest_command(
         words += ["-n", str(workers), "--dist=worksteal"]
     if plan.forks(phase):
         words.append("--forked")
-    if plan.forks(phase) and any(
-        word.startswith("--timeout") for word in (*phase.arguments, *chosen.options)
-    ):
+    if plan.forks(phase) and any(word.startswith("--timeout") for word in (*phase.words, *chosen.options)):
         words += _TIMEOUT_IN_CHILD
     words += [f"--ignore={path}" for path in chosen.ignores]
     words += [
@@ -90,7 +88,7 @@ def collect_command(
 ) -> Command:
     """Collects a phase's tests in one process, the same way each time, for `plugin` to look at."""
     plan = prepared.plan
-    words = [str(plan.workspace.python), str(PAYLOAD), "testing.start_pytest", "-p", plugin, *phase.arguments]
+    words = [str(plan.workspace.python), str(PAYLOAD), "testing.start_pytest", "-p", plugin, *phase.words]
     words += ["--collect-only", "--continue-on-collection-errors", "--assert=plain"]
     words += [f"-ocache_dir={plan.workspace.temporary / 'collection-cache'}"]
     words += [*_arguments_for_the_virtualenv(prepared, phase), *(f"--ignore={path}" for path in ignores)]

@@ -39,7 +39,7 @@ def phases_alike(plan: Plan, phase: Phase) -> dict[str, str]:
         if other != phase
         and collects(other) == collects(phase)
         and set(other.ignores) >= set(phase.ignores)
-        and not PytestArguments.parse(other.arguments).has("-m")
+        and not PytestArguments.parse(other.words).has("-m")
     }
 
 

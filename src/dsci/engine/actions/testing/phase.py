@@ -90,7 +90,7 @@ class RunTests(PreparedStep):
 
     def _new_result(self, chosen: ChosenTests) -> PhaseResult:
         result = PhaseResult(self.phase.name, project=self.phase.project, seed=random_seed(self.prepared))
-        result.narrowed = not chosen.is_whole_phase
+        result.narrowed, result.left_out_is_own_share = not chosen.is_whole_phase, True
         self.shell.log.findings.phases.append(result)
         return result
 
