@@ -15,7 +15,7 @@ from dsci.model.errors import Failure
 
 # The type checker knows the payload by the name that the job's Python uses.
 if TYPE_CHECKING:
-    from dsci_payload import patches
+    from dsci_payload import patches as patches
 else:
     from dsci.payload.dsci_payload import patches
 

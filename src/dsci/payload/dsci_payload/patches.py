@@ -11,7 +11,7 @@ import os
 import sys
 from typing import Any
 
-# Names the file in which a process tells the driver about each missing name.
+# Names the file in which a process of the job tells deepspeed-ci about each missing name.
 REPORT_VARIABLE = "DSCI_MISSING_NAMES"
 
 # A verdict or a binary depends on the name, so the job stops without it.
@@ -31,6 +31,7 @@ PATCHES = {
     "setuptools:Distribution.run_commands": (NOTE, "skip setup.py after an edit of a packaged file"),
     "op_builder.builder:CUDAOpBuilder.filter_ccs": (NOTE, "excuse the architectures that an op leaves out"),
     "torch.utils.cpp_extension:_run_ninja_build": (NOTE, "compile the JIT ops side by side"),
+    "torch.utils.cpp_extension:_jit_compile": (NOTE, "free the lock of a JIT build that was killed"),
     # pytest and DeepSpeed's test harness
     "_pytest.nodes:Node._nodeid": (STOP, "report a test whose name is not UTF-8"),
     "_pytest.mark:deselect_by_keyword": (NOTE, "skip the phases that -k leaves empty"),
@@ -89,9 +90,8 @@ def find(name: str, on: object = None) -> Any:
 
 def report_missing(name: str) -> None:
     """Stop or leave a note, as the table says. Call it for a name that exists but has another shape."""
-    consequence, purpose = PATCHES[name]
-    message = f"deepspeed-ci cannot {purpose}: {name.replace(':', '.')} is missing or has changed."
-    # The driver hears of it even if the exception is swallowed, as it is in a .pth file.
+    consequence, message = PATCHES[name][0], missing_message(name)
+    # deepspeed-ci hears of it even if the exception is swallowed, as it is in a .pth file.
     if report := os.environ.get(REPORT_VARIABLE):
         with open(report, "ab", buffering=0) as file:
             file.write(f"{consequence} {message}\n".encode())
@@ -99,6 +99,10 @@ def report_missing(name: str) -> None:
         print(message, file=sys.stderr)
     if consequence == STOP:
         raise MissingName(message)
+
+
+def missing_message(name: str) -> str:
+    return f"deepspeed-ci cannot {PATCHES[name][1]}: {name.replace(':', '.')} is missing or has changed."
 
 
 def _locate(name: str, holder: object) -> tuple[object, str]:

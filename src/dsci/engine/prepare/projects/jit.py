@@ -27,10 +27,10 @@ from dsci.engine.prepare.projects.jit_locks import clear_interrupted_builds, tor
 from dsci.engine.prepare.sources.suitability import named_ops, op_variables, version_of
 from dsci.host.capacity import usable_memory_mib
 from dsci.host.files import digest, remove
-from dsci.host.json_files import read_cached_json, read_json, write_json
+from dsci.host.json_files import read_cached_json, write_json
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
-from dsci.store.reuse import Inputs, differences, fingerprint
+from dsci.store.reuse import Inputs, Made, differences, fingerprint
 
 _STEERS_A_COMPILER = re.compile(r"CPATH|_INCLUDE_PATH|LIBRARY_PATH|FLAGS|NVCC|CUDA_ARCH|^CC$|^CXX$")
 
@@ -57,18 +57,23 @@ class PrepareJitOps(PreparedStep):
         wanted = named_ops(plan, tree.root, plan.jit_ops) if plan.options.jit_ops else plan.jit_ops
         if not wanted:
             return prepared
-        ready = folder / f"ready-{digest(wanted, plan.options.ops, tree.digest('accelerator/'))}.json"
-        if plan.is_narrowed and not plan.options.jit_ops and not ready.exists():
+        ready_file = folder / f"ready-{digest(wanted)}.json"
+        ready = read_cached_json(ready_file, Made[dict[str, str]])
+        now = fingerprint({"--ops": plan.options.ops, "accelerator/": tree.digest("accelerator/")})
+        changes = differences(ready.fingerprint if ready else None, now)
+        if changes and plan.is_narrowed and not plan.options.jit_ops:
             known = op_variables(plan, tree.root)
             gone = [op for op in wanted if op not in known and not _may_be_missing(plan, tree.root, op)]
             _refuse(dict.fromkeys(gone, "This DeepSpeed has no such op."))
             log.say("The chosen tests compile the JIT ops that they use.")
             return prepared
-        if ready.exists():
+        if ready and not changes:
             log.say("The JIT ops are up to date.")
+            left_out = ready.value
         else:
-            write_json(ready, _build(prepared, self._command(), wanted))
-        left_out = read_json(ready, dict[str, str])
+            log.say(f"No earlier build of these JIT ops serves: {changes}.")
+            left_out = _build(prepared, self._command(), wanted)
+            write_json(ready_file, Made(left_out, now))
         _refuse({op: reason for op, reason in left_out.items() if not _may_be_missing(plan, tree.root, op)})
         for name, reason in left_out.items():
             log.note(f"The JIT op {name} is not built beforehand: {reason}")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 
+from dsci.engine.core.payload import patches
 from dsci.engine.prepare.prepared import Prepared
 from dsci.host.files import remove
 from dsci.host.supervisor import in_background
@@ -21,7 +22,12 @@ def torch_frees_its_locks(prepared: Prepared) -> bool:
     builders = (
         Path(folder, "torch/utils/cpp_extension.py") for folder in (str(virtualenv.site_packages), *hosts)
     )
-    return any(file.is_file() and b"FileBaton(" not in file.read_bytes() for file in builders)
+    # Only the source can tell, since this process never imports torch.
+    sources = [file.read_bytes() for file in builders if file.is_file()]
+    if any(b"FileBaton(" not in source and b"FileLock(" not in source for source in sources):
+        prepared.shell.log.note(patches.missing_message("torch.utils.cpp_extension:_jit_compile"))
+    # A lock of an unknown kind is left alone.
+    return any(b"FileBaton(" not in source for source in sources)
 
 
 def clear_interrupted_builds(folder: Path) -> list[str]:

@@ -48,12 +48,12 @@ def test_a_dead_builders_jit_lock_is_removed_while_tests_wait_and_a_live_one_is_
     assert "left on the JIT op dead" in rig.run(*PLAIN, "--timeout", "300").green().notes
 
 
-@pytest.mark.parametrize(("lock", "kept"), [("FileBaton(path)", False), ("FileLock(path)", True)])
+@pytest.mark.parametrize(("lock", "kept"), [("FileBaton", False), ("FileLock", True), ("Unknown", True)])
 def test_a_jit_build_with_a_lock_file_is_removed_only_if_torch_would_wait_for_it(
     rig, checkout, shared, tmp_path, lock, kept
 ):
     wheelhouse = shutil.copytree(shared / "wheelhouse", tmp_path / "wheels")
-    make_wheel(wheelhouse, f"builder_{kept}", "1.0", files={"torch/utils/cpp_extension.py": lock})
+    make_wheel(wheelhouse, f"builder_{lock}", "1.0", files={"torch/utils/cpp_extension.py": f"{lock}(path)"})
     test = """
         import os, pathlib
         def test_it():
@@ -62,11 +62,12 @@ def test_a_jit_build_with_a_lock_file_is_removed_only_if_torch_would_wait_for_it
             lock.parent.mkdir(exist_ok=True)
             lock.touch()
     """
-    files = {"requirements/requirements.txt": f"builder_{kept}\n", "csrc/own.h": f"// {tmp_path}"}
+    files = {"requirements/requirements.txt": f"builder_{lock}\n", "csrc/own.h": f"// {tmp_path}"}
     write(checkout, {**files, "tests/unit/test_lock.py": test})
     for expected in (False, kept):
         result = rig.run(*PLAIN, "--wheelhouse", wheelhouse, EXPECTED=expected).green()
         assert result.phases["plain"]["tests"] == {"passed": 2, "failed": 0, "skipped": 0, "flaky": 0}
+        assert ("cannot free the lock of a JIT build" in result.notes) == (lock == "Unknown")
 
 
 def test_a_forked_test_that_times_out_or_exits_fails_alone(rig, checkout, tmp_path):
