@@ -8,7 +8,7 @@ from dsci.commands.errors import CANCELLED, plain_errors
 from dsci.model.errors import Failure
 
 _RUN_USAGE = "dsci run JOB [JOB ...] [OPTIONS] [-- PYTEST ARGS]"
-_OWN_COMMANDS = {
+_JOB_COMMANDS = {
     "run": f"Run jobs: {_RUN_USAGE}. Without a job, list them.",
     "shell": "A shell or one command in a job's environment: dsci shell JOB [OPTIONS] [-- COMMAND].",
 }
@@ -16,7 +16,7 @@ _OWN_COMMANDS = {
 
 def main() -> None:
     command, *arguments = sys.argv[1:] or ["--help"]
-    if command in _OWN_COMMANDS:
+    if command in _JOB_COMMANDS:
         try:
             with plain_errors():
                 sys.exit(_run(arguments) if command == "run" else _shell(arguments))
@@ -41,7 +41,7 @@ def _run(arguments: list[str]) -> int:
     if not names:
         listing = "".join(f"\n  {job.name:24}{job.summary}" for job in project.jobs)
         print(f"Usage: {_RUN_USAGE}\n\nJobs:{listing}")
-        return _status_of_usage(arguments)
+        return _exit_status_after_usage(arguments)
     if names[0] in GATES:
         GATES[names[0]](f"dsci run {names[0]}", arguments[1:], project.typed_in)
         return 0
@@ -58,12 +58,12 @@ def _shell(arguments: list[str]) -> int:
     from dsci.project.project import Project
 
     if not arguments or arguments[0].startswith("-"):
-        print(_OWN_COMMANDS["shell"])
-        return _status_of_usage(arguments)
+        print(_JOB_COMMANDS["shell"])
+        return _exit_status_after_usage(arguments)
     return open_job_shell(Project.find(Path.cwd()), arguments[0], arguments[1:])
 
 
-def _status_of_usage(arguments: list[str]) -> int:
+def _exit_status_after_usage(arguments: list[str]) -> int:
     return 0 if arguments[:1] in (["-h"], ["--help"]) else 2
 
 
@@ -81,7 +81,7 @@ def _help() -> None:
     from dsci.commands.tasks import namespace
 
     tasks = {name: (task.__doc__ or "").strip().partition("\n")[0] for name, task in namespace.tasks.items()}
-    commands = {**_OWN_COMMANDS, "report": tasks["report"], "doctor": tasks["doctor"], **tasks}
+    commands = {**_JOB_COMMANDS, "report": tasks["report"], "doctor": tasks["doctor"], **tasks}
     width = max(map(len, commands)) + 2
     listing = "".join(f"\n  {name:{width}}{summary}" for name, summary in commands.items())
     print(f"Usage: dsci COMMAND ...\n\nCommands:{listing}\n")

@@ -94,7 +94,7 @@ class _OldNames:
         if module.__name__ == "dsci.host.environment":
             vars(module)["clean_environment"] = module.clean_variables
         if module.__name__ == "dsci.engine.testing.targets":
-            vars(module)["Selection"] = module.Targets
+            vars(module).update(Selection=module.Targets, select=module.find_targets)
 
 
 def install() -> None:

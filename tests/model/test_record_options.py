@@ -36,8 +36,8 @@ def test_any_options_are_read_back_from_a_new_record_and_from_an_old_one(tmp_pat
         options = parse_options(JOB, [*rng.sample(TYPED, rng.randint(0, len(TYPED))), "--", "--phase"])
         save_record(tmp_path, Record("id", JOB.name, status="failed", options=options))
         assert load_record(tmp_path).options == options
-        launcher = rng.choice([["dsci", "run", JOB.name], ["nox", "-s", JOB.name, "--"]])
-        old = old_record(tmp_path, [*launcher, *options.arguments()], "--phase")
+        command_start = rng.choice([["dsci", "run", JOB.name], ["nox", "-s", JOB.name, "--"]])
+        old = old_record(tmp_path, [*command_start, *options.arguments()], "--phase")
         assert old.options == options and old.command_with(old.options) == old.repeat
 
 

@@ -96,14 +96,14 @@ class Runner:
         started = time.monotonic()
         options = scope.applied_to(self.space.options_for(candidate, private=True))
         plan = self._plan(replace(options, seed=self.seed if scope.replay else seed))
-        launcher = ["dsci", "run", plan.job.name]
+        command_start = ["dsci", "run", plan.job.name]
         with (
             (self.space.folder / "last-trial.log").open("w", errors="replace") as output,
             redirect_stdout(output),
             redirect_stderr(output),
             signals_restored(),
         ):
-            folder, record = run_job(plan, launcher, lambda _: None, last_step=scope.last_step)
+            folder, record = run_job(plan, command_start, lambda _: None, last_step=scope.last_step)
         if record.status == "cancelled":
             raise KeyboardInterrupt
         return JournalEntry(

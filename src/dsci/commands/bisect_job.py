@@ -11,7 +11,7 @@ from dsci.bisection.investigation import investigate
 from dsci.bisection.presentation import RENDERERS, parse_format, render_markdown
 from dsci.bisection.request import read_request
 from dsci.commands.errors import CANCELLED, plain_errors
-from dsci.commands.run_jobs import job_to_run
+from dsci.commands.run_jobs import job_with_absolute_paths
 from dsci.host.files import write_atomically
 from dsci.project.project import Project
 from dsci.store.runs import BISECTION
@@ -31,7 +31,7 @@ def bisect(
         with plain_errors():
             render = RENDERERS[parse_format(format)]
             project = Project.find(Path.cwd())
-            request = read_request(project, job_to_run(project, job_name), good, bad, options)
+            request = read_request(project, job_with_absolute_paths(project, job_name), good, bad, options)
             finding = investigate(request, fresh)
             print(file=sys.stderr, flush=True)
             sys.stdout.buffer.write(render(finding).encode())

@@ -1,7 +1,4 @@
-"""The one way to run jobs. `nox -s` and `dsci run` both call `run_jobs`.
-
-The other commands that take a job, such as `shell` and `bisect`, start from `plan_job` or `job_to_run`.
-"""
+"""The one way to run jobs. `nox -s` and `dsci run` both call `run_jobs`."""
 
 import secrets
 import sys
@@ -42,7 +39,7 @@ def run_jobs(project: Project, names: Sequence[str], arguments: Sequence[str], p
     A wrong name or option is a Failure, before any job starts. `program` is the one that the user typed.
     """
     jobs = dict.fromkeys(project.job(name).name for name in names)
-    plans = [plan for job in jobs for plan in _plans(project, job, arguments, program)]
+    plans = [plan for job in jobs for plan in _plans_by_python(project, job, arguments, program)]
     if plans[0].options.dry_run:
         print("\n\n".join(map(_describe, plans)))
         return 0
@@ -64,20 +61,20 @@ def run_jobs(project: Project, names: Sequence[str], arguments: Sequence[str], p
 
 def plan_job(project: Project, name: str, arguments: Sequence[str], usage: str = "") -> Plan:
     """From what was typed to a plan. `usage` is the form of the command, for `--help`."""
-    job = job_to_run(project, name)
+    job = job_with_absolute_paths(project, name)
     return as_handed_over(make_plan(job, parse_options(job, arguments, usage), project.typed_in, project))
 
 
-def job_to_run(project: Project, name: str) -> Job:
-    """Also makes the paths in the job's variables absolute, since its commands start in other folders."""
+def job_with_absolute_paths(project: Project, name: str) -> Job:
+    """The job, after making the paths in os.environ absolute: its commands start in other folders."""
     job = project.job(name)
     anchor_paths(str(project.typed_in), [data.variable for data in job.needs.data])
     return job
 
 
-def _plans(project: Project, job: str, arguments: Sequence[str], program: Program) -> list[Plan]:
+def _plans_by_python(project: Project, job: str, arguments: Sequence[str], program: Program) -> list[Plan]:
     """One plan, or one for each Python of the job's matrix."""
-    usage = f"{' '.join(_launcher(job, program))} [OPTIONS] [-- PYTEST ARGS]"
+    usage = f"{' '.join(_command_start(job, program))} [OPTIONS] [-- PYTEST ARGS]"
     plan = plan_job(project, job, arguments, usage)
     options, plans = plan.options, [plan]
     if plan.job.python_matrix and not (options.python or options.host_torch):
@@ -89,7 +86,7 @@ def _plans(project: Project, job: str, arguments: Sequence[str], program: Progra
     return plans
 
 
-def _launcher(job: str, program: Program) -> list[str]:
+def _command_start(job: str, program: Program) -> list[str]:
     return ["dsci", "run", job] if program == "dsci" else ["nox", "-s", job, "--"]
 
 
@@ -106,21 +103,22 @@ def _run(plan: Plan, program: Program) -> _Verdict:
     from dsci.report.publish import publish
     from dsci.report.sections import headline
 
-    launcher = _launcher(plan.job.name, program)
+    command_start = _command_start(plan.job.name, program)
     try:
         with signals_restored():
             if plan.options.is_remote:
                 from dsci.remote.run import run_remotely
 
-                folder, record = run_remotely(plan, launcher, _tell_github)
+                folder, record = run_remotely(plan, command_start, _tell_github)
             else:
-                folder, record = run_job(plan, launcher, _tell_github)
+                folder, record = run_job(plan, command_start, _tell_github)
             if plan.run_folder:
-                # Whoever chose that folder reports on it.
+                # This is the far side of --container or --slurm. The side that started it writes the report.
                 print(LAST_LINE, file=sys.stderr, flush=True)
                 return _Verdict(plan, record.status)
             summary = publish(plan.home, folder, plan.options.verbose or in_ci())
-            return _Verdict(plan, record.status, headline(summary), folder)
+            # The report also checks the record against the JUnit files.
+            return _Verdict(plan, summary.record.status, headline(summary), folder)
     except (Failure, OSError) as error:
         print(explain(error), file=sys.stderr)
         return _Verdict(plan, "failed", f"FAILED: {plan.job.name}, without a report")

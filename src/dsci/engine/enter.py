@@ -1,4 +1,4 @@
-"""Preparing a job for a command of the user's own. That is no run, so it has no record."""
+"""`dsci shell`: preparing a job for a command of the user's own. That is no run, so it has no record."""
 
 import os
 from collections.abc import Iterator, Sequence

@@ -29,14 +29,15 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
 
 
 def run_job(
-    plan: Plan, launcher: Sequence[str], on_start: Callable[[Path], None], last_step: str = ""
+    plan: Plan, command_start: Sequence[str], on_start: Callable[[Path], None], last_step: str = ""
 ) -> tuple[Path, Record]:
-    """`launcher` is the start of the command that repeats the run, up to its options.
+    """Perform a plan's steps, and give the run's folder and record.
 
+    `command_start`, such as `dsci run JOB`, begins the record's command that repeats the run.
     With a `last_step`, no step starts after the one of that name.
     """
     plan.home.check()
-    options, record = plan.options, new_record(plan, launcher)
+    options, record = plan.options, new_record(plan, command_start)
     folder = plan.run_folder or plan.home.runs / record.id
     log = RunLog(folder, record, options)
     with in_use(folder), claimed_workspace(plan) as plan, open_shell(log, options.offline) as shell:
@@ -52,7 +53,7 @@ def run_job(
     return folder, record
 
 
-def new_record(plan: Plan, launcher: Sequence[str]) -> Record:
+def new_record(plan: Plan, command_start: Sequence[str]) -> Record:
     started = datetime.now(timezone.utc)
     options = plan.options
     return Record(
@@ -69,7 +70,7 @@ def new_record(plan: Plan, launcher: Sequence[str]) -> Record:
         accepts_loss=options.accept_loss,
         shard="/".join(map(str, options.shard or ())),
         definition=digest(plan.job) if options.shard else "",
-        repeat=job_command(launcher, options),
+        repeat=job_command(command_start, options),
         options=options,
         pytest_arguments=list(options.pytest_arguments),
     )

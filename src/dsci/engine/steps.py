@@ -30,6 +30,7 @@ from dsci.model.job import Action, BuildSdist, CheckReleaseTag, CheckSignOffs, P
 
 
 def run_steps(plan: Plan, shell: Shell, run_step: StepRunner) -> None:
+    # What --changed or --record-use adds to the test phases. Without them it does nothing.
     plugin = plugin_for(plan, shell, run_step)
     if plugin.is_idle:
         return
@@ -39,8 +40,8 @@ def run_steps(plan: Plan, shell: Shell, run_step: StepRunner) -> None:
     if plan.options.install_only:
         return
     # Tests that the user chose show soon enough whether DeepSpeed imports.
-    reports = plan.installs_deepspeed and not plan.is_narrowed
-    with _ds_report_beside(prepared, run_step) if reports else nullcontext():
+    runs_ds_report = plan.installs_deepspeed and not plan.is_narrowed
+    with _ds_report_in_background(prepared, run_step) if runs_ds_report else nullcontext():
         if plan.precompiles:
             run_step(VerifyOps(prepared))
         if any(action.needs_deepspeed for action in plan.actions):
@@ -60,12 +61,12 @@ def _run_actions(prepared: Prepared, plugin: PhasePlugin, run_step: StepRunner) 
 
 
 @contextmanager
-def _ds_report_beside(prepared: Prepared, run_step: StepRunner) -> Iterator[None]:
+def _ds_report_in_background(prepared: Prepared, run_step: StepRunner) -> Iterator[None]:
     report = AwaitDsReport(prepared, run_step(StartDsReport(prepared)))
     try:
         yield
     except Failure:
-        # It may show why.
+        # ds_report's output may show why the step failed.
         run_step(report, independent=True)
         raise
     run_step(report)

@@ -252,11 +252,11 @@ class Record(Findings):
         return job_command(self.repeat[:3], options) if self.repeat else []
 
 
-def job_command(launcher: Sequence[str], options: Options) -> list[str]:
-    """`launcher` is the command up to its options. `-- PYTEST ARGS` may follow the result."""
-    dashes = ["--"] if launcher[0] == "nox" and launcher[-1] != "--" else []
+def job_command(command_start: Sequence[str], options: Options) -> list[str]:
+    """`command_start` is the command up to its options. `-- PYTEST ARGS` may follow the result."""
+    dashes = ["--"] if command_start[0] == "nox" and command_start[-1] != "--" else []
     # A loss is accepted once. Whoever pastes the command must not accept the next one unawares.
-    return [*launcher, *dashes, *replace(options, accept_loss=False, verbose=False).arguments()]
+    return [*command_start, *dashes, *replace(options, accept_loss=False, verbose=False).arguments()]
 
 
 def identity_of(record: Record) -> Identity:

@@ -34,11 +34,11 @@ class _LogUntilHandover(RunLog):
 
 
 def run_remotely(
-    plan: Plan, launcher: Sequence[str], on_start: Callable[[Path], None]
+    plan: Plan, command_start: Sequence[str], on_start: Callable[[Path], None]
 ) -> tuple[Path, Record]:
     """Like `run_job`."""
     plan.home.check()
-    own = new_record(plan, launcher)
+    own = new_record(plan, command_start)
     folder = plan.home.runs / own.id
     log = _LogUntilHandover(folder, own, plan.options)
     parts = parts_of(folder, plan.options.shards)

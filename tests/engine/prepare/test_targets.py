@@ -3,7 +3,7 @@ from pathlib import PurePath
 
 from support.repositories import write
 
-from dsci.engine.prepare.sources.targets import locate, select
+from dsci.engine.prepare.sources.targets import find_targets, locate
 from dsci.model.job import Phase
 
 
@@ -28,7 +28,7 @@ def test_an_ambiguous_move_is_not_guessed():
 
 def test_a_vanished_folder_is_not_mistaken_for_another_target(tmp_path):
     write(tmp_path, {"tests/runtime/utils/test_a.py": ""})
-    selection = select(Phase("unit", ("utils", "runtime/utils")), tmp_path, [])
+    selection = find_targets(Phase("unit", ("utils", "runtime/utils")), tmp_path, [])
     assert (selection.targets, selection.missing) == (["runtime/utils"], ["tests/utils"])
 
 
@@ -38,5 +38,7 @@ def test_named_tests_narrow_the_phase_from_any_folder(tmp_path):
     )
     phase = Phase("unit", ("a", "b"), folder="tests/unit")
     for prefix in ("", "unit/", "tests/unit/"):
-        selection = select(phase, tmp_path, ["-k", "b", f"{prefix}a/test_a.py::test[x/y]", f"{prefix}c"])
+        selection = find_targets(
+            phase, tmp_path, ["-k", "b", f"{prefix}a/test_a.py::test[x/y]", f"{prefix}c"]
+        )
         assert (selection.targets, selection.arguments) == (["a/test_a.py::test[x/y]"], ["-k", "b"])

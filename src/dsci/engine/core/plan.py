@@ -76,12 +76,14 @@ class Plan:
 
     @property
     def is_partial(self) -> bool:
+        """It checks less than the whole job, or under other variables, so it cannot speak for the job."""
         options = self.options
         chosen = options.ops or options.architectures or options.phases or options.pytest_arguments
         return bool(chosen or options.replay or options.failed or options.variables) or options.install_only
 
     @cached_property
     def pytest(self) -> PytestArguments:
+        """The user's arguments for pytest."""
         return PytestArguments.parse(self.options.pytest_arguments)
 
     @property
@@ -128,6 +130,7 @@ class Plan:
 
     @property
     def precompiles(self) -> bool:
+        """DeepSpeed's wheel gets compiled ops. Otherwise tests compile them on demand, as JIT ops."""
         return self.job.build.all_ops or bool(self.options.ops)
 
     @property
@@ -216,8 +219,9 @@ def workers_for(plan: Plan, phase: Phase, devices: int, cores: int) -> int:
 
 
 def make_plan(job: Job, options: Options, typed_in: Path, project: Project | None = None) -> Plan:
+    """With `--failed`, the plan also has the options under which the tests failed."""
     project = project or Project.find(typed_in)
-    plan = _plan(job, options, typed_in, project)
+    plan = _plan_with(job, options, typed_in, project)
     if not options.failed:
         return plan
     if not plan.failures_to_repeat:
@@ -227,7 +231,7 @@ def make_plan(job: Job, options: Options, typed_in: Path, project: Project | Non
             f"{', in these phases' if options.phases else ''}.",
             older or "Leave out --failed.",
         )
-    return _plan(job, _as_when_it_failed(plan.failures_to_repeat[-1], job, options), typed_in, project)
+    return _plan_with(job, _as_when_it_failed(plan.failures_to_repeat[-1], job, options), typed_in, project)
 
 
 def _as_when_it_failed(test: FailedTest, job: Job, typed: Options) -> Options:
@@ -245,7 +249,7 @@ def _as_when_it_failed(test: FailedTest, job: Job, typed: Options) -> Options:
         ) from refusal
 
 
-def _plan(job: Job, options: Options, typed_in: Path, project: Project) -> Plan:
+def _plan_with(job: Job, options: Options, typed_in: Path, project: Project) -> Plan:
     if options.accelerator == CPU.name:
         job = job.rehearsed(options.stack)
     moved = dict(options.versions)

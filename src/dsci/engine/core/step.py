@@ -32,4 +32,4 @@ class StepRunner(Protocol):
     """Performs or describes a step, and gives its value."""
 
     def __call__(self, step: Step[T], independent: bool = False) -> T:
-        """The run goes on after an `independent` step has failed."""
+        """If an `independent` step fails, the run is red but goes on, with the step's `dry_result`."""

@@ -26,7 +26,7 @@ class RequestedOp:
 @dataclass(frozen=True)
 class Prepared:
     plan: Plan
-    # It has all the variables.
+    # It has the variables of every step so far.
     shell: Shell
     hardware: Hardware
     # The private copies of DeepSpeed and the companions.

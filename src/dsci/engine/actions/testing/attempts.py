@@ -133,7 +133,7 @@ class Attempts:
             targets = sorted({self._target(case.file) for case in group})
             alone = replace(self._chosen.exactly(case.id for case in group), paths=targets)
             run = self._launcher.new_run()
-            self._launcher.fill(run, alone, 0)
+            self._launcher.run_pytest(run, alone, 0)
             for case in group:
                 self._take_second_try(case, run.finished.get(case.id), accept_flaky)
 
@@ -163,7 +163,7 @@ class Attempts:
         run = self._launcher.new_run()
         self._runs.append(run)
         try:
-            finished = self._launcher.fill(run, chosen, workers, only_if_few)
+            finished = self._launcher.run_pytest(run, chosen, workers, only_if_few)
         except BaseException:
             self._name_what_was_running(run)
             raise

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from dsci.engine.core.plan import Plan
-from dsci.engine.prepare.sources.targets import Targets, narrowed_to, select
+from dsci.engine.prepare.sources.targets import Targets, find_targets, narrowed_to
 from dsci.model.job import Phase
 from dsci.model.pytest_arguments import PytestArguments
 from dsci.store.failures import WHOLE_PHASE
@@ -61,7 +61,7 @@ class ChosenTests:
 
 
 def targets_of(plan: Plan, phase: Phase) -> Targets:
-    return select(phase, plan.workspace.tree(phase.project), plan.options.pytest_arguments)
+    return find_targets(phase, plan.workspace.tree(phase.project), plan.options.pytest_arguments)
 
 
 def choose_tests(plan: Plan, phase: Phase, targets: Targets) -> ChosenTests:

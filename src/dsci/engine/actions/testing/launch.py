@@ -47,8 +47,10 @@ class Launcher:
         empty_folder(self._stacks)
         return PytestRun(self._events)
 
-    def fill(self, run: PytestRun, chosen: ChosenTests, workers: int, only_if_few: bool = False) -> Finished:
-        """Run pytest. `run` is filled even if the job is ended meanwhile.
+    def run_pytest(
+        self, run: PytestRun, chosen: ChosenTests, workers: int, only_if_few: bool = False
+    ) -> Finished:
+        """`run` gets pytest's events, even if the job is ended meanwhile.
 
         With `only_if_few`, tests that are worth xdist's workers are only counted.
         """

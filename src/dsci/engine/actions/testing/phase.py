@@ -25,7 +25,7 @@ from dsci.engine.actions.testing.replay import read_orders, write_orders
 from dsci.engine.core.plan import Plan, workers_for
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import PreparedStep
-from dsci.engine.prepare.sources.targets import Targets, select
+from dsci.engine.prepare.sources.targets import Targets, find_targets
 from dsci.model.case import Case, count, describe_tests
 from dsci.model.errors import Cancelled, Failure
 from dsci.model.job import DEEPSPEED, Phase
@@ -152,7 +152,7 @@ class RunTests(PreparedStep):
     def describe(self) -> Description:
         plan, phase = self.plan, self.phase
         if isinstance(plan.source, Checkout) and phase.project == DEEPSPEED and not phase.added_tests:
-            targets = select(phase, plan.source.path, plan.options.pytest_arguments)
+            targets = find_targets(phase, plan.source.path, plan.options.pytest_arguments)
         else:
             ignores = [ignore.path for ignore in phase.ignores]
             targets = Targets(list(phase.targets), ignores, list(plan.options.pytest_arguments))

@@ -1,4 +1,4 @@
-"""What an option, such as `--changed`, adds to each test phase. The base class adds nothing."""
+"""What an option, such as `--changed`, adds to each test phase. It is not a pytest plugin, but may add one."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +11,8 @@ from dsci.model.record import PhaseResult
 
 
 class PhasePlugin:
+    """This base class adds nothing, and serves every run without such an option."""
+
     # No test needs to run, so nothing needs to be prepared for one.
     is_idle = False
 
@@ -19,7 +21,7 @@ class PhasePlugin:
         return self
 
     def attach(self, prepared: Prepared, phase: Phase) -> tuple[Prepared, Phase]:
-        """The same, with this plugin's variables and pytest arguments."""
+        """`prepared` and `phase`, with this plugin's variables and pytest arguments."""
         return prepared, phase
 
     @contextmanager

@@ -8,7 +8,7 @@ from dsci.engine.core.shell import Command
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import Prepared, PreparedStep
 from dsci.engine.prepare.projects.install import install_requirements, install_wheel, wheel_command
-from dsci.engine.prepare.projects.recipe import build_wheel, configure, setup_command
+from dsci.engine.prepare.projects.recipe import build_wheel, run_setup_py, setup_command
 from dsci.host.files import digest, empty_folder, remove
 from dsci.model.job import Companion, NativeBuild
 from dsci.store.entries import ensure_entry
@@ -79,7 +79,7 @@ class InstallCompanion(PreparedStep):
         name, native = self.companion.name, self.companion.native
         request = {"arguments": _arguments(native, self.prepared.trees[name].root)}
         wheel = build_wheel(
-            self.prepared, name, configure(self.prepared, name, self._setup_command(), request), folder
+            self.prepared, name, run_setup_py(self.prepared, name, self._setup_command(), request), folder
         )
         if native:
             with zipfile.ZipFile(wheel) as archive:

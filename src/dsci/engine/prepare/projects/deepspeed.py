@@ -1,4 +1,8 @@
-"""The steps that build DeepSpeed's wheel, with the requested ops, and install it."""
+"""The steps that build DeepSpeed's wheel, with the requested ops, and install it.
+
+setup.py gives a wheel without libraries (python_only_wheel.py) and the commands that build them (recipe.py).
+libraries.py runs those commands, and wheel.py joins the two results.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dsci.engine.core.shell import Command
 from dsci.engine.prepare.prepared import Prepared
-from dsci.engine.prepare.projects.recipe import Recipe, configure
+from dsci.engine.prepare.projects.recipe import Recipe, run_setup_py
 from dsci.engine.prepare.projects.wheel import Members, read_members
 from dsci.engine.prepare.sources.tree import Tree
 from dsci.model.job import DEEPSPEED
@@ -54,8 +54,8 @@ class PythonOnlyWheel:
 def obtain_python_only_wheel(
     prepared: Prepared, command: Command, request: Mapping[str, object]
 ) -> Made[PythonOnlyWheel]:
-    def run_setup(folder: Path) -> PythonOnlyWheel:
-        recipe = configure(prepared, DEEPSPEED, command, request)
+    def build(folder: Path) -> PythonOnlyWheel:
+        recipe = run_setup_py(prepared, DEEPSPEED, command, request)
         kept = replace(recipe, wheel=str(shutil.copy(recipe.wheel, folder)))
         return _examined(kept, prepared.trees[DEEPSPEED])
 
@@ -66,7 +66,7 @@ def obtain_python_only_wheel(
         prepared.shell.log.say("Nothing that setup.py looks at has changed, so it does not run again.")
         return found
     prepared.shell.log.say(f"No earlier result of setup.py serves: {found}.")
-    return cache.make(run_setup)
+    return cache.make(build)
 
 
 def _examined(recipe: Recipe, tree: Tree) -> PythonOnlyWheel:

@@ -66,8 +66,8 @@ def setup_command(plan: Plan, project: str, variables: Mapping[str, str]) -> Com
     return payload_command(plan, "building.setup", plan.workspace.tree(project), variables)
 
 
-def configure(prepared: Prepared, project: str, command: Command, request: Mapping[str, object]) -> Recipe:
-    """Run setup.py. It makes a wheel with everything but the libraries."""
+def run_setup_py(prepared: Prepared, project: str, command: Command, request: Mapping[str, object]) -> Recipe:
+    """It makes a wheel without the libraries, and only notes the commands that would build those."""
     request = {**request, "folder": empty_folder(prepared.plan.workspace.temporary / project)}
     prepared.shell.log.say(f"Running the setup.py of {project}.")
     # Not live: setuptools prints hundreds of lines of advice.

@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from dsci.engine.core.plan import Plan
-from dsci.engine.prepare.sources.targets import select
+from dsci.engine.prepare.sources.targets import find_targets
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, Companion, Stack
 from dsci.model.names import resolve_ops
@@ -70,7 +70,7 @@ def check_named_tests(plan: Plan) -> None:
     if not plan.options.pytest_arguments:
         return
     named = [
-        select(phase, plan.workspace.tree(phase.project), plan.options.pytest_arguments).named
+        find_targets(phase, plan.workspace.tree(phase.project), plan.options.pytest_arguments).named
         for phase in plan.phases
     ]
     if unknown := [name for name in named[0] if all(found.get(name) == [] for found in named)]:

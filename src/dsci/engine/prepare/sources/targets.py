@@ -46,7 +46,7 @@ def locate(name: str, present: Sequence[PurePath]) -> PurePath | None:
     return None
 
 
-def select(phase: Phase, root: Path, typed: Sequence[str]) -> Targets:
+def find_targets(phase: Phase, root: Path, typed: Sequence[str]) -> Targets:
     folder = root / phase.folder
     present = cache(
         lambda: [path.relative_to(folder) for path in folder.rglob("*") if "__pycache__" not in path.parts]

@@ -14,7 +14,7 @@ from dsci_payload.exchange import serve
 from dsci_payload.patches import patch, report_missing
 
 
-def configure(request: dict[str, Any]) -> dict[str, Any]:
+def run_setup_py(request: dict[str, Any]) -> dict[str, Any]:
     folder = Path(request["folder"])
     sys.path.insert(0, os.getcwd())
     inputs = InputWatcher()
@@ -89,4 +89,4 @@ def _note_ninja_compiles(commands: list[list[str]]) -> None:
 
 
 if __name__ == "__main__":
-    serve(configure)
+    serve(run_setup_py)
