@@ -21,5 +21,5 @@ JOB = replace(
         check="hpu-gaudi2-nightly / unit tests",
         triggers=nightly("hpu-gaudi2-nightly", scheduled_options=LATEST_TRANSFORMERS),
     ),
-    phases=(replace(QUICK.phases[0], picks=tuple(Pick(f"test_{name}.py") for name in FILES.split())),),
+    phases=(replace(QUICK.all_phases[0], picks=tuple(Pick(f"test_{name}.py") for name in FILES.split())),),
 )

@@ -24,5 +24,5 @@ JOB = replace(
     stacks=(Stack("current", pins="aws_torch_latest_full", deepspeed="0.20.3"),),
     needs=Needs(accelerator="cuda", devices=2),
     companions=(Companion("transformers"),),
-    phases=tuple(replace(phase, forked=False) for phase in AWS.phases),
+    phases=tuple(replace(phase, forked=False) for phase in AWS.all_phases),
 )

@@ -1,4 +1,4 @@
-"""Failures that count as skipped: a job's known ones, and tests that assume a GPU."""
+"""Excused failures: a job's known ones, and tests that assume a GPU."""
 
 import re
 from collections.abc import Collection, Sequence

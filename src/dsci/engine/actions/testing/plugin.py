@@ -1,4 +1,4 @@
-"""What an option, such as `--changed`, adds to each test phase. It is not a pytest plugin, but may add one."""
+"""What an option, such as `--changed`, adds to each test phase. It may add a pytest plugin."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

@@ -11,7 +11,7 @@ from dsci_payload.exchange import serve
 
 
 def markers() -> dict[str, str]:
-    """The values of environment markers that can differ from the driver's."""
+    """The values of environment markers that can differ from those of deepspeed-ci's own Python."""
     version = platform.python_version()
     return {
         "python_version": ".".join(platform.python_version_tuple()[:2]),

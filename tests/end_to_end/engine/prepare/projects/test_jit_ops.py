@@ -24,6 +24,21 @@ def test_a_rehearsal_excuses_only_an_op_that_cannot_be_there(rig, checkout, tmp_
     assert result.record["status"] == status and "JIT op gamma" in result.output
 
 
+def test_jit_ops_are_planned_again_only_for_a_reason_that_the_log_gives(rig, checkout, tmp_path):
+    job = edited_job(rig, tmp_path / "jobs", {'target="cpu"': 'target="cpu", jit_ops=("gamma",)'})
+    write(checkout, {"torch/__init__.py": "", "torch/utils/cpp_extension.py": "", "version.txt": "0.18.9\n"})
+
+    def log():
+        result = rig.run(*PLAIN, **job).green()
+        assert "JIT op gamma is not built beforehand" in result.notes
+        return next(result.folder.glob("logs/*jit-ops.log")).read_text()
+
+    log()
+    assert "The JIT ops are up to date." in log()
+    write(checkout, {"accelerator/new.py": ""})
+    assert "accelerator/ changed" in log()
+
+
 @pytest.mark.parametrize("libaio", [True, False])
 def test_a_job_without_libaio_cannot_link_even_the_machines(rig, checkout, tmp_path, libaio):
     test = f"""
