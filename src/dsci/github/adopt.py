@@ -118,7 +118,7 @@ def plan_adoption(jobs: Sequence[Job], folder: Path, package: str, request: Want
 
 
 def adopt(jobs: Sequence[Job], folder: Path, package: str, force: bool) -> list[str]:
-    """Write all the files or none, and return the paths of those that changed."""
+    """Kept for callers of the first release. Writes all the files or none, and gives those that changed."""
     adoption = plan_adoption(jobs, folder, package, WantedWorkflows())
     adoption.write(force)
     return list(adoption.changes)
