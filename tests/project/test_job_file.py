@@ -79,6 +79,18 @@ def test_what_can_only_mean_one_thing_is_taken_as_that(load, loose, exact):
     assert repr(load(loose)) == repr(load(exact))
 
 
+def test_a_stack_may_be_dated_by_a_date(load):
+    job = load(
+        "", STACKS, "(Stack('current', 'mini', '0.20.3', as_of=__import__('datetime').date(2025, 1, 2)),)"
+    )
+    assert job.stacks[0].as_of == "2025-01-02"
+
+
+def test_an_input_may_have_a_number_for_its_default(load):
+    job = load("", "manual=True", "manual=True, inputs=(Input('ranks', '--ranks', 'How many', default=4),)")
+    assert job.workflow.triggers.inputs[0].default == 4
+
+
 def test_a_single_runner_or_branch_needs_no_tuple(load):
     job = load("", "Triggers(manual=True), ('ubuntu-24.04',)", "Triggers(push='master'), 'ubuntu-24.04'")
     assert (job.workflow.triggers.push, job.workflow.runner) == ("master", "ubuntu-24.04")

@@ -52,7 +52,7 @@ def _value_of(field: Input) -> str:
         value = f"fromJSON({_literal(json.dumps(dict(field.choices)))})[{value}]"
     elif field.only_if and field.default:
         # The other field has asked for this one, so empty cannot mean "not given".
-        value = f"({value} || {_literal(field.default)})"
+        value = f"({value} || {_literal(str(field.default))})"
     elif field.prefix:
         conditions.append(value)
     if field.prefix:

@@ -4,6 +4,7 @@ import os
 import reprlib
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import fields, is_dataclass, replace
+from datetime import date
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -24,7 +25,7 @@ class WrongType(Exception):
 def conformed(value: T, kind: type[T]) -> T:
     """The value with exactly the annotated types, or else a WrongType.
 
-    What can only mean one thing is converted: a list to a tuple, a dict to its pairs, a Path to a str.
+    What can only mean one thing is converted: a list to a tuple, a dict to pairs, a Path or date to a str.
     """
     result: T = _conform(value, kind, "")
     return result
@@ -92,7 +93,7 @@ def _is_scalar_of(value: object, kind: type) -> bool:
         return kind in (int, float) or (kind is bool and value in (0, 1))
     if isinstance(value, float):
         return kind is float or (kind is int and value.is_integer())
-    return isinstance(value, kind) or (kind is str and isinstance(value, os.PathLike))
+    return isinstance(value, kind) or (kind is str and isinstance(value, os.PathLike | date))
 
 
 def _alternatives(kind: Any) -> tuple[Any, ...]:

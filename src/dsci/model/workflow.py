@@ -32,7 +32,7 @@ class Input:
     # Empty for a field that only decides which others count.
     option: str
     description: str
-    default: str = ""
+    default: str | bool | float = ""
     # For a list to choose from: each label, with the option's value.
     choices: tuple[tuple[str, str], ...] = ()
     # Goes before the typed text, as in "transformers==".
