@@ -334,3 +334,28 @@ def test_whether_two_commits_can_differ_for_some_tests(project):
     assert affects("positive", edited)
     with pytest.raises(NoChoice, match="which this clone lacks"):
         project.choice()
+
+
+@pytest.mark.parametrize(("base", "chosen"), [("_FunctionBase", ["size"]), ("Native", ["kernel", "size"])])
+def test_a_native_object_always_counts_as_changed_unless_it_is_an_autograd_function(mapped, base, chosen):
+    package = f"""
+        class {base}:
+            def __new__(cls):
+                return super().__new__(cls)
+            def __reduce_ex__(self, protocol):
+                raise TypeError("cannot pickle")
+        class Matmul({base}):
+            pass
+        kernel = Matmul()
+        SIZE = 1
+    """
+    tests = """
+        import deepspeed
+        def test_kernel():
+            assert deepspeed.kernel
+        def test_size():
+            assert deepspeed.SIZE
+    """
+    project = mapped({"deepspeed/__init__.py": package, "tests/test_a.py": tests}).record()
+    project.edit("deepspeed/__init__.py", "SIZE = 1", "SIZE = 2")
+    assert sorted(project.chosen()) == chosen

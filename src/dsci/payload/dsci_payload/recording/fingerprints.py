@@ -200,7 +200,10 @@ class Fingerprints:
         if is_a(value, _TRANSPARENT):
             referents = [value()] if is_a(value, weakref.ref) else gc.get_referents(value)
             return "", [*parts, *(() if is_a(value, (property, staticmethod, classmethod)) else referents)]
-        is_plain = kind.__new__ is object.__new__
+        # An instance of torch's autograd Function has no native state until it is applied.
+        is_plain = kind.__new__ is object.__new__ or any(
+            base.__name__ == "_FunctionBase" for base in kind.__mro__
+        )
         if not (is_plain and (self.file_of(kind) or kind.__reduce__ is object.__reduce__)):
             # What pickle would store, which leaves out a library's caches.
             with suppress(Exception):
