@@ -164,7 +164,8 @@ class RandomProject:
             module = self.modules.get(path, Module(""))
             edit = chance.choice([self._retype, self._retype, self._retype, self._restate, self._insert_line])
             text = edit(module, files[path])
-            if text != files[path]:
+            # A child that nobody waits for prints into whichever test comes next.
+            if text != files[path] and text.count(".join()") >= text.count("process.start()"):
                 return path, text
 
     def _early(self):
@@ -200,7 +201,7 @@ class RandomProject:
             )
 
     def _import(self, module, source, may_star=True):
-        chance, names = self.chance, source.exported
+        chance, names = self.chance, source.exported or ["A0"]
         name, (parent, _, last) = chance.choice(names), source.name.rpartition(".")
         other = name[0] + str(chance.randrange(3))
         spelt = source.name
