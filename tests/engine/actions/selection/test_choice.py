@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from support.mapped import MappedProject
-from support.repositories import commit, git
+from support.repositories import commit, git, write
 
 from dsci.engine.actions.selection.choice import can_affect
 from dsci.engine.actions.selection.use_map import NoChoice
@@ -359,3 +359,33 @@ def test_a_native_object_always_counts_as_changed_unless_it_is_an_autograd_funct
     project = mapped({"deepspeed/__init__.py": package, "tests/test_a.py": tests}).record()
     project.edit("deepspeed/__init__.py", "SIZE = 1", "SIZE = 2")
     assert sorted(project.chosen()) == chosen
+
+
+def test_an_operator_of_torch_is_compared_by_its_name(mapped, tmp_path):
+    handles = """
+        class OpOverload:
+            def __new__(cls, name):
+                return super().__new__(cls)
+            def __init__(self, name):
+                self.name = name
+            def __reduce_ex__(self, protocol):
+                raise TypeError("cannot pickle")
+            def __repr__(self):
+                return self.name
+    """
+    write(tmp_path, {"site/torch/_ops.py": handles})
+    package = f"""
+        import sys
+        sys.path.append({str(tmp_path / "site")!r})
+        from torch._ops import OpOverload
+        GATHER = OpOverload("gather")
+        SIZE = 1
+    """
+    tests = (
+        "import deepspeed\ndef test_gather():\n    deepspeed.GATHER\ndef test_size():\n    deepspeed.SIZE\n"
+    )
+    project = mapped({"deepspeed/__init__.py": package, "tests/test_a.py": tests}).record()
+    project.edit("deepspeed/__init__.py", "SIZE = 1", "SIZE = 2")
+    assert project.chosen() == ["size"]
+    project.edit("deepspeed/__init__.py", '"gather"', '"scatter"')
+    assert sorted(project.chosen()) == ["gather", "size"]

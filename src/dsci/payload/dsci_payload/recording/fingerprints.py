@@ -43,6 +43,8 @@ _WAYS_TO_CALL = (
 )
 # An address in a repr or in pydantic's schema, and a name from tempfile.
 _BY_CHANCE = r"(?<= at )0x[0-9a-f]+|(?<=\w:)\d{14,15}\b|(?<=/tmp)[a-z0-9_]{8}\b"
+# Their objects are named handles for torch's dispatcher. The probes show who runs a custom op's code.
+_TORCHS_OPERATORS = ("torch._ops", "torch.library")
 _MOST_PARTS = 200_000
 
 
@@ -191,6 +193,8 @@ class Fingerprints:
             return "", [*parts, *sorted(base.__iter__(value), key=self._sort_key)]
         if base:
             return "", [*parts, *base.__iter__(value)]
+        if kind.__module__ in _TORCHS_OPERATORS:
+            return repr(value), [kind]
         if is_a(value, PurePath):
             return "", [kind, str(value)]
         if any(base.__name__ in ("Tensor", "ndarray") and not self.file_of(base) for base in kind.__mro__):
