@@ -373,7 +373,8 @@ def test_an_operator_of_torch_is_compared_by_its_name(mapped, tmp_path):
             def __repr__(self):
                 return self.name
     """
-    write(tmp_path, {"site/torch/_ops.py": handles})
+    generator = "import types\ndefault_generator = types.SimpleNamespace(manual_seed=id)\n"
+    write(tmp_path, {"site/torch/_ops.py": handles, "site/torch/__init__.py": generator})
     package = f"""
         import sys
         sys.path.append({str(tmp_path / "site")!r})
@@ -389,3 +390,11 @@ def test_an_operator_of_torch_is_compared_by_its_name(mapped, tmp_path):
     assert project.chosen() == ["size"]
     project.edit("deepspeed/__init__.py", '"gather"', '"scatter"')
     assert sorted(project.chosen()) == ["gather", "size"]
+
+
+def test_tests_that_the_maps_own_snapshot_could_not_collect_are_chosen(mapped):
+    package = "import os\nSIZE = 1\nassert 'varying' not in os.environ['DSCI_USE']\n"
+    tests = "import deepspeed\ndef test_size():\n    assert deepspeed.SIZE\n"
+    project = mapped({"deepspeed/__init__.py": package, "tests/test_a.py": tests}).record()
+    project.edit("deepspeed/__init__.py", "SIZE = 1", "SIZE = 0")
+    assert project.chosen() == ["size"]
