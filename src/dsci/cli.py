@@ -1,5 +1,6 @@
-"""The `dsci` command: `run`, `shell` and `bisect` take a job and its options. The rest are invoke tasks."""
+"""The `dsci` command. A few commands take a job and its options, and the rest are invoke tasks."""
 
+import gc
 import sys
 from itertools import takewhile
 from pathlib import Path
@@ -8,18 +9,26 @@ from dsci.commands.errors import CANCELLED, plain_errors
 from dsci.model.errors import Failure
 
 _RUN_USAGE = "dsci run JOB [JOB ...] [OPTIONS] [-- PYTEST ARGS]"
-_JOB_COMMANDS = {
+_SUMMARIES = {
+    "test": "Run tests of this checkout, with pytest's own arguments: dsci test [--watch] [PYTEST ARGS].",
     "run": f"Run jobs: {_RUN_USAGE}. Without a job, list them.",
     "shell": "A shell or one command in a job's environment: dsci shell JOB [OPTIONS] [-- COMMAND].",
+    "python": "Print the path of an interpreter for your editor, with the job's packages.",
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_DAILY = ("test", "report", "run", "affected", "bisect", "shell", "python", "stop")
+_FOR_WORKFLOWS = ("update-issue", "propose-locks")
 
 
 def main() -> None:
+    # Looking for garbage among the imports would take a tenth of the start.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     command, *arguments = sys.argv[1:] or ["--help"]
-    if command in _JOB_COMMANDS:
+    own = {"test": _test, "run": _run, "shell": _shell, "python": _python}
+    if command in own:
         try:
             with plain_errors():
-                sys.exit(_run(arguments) if command == "run" else _shell(arguments))
+                sys.exit(own[command](arguments))
         except KeyboardInterrupt:
             sys.exit(CANCELLED)
     elif command == "bisect":
@@ -29,7 +38,21 @@ def main() -> None:
     elif command in ("-h", "--help", "help") and not arguments:
         _help()
     else:
-        _task()
+        _task(command)
+
+
+def _test(arguments: list[str]) -> int:
+    from dsci.commands.test import run_tests
+    from dsci.project.project import Project
+
+    return run_tests(Project.find(Path.cwd()), arguments)
+
+
+def _python(arguments: list[str]) -> int:
+    from dsci.commands.shell import print_interpreter
+    from dsci.project.project import Project
+
+    return print_interpreter(Project.find(Path.cwd()), arguments)
 
 
 def _run(arguments: list[str]) -> int:
@@ -46,7 +69,10 @@ def _run(arguments: list[str]) -> int:
         GATES[names[0]](f"dsci run {names[0]}", arguments[1:], project.typed_in)
         return 0
     if tests := [name for name in names[1:] if "/" in name or ".py" in name]:
-        raise Failure(f"{tests[0]} is no job.", f"Arguments for pytest go after --: {_RUN_USAGE}")
+        raise Failure(
+            f"{tests[0]} is no job.",
+            f"Arguments for pytest go after --: {_RUN_USAGE}\n`dsci test` needs no --.",
+        )
 
     from dsci.commands.run_jobs import run_jobs
 
@@ -58,7 +84,7 @@ def _shell(arguments: list[str]) -> int:
     from dsci.project.project import Project
 
     if not arguments or arguments[0].startswith("-"):
-        print(_JOB_COMMANDS["shell"])
+        print(_SUMMARIES["shell"])
         return _exit_status_after_usage(arguments)
     return open_job_shell(Project.find(Path.cwd()), arguments[0], arguments[1:])
 
@@ -67,13 +93,18 @@ def _exit_status_after_usage(arguments: list[str]) -> int:
     return 0 if arguments[:1] in (["-h"], ["--help"]) else 2
 
 
-def _task() -> None:
+def _task(command: str) -> None:
+    import difflib
     from importlib.metadata import version
 
     from invoke.program import Program
 
     from dsci.commands.tasks import namespace
 
+    if not command.startswith("-") and command not in namespace:
+        alike = difflib.get_close_matches(command, [*_SUMMARIES, *namespace.tasks], n=1)
+        hint = "".join(f" Did you mean {name}?" for name in alike)
+        sys.exit(f"There is no command {command!r}.{hint} `dsci --help` lists them.")
     Program(namespace=namespace, name="dsci", binary="dsci", version=version("deepspeed-ci")).run()
 
 
@@ -81,8 +112,14 @@ def _help() -> None:
     from dsci.commands.tasks import namespace
 
     tasks = {name: (task.__doc__ or "").strip().partition("\n")[0] for name, task in namespace.tasks.items()}
-    commands = {**_JOB_COMMANDS, "report": tasks["report"], "doctor": tasks["doctor"], **tasks}
-    width = max(map(len, commands)) + 2
-    listing = "".join(f"\n  {name:{width}}{summary}" for name, summary in commands.items())
-    print(f"Usage: dsci COMMAND ...\n\nCommands:{listing}\n")
-    print("`dsci run JOB --help` and `dsci COMMAND --help` list the options.")
+    summaries = _SUMMARIES | tasks
+    groups = {
+        "Every day": _DAILY,
+        "Setting up and maintaining": [name for name in summaries if name not in (*_DAILY, *_FOR_WORKFLOWS)],
+        "Only for workflows": _FOR_WORKFLOWS,
+    }
+    width = max(map(len, summaries)) + 2
+    print("Usage: dsci COMMAND ...")
+    for title, names in groups.items():
+        print(f"\n{title}:", *(f"  {name:{width}}{summaries[name]}" for name in names), sep="\n")
+    print("\n`dsci run JOB --help` and `dsci COMMAND --help` list the options.")

@@ -56,7 +56,7 @@ def test_options_survive_being_written_out_and_read_again():
         ("--phase=nightly", "inference_v2, inference_v2_ops, mii"),
         ("--latest=apex", "transformers, mii"),
         ("--stack=old", "current, original"),
-        ("--with=transformers", "NAME==VERSION"),
+        ("--with=transformers==", "NAME==VERSION"),
         ("--with=transformers>=4", "NAME==VERSION"),
         ("--with=deepspeed==0.19.5", "--source 0.19.5"),
         ("--ranks=2", "--accelerator cpu"),

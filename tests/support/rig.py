@@ -47,7 +47,7 @@ class Result:
         return {phase["name"]: phase for phase in self.record["phases"]}
 
     def green(self):
-        assert (self.status, self.record["status"]) == (0, "passed"), self.output
+        assert self.status == 0 and self.record["status"] == "passed", self.output
         return self
 
     def red(self):

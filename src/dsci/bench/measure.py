@@ -14,7 +14,7 @@ from dsci.model.record import Record
 from dsci.store.home import Home
 from dsci.store.runs import load_record, run_folders
 
-_DSCI = (sys.executable, "-c", "from dsci.cli import main; main()")
+DSCI = (sys.executable, "-c", "from dsci.cli import main; main()")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def time_dsci(home: Home, *arguments: str | Path) -> float:
     uv_cache = os.environ.get("UV_CACHE_DIR") or str(Home.locate().uv_cache)
     variables = {**os.environ, "DSCI_HOME": str(home.root), "UV_CACHE_DIR": uv_cache, "DSCI_REMOTE_CACHE": ""}
     began = time.monotonic()
-    done = subprocess.run([*_DSCI, *arguments], env=variables, capture_output=True, text=True, check=False)
+    done = subprocess.run([*DSCI, *arguments], env=variables, capture_output=True, text=True, check=False)
     if done.returncode:
         raise Failure("A run of the benchmark failed:", (done.stdout + done.stderr)[-3000:])
     return time.monotonic() - began

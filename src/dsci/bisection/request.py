@@ -87,6 +87,8 @@ def read_request(
 def _refuse_unsuitable(typed: Options) -> None:
     if typed.dry_run:
         raise Failure("A bisection has no dry run: each trial decides which one comes next.")
+    if bare := [name for name, version in typed.versions if not version]:
+        raise Failure(f"Every trial must get the same {bare[0]}.", f"Write --with {bare[0]}==VERSION.")
     if typed.is_remote:
         raise Failure("A bisection runs its trials here.", "Start it inside the container, or inside `srun`.")
     if (for_pytest := PytestArguments.parse(typed.pytest_arguments)).debugs or for_pytest.only_lists:

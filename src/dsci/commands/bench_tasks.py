@@ -23,7 +23,7 @@ _QUICK = "--ops fused_adam,cpu_adam --arch 8.0"
         "ccache": "Also time the plain build with ccache switched on (the default).",
         "plain": "The plain build's seconds from an earlier run, so that it is not repeated.",
         "set_up": "For a job with tests: its set-up and JIT ops against the plain workflow's, not its tests.",
-        "edit": "For a job with tests: the tests in --options after a Python edit, against plain pytest.",
+        "edit": "For a job with tests: `dsci test` on those in --options after an edit, against pytest.",
         "report": "Measure the report of 100,000 tests and a 1 GB log, and 10,000 stored runs, instead.",
     },
     auto_shortflags=False,

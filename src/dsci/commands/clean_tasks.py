@@ -1,4 +1,4 @@
-"""`invoke clean`."""
+"""`invoke clean` and `invoke stop`."""
 
 import re
 from collections import Counter
@@ -12,6 +12,7 @@ from dsci.model.errors import Failure
 
 if TYPE_CHECKING:
     from dsci.maintenance.prune import Entry, Verdict
+    from dsci.store.residents import Resident
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _BYTES = {"b": 1} | {
@@ -30,6 +31,7 @@ def clean(context: Context, older_than: str = "", max_size: str = "", dry_run: b
     """Show what DSCI_HOME holds, or prune it by age or size. What a running job uses stays."""
     from dsci.maintenance.prune import bytes_by_kind, find_entries, prune
     from dsci.store.home import Home
+    from dsci.store.residents import residents
 
     # invoke takes its own --dry here too.
     dry_run = dry_run or context.config.run.dry
@@ -41,6 +43,10 @@ def clean(context: Context, older_than: str = "", max_size: str = "", dry_run: b
         sizes = bytes_by_kind(entries)
         if seconds is None and limit is None:
             print(f"{home.root}\n{_size_table(entries, sizes)}")
+            for resident in residents(home):
+                print(
+                    f"{_name(resident)} holds {_size(resident.memory_bytes)} of memory. `dsci stop` ends it."
+                )
             print("Nothing was deleted. To prune, add --older-than 30d or --max-size 20G.")
             return
         verdicts = []
@@ -54,6 +60,25 @@ def clean(context: Context, older_than: str = "", max_size: str = "", dry_run: b
             raise Failure(f"{failed} of the entries could not be deleted.")
         if limit is not None and left > limit:
             print(f"That is more than {_size(limit)}, because the rest is in use.")
+
+
+@task
+def stop(context: Context) -> None:
+    """End the preloader that `dsci test` leaves running. It also ends after 15 idle minutes."""
+    from dsci.store.home import Home
+    from dsci.store.residents import residents
+
+    running = list(residents(Home.locate()))
+    for resident in running:
+        if not context.config.run.dry:
+            resident.stop()
+        print(f"{_name(resident)} {'would end' if context.config.run.dry else 'has ended'}.")
+    if not running:
+        print("No preloader is running.")
+
+
+def _name(resident: "Resident") -> str:
+    return f"The preloader of {resident.workspace.name} (process {resident.process.pid})"
 
 
 def _amount(text: str, units: dict[str, int], cure: str) -> int | None:

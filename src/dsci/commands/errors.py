@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from dsci.host.secrets import Redactor
-from dsci.model.errors import Failure, as_failure
+from dsci.model.errors import Failure, UsageError, as_failure
 
 if TYPE_CHECKING:
     # Importing invoke would slow the start of every job.
@@ -28,7 +28,8 @@ def plain_errors() -> Iterator[None]:
 def explain(error: Failure | OSError) -> str:
     failure = error if isinstance(error, Failure) else as_failure(error)
     # No record keeps the failed command's output, so this is the only place to read it.
-    return Redactor(os.environ).text(f"{failure.cause.detail}\n{failure}".lstrip("\n"))
+    detail = "" if isinstance(failure, UsageError) else failure.cause.detail
+    return Redactor(os.environ).text(f"{detail}\n{failure}".lstrip("\n"))
 
 
 def refuse_dry(context: "Context") -> None:

@@ -1,14 +1,17 @@
-"""The one way to run jobs. `nox -s` and `dsci run` both call `run_jobs`."""
+"""The one way to run jobs. `nox -s`, `dsci run` and `dsci test` all call `run_jobs`."""
 
 import secrets
+import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from dsci.commands.errors import CANCELLED, explain
 from dsci.engine.core.plan import Plan, make_plan
+from dsci.engine.core.typed_paths import check_tests_exist
 from dsci.engine.dry_run import dry_run
 from dsci.engine.lifecycle import run_job, signals_restored
 from dsci.host import console
@@ -16,12 +19,18 @@ from dsci.host.actions import in_ci, set_output
 from dsci.host.variables import anchor_paths
 from dsci.model.errors import Failure
 from dsci.model.job import Job
-from dsci.model.options import parse_options
+from dsci.model.options import Options, parse_options
 from dsci.model.record import Status
+from dsci.model.source import Checkout
 from dsci.project.project import Project
 from dsci.remote.handover import LAST_LINE, as_handed_over
 
-Program = Literal["dsci", "nox"]
+if TYPE_CHECKING:
+    from dsci.report.summary import Summary
+
+Program = Literal["dsci", "dsci test", "nox"]
+TEST_USAGE = "dsci test [--job JOB] [--watch] [OPTIONS] [PYTEST ARGS]"
+USUAL_JOB = "cpu_torch_latest"
 
 
 @dataclass(frozen=True)
@@ -75,7 +84,10 @@ def job_with_absolute_paths(project: Project, name: str) -> Job:
 def _plans_by_python(project: Project, job: str, arguments: Sequence[str], program: Program) -> list[Plan]:
     """One plan, or one for each Python of the job's matrix."""
     usage = f"{' '.join(_command_start(job, program))} [OPTIONS] [-- PYTEST ARGS]"
-    plan = plan_job(project, job, arguments, usage)
+    plan = plan_job(project, job, arguments, TEST_USAGE if program == "dsci test" else usage)
+    plan = replace(plan, is_daily=program == "dsci test")
+    if isinstance(plan.source, Checkout):
+        check_tests_exist(plan.pytest.tests, plan.phases, plan.source.path, project.typed_in)
     options, plans = plan.options, [plan]
     if plan.job.python_matrix and not (options.python or options.host_torch):
         plans = [plan_job(project, job, ["--python", one, *arguments]) for one in plan.job.python_matrix]
@@ -87,7 +99,7 @@ def _plans_by_python(project: Project, job: str, arguments: Sequence[str], progr
 
 
 def _command_start(job: str, program: Program) -> list[str]:
-    return ["dsci", "run", job] if program == "dsci" else ["nox", "-s", job, "--"]
+    return ["nox", "-s", job, "--"] if program == "nox" else ["dsci", "run", job]
 
 
 def _describe(plan: Plan) -> str:
@@ -111,17 +123,40 @@ def _run(plan: Plan, program: Program) -> _Verdict:
 
                 folder, record = run_remotely(plan, command_start, _tell_github)
             else:
-                folder, record = run_job(plan, command_start, _tell_github)
+                # A workflow's later steps read the record, and so does the starter of a remote run.
+                keeps_mistyped = in_ci() or bool(plan.run_folder)
+                folder, record = run_job(plan, command_start, _tell_github, keeps_mistyped=keeps_mistyped)
             if plan.run_folder:
                 # This is the far side of --container or --slurm. The side that started it writes the report.
                 print(LAST_LINE, file=sys.stderr, flush=True)
                 return _Verdict(plan, record.status)
-            summary = publish(plan.home, folder, plan.options.verbose or in_ci())
+            # The HTML page would take a tenth of a quick run. `dsci report --format html` makes it.
+            summary = publish(
+                plan.home, folder, show=partial(_show_verdict, plan), with_page=not plan.is_daily
+            )
+            if target := plan.pytest.last("--junitxml"):
+                from dsci.report.merged_junit import write_merged_junit
+
+                write_merged_junit(folder, record, Path(target))
             # The report also checks the record against the JUnit files.
             return _Verdict(plan, summary.record.status, headline(summary), folder)
     except (Failure, OSError) as error:
         print(explain(error), file=sys.stderr)
         return _Verdict(plan, "failed", f"FAILED: {plan.job.name}, without a report")
+
+
+def _show_verdict(plan: Plan, summary: "Summary") -> None:
+    from dsci.report.brief import print_brief
+    from dsci.report.text import print_verdict
+
+    verbose = plan.options.verbose or in_ci()
+    if verbose or not plan.is_daily:
+        return print_verdict(summary, verbose, plan.project.typed_in)
+    job = [] if plan.job.name == USUAL_JOB else ["--job", plan.job.name]
+    # --failed brings back all other options.
+    place = Options(source=plan.options.source, container=plan.options.container, slurm=plan.options.slurm)
+    repeat = shlex.join(["dsci", "test", *job, *place.arguments(), "--failed"])
+    print_brief(summary, plan.home, plan.project.typed_in, repeat)
 
 
 def _summarize(verdicts: list[_Verdict], failed: list[_Verdict]) -> None:

@@ -19,9 +19,9 @@ from dsci.engine.core.shell import open_shell
 from dsci.engine.core.step import Step
 from dsci.engine.steps import run_steps
 from dsci.host.files import digest, empty_folder, remove
-from dsci.model.errors import Cancelled, Failure, OutOfTime, as_failure
+from dsci.model.errors import Cancelled, Failure, OutOfTime, UsageError, as_failure
 from dsci.model.record import Cause, Record, job_command
-from dsci.store.home import in_use, unused
+from dsci.store.home import commands_running, in_use, unused
 from dsci.store.runs import new_run_id
 
 T = TypeVar("T")
@@ -29,22 +29,33 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
 
 
 def run_job(
-    plan: Plan, command_start: Sequence[str], on_start: Callable[[Path], None], last_step: str = ""
+    plan: Plan,
+    command_start: Sequence[str],
+    on_start: Callable[[Path], None],
+    last_step: str = "",
+    keeps_mistyped: bool = True,
 ) -> tuple[Path, Record]:
     """Perform a plan's steps, and give the run's folder and record.
 
     `command_start`, such as `dsci run JOB`, begins the record's command that repeats the run.
     With a `last_step`, no step starts after the one of that name.
+    Without `keeps_mistyped`, a UsageError is raised, and leaves no run.
     """
     plan.home.check()
     options, record = plan.options, new_record(plan, command_start)
     folder = plan.run_folder or plan.home.runs / record.id
     log = RunLog(folder, record, options)
-    with in_use(folder), claimed_workspace(plan) as plan, open_shell(log, options.offline) as shell:
+    with (
+        _deleted_if_mistyped(folder),
+        in_use(folder),
+        claimed_workspace(plan) as plan,
+        open_shell(log, options.offline, plan.workspace.root) as shell,
+    ):
+        log.is_brief, log.own_paths = plan.is_daily and not log.verbose, plan.own_paths
         log.save()
         on_start(folder)
         with (
-            ending_recorded(log, plan.workspace.temporary),
+            ending_recorded(log, plan.workspace.temporary, keeps_mistyped),
             interruptible(options.timeout),
             suppress(_LastStepDone),
         ):
@@ -76,6 +87,15 @@ def new_record(plan: Plan, command_start: Sequence[str]) -> Record:
     )
 
 
+@contextmanager
+def _deleted_if_mistyped(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        remove(folder)
+        raise
+
+
 class _LastStepDone(Exception):
     """The last step that was asked for is over."""
 
@@ -92,7 +112,7 @@ class _RecordingStepRunner:
             try:
                 return step.perform()
             except Failure as failure:
-                if not independent:
+                if not independent or isinstance(failure, UsageError):
                     raise
                 self.log.fail(failure.cause)
                 return step.dry_result()
@@ -105,7 +125,8 @@ def claimed_workspace(plan: Plan) -> Iterator[Plan]:
         plan = replace(plan, slot=slot)
         with unused(plan.workspace.root) as is_free:
             if is_free:
-                empty_folder(plan.workspace.temporary)
+                with commands_running(plan.workspace.root):
+                    empty_folder(plan.workspace.temporary)
                 os.utime(plan.workspace.root)
                 try:
                     yield plan
@@ -131,11 +152,13 @@ def _check_that_something_ran(plan: Plan, log: RunLog) -> None:
 
 
 @contextmanager
-def ending_recorded(log: RunLog, temporary: Path) -> Iterator[None]:
+def ending_recorded(log: RunLog, temporary: Path, keeps_mistyped: bool = True) -> Iterator[None]:
     record = log.record
     try:
         yield
     except Failure as failure:
+        if isinstance(failure, UsageError) and not keeps_mistyped:
+            raise
         log.fail(failure.cause)
     except Cancelled as cancelled:
         record.status = "cancelled"

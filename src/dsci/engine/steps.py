@@ -5,6 +5,7 @@ from contextlib import contextmanager, nullcontext
 
 from dsci.engine.actions.command import RunProgram
 from dsci.engine.actions.ds_report import AwaitDsReport, StartDsReport
+from dsci.engine.actions.line_coverage import ReportCoverage, StartCoverage
 from dsci.engine.actions.release_tag import VerifyReleaseTag
 from dsci.engine.actions.sdist import MakeSdist
 from dsci.engine.actions.selection.narrowing import plugin_for
@@ -40,7 +41,7 @@ def run_steps(plan: Plan, shell: Shell, run_step: StepRunner) -> None:
     if plan.options.install_only:
         return
     # Tests that the user chose show soon enough whether DeepSpeed imports.
-    runs_ds_report = plan.installs_deepspeed and not plan.is_narrowed
+    runs_ds_report = plan.installs_deepspeed and not (plan.is_narrowed or plan.is_daily)
     with _ds_report_in_background(prepared, run_step) if runs_ds_report else nullcontext():
         if plan.precompiles:
             run_step(VerifyOps(prepared))
@@ -50,12 +51,16 @@ def run_steps(plan: Plan, shell: Shell, run_step: StepRunner) -> None:
 
 
 def _run_actions(prepared: Prepared, plugin: PhasePlugin, run_step: StepRunner) -> None:
+    measures_coverage = prepared.plan.pytest.measures_coverage
+    measured = run_step(StartCoverage(prepared)) if measures_coverage else prepared
     earlier = EarlierPhases()
     for action in in_promising_order(prepared.plan):
         if isinstance(action, Phase):
-            earlier = run_step(RunTests(*plugin.attach(prepared, action), earlier, plugin), independent=True)
+            earlier = run_step(RunTests(*plugin.attach(measured, action), earlier, plugin), independent=True)
         else:
             run_step(_step_for(prepared, action), independent=True)
+    if measures_coverage:
+        run_step(ReportCoverage(prepared), independent=True)
     if prepared.plan.pytest.only_lists and len(earlier.empty_phases) == len(prepared.plan.phases):
         raise Failure("No test was collected: the options select none.")
 

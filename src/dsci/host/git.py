@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,6 +90,10 @@ class Git:
         """What `head` changed since it left `base`, with names that can be printed."""
         names = self.files_differing(self.merge_base(base, head), self.commit_of(head))
         return [os.fsencode(name).decode(errors="replace") for name in names]
+
+    def ignored_among(self, names: Iterable[str]) -> set[str]:
+        done = self._run(("check-ignore", "-z", "--stdin"), b"\0".join(map(os.fsencode, names)))
+        return set(map(os.fsdecode, done.stdout.split(b"\0")))
 
     def has_uncommitted_changes(self) -> bool:
         return bool(self.output("status", "--porcelain"))

@@ -40,12 +40,14 @@ class ProcessResult:
 
 
 class Supervisor:
-    def __init__(self) -> None:
+    def __init__(self, locks: Sequence[int] = ()) -> None:
+        """The watchdog keeps these open files, and so their locks, until all commands have ended."""
         self._tag = f"DSCI_TAG_{secrets.token_hex(6)}"
         self._numbers = itertools.count()
         self._watchdog = subprocess.Popen(
             [*_UNLESS_DISMISSED, sys.executable, "-m", watchdog.__name__, self._tag],
             cwd="/",
+            pass_fds=locks,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -12,6 +12,7 @@ from typing import Literal
 
 from dsci.host.files import remove
 from dsci.store.home import Home, locked, unused
+from dsci.store.residents import resident_of
 
 Inode = tuple[int, int]
 
@@ -129,6 +130,8 @@ def _delete(entry: Entry, dry_run: bool) -> bool:
             return False
         if dry_run:
             return True
+        if resident := resident_of(entry.path):
+            resident.stop()
         # Renamed first, so that a kill cannot leave half an entry under its own name.
         _bin(entry.path.parent).mkdir(exist_ok=True)
         entry.path.rename(_bin(entry.path.parent) / secrets.token_hex(8))

@@ -48,6 +48,8 @@ class Case:
     second_try: str = ""
     # The `file:line` at which its first rank failed.
     raised_at: str = ""
+    # The end of what a failed test printed.
+    output: str = ""
     # The folder of the run or shard that it was read from.
     run_folder: Path | None = None
 
@@ -60,8 +62,6 @@ class Case:
     rank_died: bool = False
     # A file that could not be collected, rather than a test.
     is_file: bool = False
-    # The end of what a failed test printed.
-    output: str = ""
     # The user has stopped it in the debugger.
     debugged: bool = False
 

@@ -26,6 +26,10 @@ class Failure(Exception):
         self.cause = Cause(message=message, cure=cure, detail=detail, file=file, line=line)
 
 
+class UsageError(Failure):
+    """The command was typed wrongly. That says nothing about the source, so no run is stored."""
+
+
 def as_failure(error: Exception) -> Failure:
     """Make a Failure of a system error, whose own message says enough."""
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):

@@ -9,6 +9,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, Job
 from dsci.model.names import checked_ref, parse_architectures, parse_pin, split_list
@@ -160,14 +162,20 @@ def variables(typed: list[str]) -> tuple[tuple[str, str], ...]:
 
 
 def versions(typed: list[str]) -> tuple[tuple[str, str], ...]:
-    chosen = dict(map(parse_pin, (pin for text in typed for pin in text.split(","))))
+    chosen = dict(map(_package, (pin for text in typed for pin in text.split(","))))
     if DEEPSPEED in chosen:
-        raise Failure("--with cannot choose DeepSpeed.", f"Use --source {chosen[DEEPSPEED]}.")
+        raise Failure("--with cannot choose DeepSpeed.", f"Use --source {chosen[DEEPSPEED] or 'VERSION'}.")
     return tuple(sorted(chosen.items()))
 
 
+def _package(text: str) -> tuple[str, str]:
+    """The version is empty if any will do."""
+    is_bare = re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text.strip(), re.ASCII)
+    return (canonicalize_name(text.strip()), "") if is_bare else parse_pin(text)
+
+
 def pins(pairs: tuple[tuple[str, str], ...]) -> list[str]:
-    return [f"{name}=={version}" for name, version in pairs]
+    return [f"{name}=={version}" if version else name for name, version in pairs]
 
 
 def image(typed: list[str]) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from dsci.model import option_values as values
+from dsci.model.coverage_request import coverage_request
 from dsci.model.errors import Failure
 from dsci.model.job import TORCH_FAMILY, Job
 from dsci.model.pytest_arguments import PytestArguments
@@ -173,11 +174,16 @@ class Options:
         write=values.joined,
     )
     debug_info: bool = _option(False, _COMPILE, "--debug-info", "keep debug information in the ops")
-    preload: bool = _option(True, _TEST, "--no-preload", "do not preload modules into the tests' forkserver")
+    preload: bool = _option(
+        True, _TEST, "--no-preload", "start pytest and each rank cold, with imports of its own"
+    )
     pytest_arguments: tuple[str, ...] = ()
     install_only: bool = _option(False, _INSTALL, "--install-only", "stop once everything is installed")
     accept_flaky: bool = _option(
         False, _TEST, "--accept-flaky", "a test that passes its second try is no failure"
+    )
+    second_try: bool = _option(
+        False, _TEST, "--second-try", "try each failed test again alone, even if you chose the tests"
     )
     accept_loss: bool = _option(False, _TEST, "--accept-loss", "stop warning of tests that no longer run")
     # None means the job's own.
@@ -202,8 +208,8 @@ class Options:
         (),
         _INSTALL,
         "--with",
-        "a package at this version, for this run; may repeat",
-        "NAME==VERSION",
+        "a package at this version, or at any that fits, for this run; may repeat",
+        "NAME[==VERSION]",
         read=values.versions,
         write=values.pins,
     )
@@ -306,6 +312,16 @@ def split_at_dashes(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     return words[:end], words[end + 1 :]
 
 
+def takes_words(word: str) -> str | None:
+    """For a job's option, how many words may follow it: "0", "1" or "*". None for any other word."""
+    name, equals, _ = word.partition("=")
+    for flag in _FLAGS.values():
+        if name == flag.name or name in (short.name for short in flag.shorthands):
+            many = flag.many_words or flag.may_stand_alone
+            return "0" if equals or not flag.metavar else "*" if many else "1"
+    return None
+
+
 def options_in_stored_command(command: Sequence[str]) -> Options:
     """The options that `Options.arguments` wrote into an old record's command. Its job may be gone."""
     fields_by_flag = {flag.name: name for name, flag in _FLAGS.items()}
@@ -354,6 +370,9 @@ def _refuse_contradictions(job: Job, options: Options) -> None:
     if options.failed and not job.all_phases:
         raise Failure(f"{job.name} runs no tests, so it takes no --failed.")
     for_pytest = PytestArguments.parse(options.pytest_arguments)
+    coverage_request(for_pytest)
+    if for_pytest.measures_coverage and (options.record_use or options.is_remote):
+        raise Failure("--cov goes with none of --record-use, --container and --slurm.")
     if (options.failed or for_pytest.repeats_failures) and (options.shard or options.shards):
         raise Failure("The last failures are this machine's own, so they cannot be split into shards.")
     if options.failed and options.replay:

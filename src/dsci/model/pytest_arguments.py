@@ -23,6 +23,7 @@ TAKE_A_VALUE = _names("""
 """)
 SWITCHES = _names("""
     -d -f -h -l -q -s -v -V -x --cache-clear --co --collect-in-virtualenv --continue-on-collection-errors
+    --cov-append --cov-branch
     --disable-warnings --doctest-continue-on-failure --doctest-ignore-import-errors --doctest-modules --ff
     --fixtures --fixtures-per-test --forked --full-trace --instafail --keep-duplicates --lf
     --loadscope-reorder --markers --nf --no-fold-skipped --no-header --no-loadscope-reorder --no-showlocals
@@ -132,14 +133,27 @@ class PytestArguments:
     @property
     def conditions(self) -> "PytestArguments":
         """The arguments that may decide whether a given test runs, and how it ends."""
-        return PytestArguments(
-            tuple(item for item in self.arguments if item.name in _CONDITIONS or not item.is_known)
-        )
+        given = self.for_pytest_itself.arguments
+        return PytestArguments(tuple(item for item in given if item.name in _CONDITIONS or not item.is_known))
 
     @property
     def awaits_a_value(self) -> bool:
         """pytest may take the next word for the value of the last option, as after a bare `--cov`."""
         return any(last.value is None and last.name not in SWITCHES for last in self.arguments[-1:])
+
+    @property
+    def for_coverage(self) -> "PytestArguments":
+        """The options of pytest-cov. deepspeed-ci serves them itself, across all phases and ranks."""
+        return PytestArguments(tuple(item for item in self.arguments if re.match("--cov(-|$)", item.name)))
+
+    @property
+    def measures_coverage(self) -> bool:
+        return self.has("--cov")
+
+    @property
+    def for_pytest_itself(self) -> "PytestArguments":
+        """Less those that concern all phases together, and so are deepspeed-ci's to serve."""
+        return self.without("--lf", "--junitxml", *(item.name for item in self.for_coverage.arguments))
 
     @property
     def debugs(self) -> bool:
@@ -206,7 +220,11 @@ def _option(name: str, word: str, attached: str | None, rest: deque[str]) -> Arg
     return Argument(name, attached, (word,))
 
 
+def looks_like_tests(word: str) -> bool:
+    return bool(_LOOKS_LIKE_TESTS.search(word))
+
+
 def _is_value_of(name: str, word: str) -> bool:
     if name in SWITCHES or _LOOKS_LIKE_AN_OPTION.fullmatch(word):
         return False
-    return name in TAKE_A_VALUE or not _LOOKS_LIKE_TESTS.search(word)
+    return name in TAKE_A_VALUE or not looks_like_tests(word)

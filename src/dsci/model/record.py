@@ -89,6 +89,8 @@ class PhaseResult:
     junit: str = ""
     tests: Counts = field(default_factory=Counts)
     project: str = "deepspeed"
+    # Where pytest ran, from the project's root.
+    folder: str = "tests"
     workers: int = 0
     seed: int | None = None
     # The `deepspeed/__init__.py` that the tests imported.
@@ -108,6 +110,8 @@ class PhaseResult:
     broke: bool = False
     # The earlier failures that need not be repeated any more.
     settled: list[str] = field(default_factory=list)
+    # A digest of the files that it tested.
+    source: str = ""
 
 
 @dataclass
@@ -141,6 +145,8 @@ class Revision:
     hidden_paths: int = 0
     # The files that differ from the commit, each with the start of its checksum. At most 200.
     edits: dict[str, str] = field(default_factory=dict)
+    # For a checkout: the job's private copy of it.
+    copy: str = ""
 
 
 @dataclass

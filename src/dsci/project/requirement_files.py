@@ -34,7 +34,7 @@ def read_lock(path: Path, markers: Mapping[str, str]) -> dict[str, Locked]:
     """The lock's packages for the Python that `markers` describe."""
     locked: dict[str, Locked] = {}
     for line in _logical_lines(path):
-        text, *hashes = re.split(r"\s*--hash=sha256:", line)
+        text, *hashes = map(str.strip, line.split("--hash=sha256:"))
         requirement = _requirement(text, path)
         if requirement.marker is None or requirement.marker.evaluate(dict(markers)):
             version = str(requirement.specifier).removeprefix("==")
@@ -77,7 +77,9 @@ def _text(path: Path) -> str:
 
 def _logical_lines(path: Path) -> list[str]:
     text = _text(path).replace("\\\n", " ")
-    return [line for raw in text.splitlines() if (line := _COMMENT.sub("", raw).strip())]
+    return [
+        line for raw in text.splitlines() if (line := (_COMMENT.sub("", raw) if "#" in raw else raw).strip())
+    ]
 
 
 def _requirement(text: str, path: Path) -> Requirement:
@@ -99,7 +101,7 @@ def with_versions(wanted: Iterable[Requirement], versions: Mapping[str, str]) ->
     result = [normalized(item) for item in wanted]
     result += [Requirement(name) for name in versions if name not in {item.name for item in result}]
     for item in result:
-        if item.name in versions:
+        if versions.get(item.name):
             item.specifier, item.url = SpecifierSet(f"=={versions[item.name]}"), None
     return result
 

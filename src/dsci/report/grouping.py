@@ -29,6 +29,7 @@ _STOOD_AT = re.compile(r"^  (\S+:\d+) in ", re.MULTILINE)
 _LAST_FRAME_CHARACTERS = 1000
 _RANK_DETAIL_LINES = 100
 _DETAIL_LINES = 25
+_OUTPUT_LINES = 15
 # A report shows few tracebacks, and every test could fail in its own way.
 _GROUPS_WITH_DETAIL = 2000
 
@@ -46,6 +47,8 @@ class FailureGroup:
     tests: list[str] = field(default_factory=list)
     # What the second try showed, for each test that got one.
     second_tries: dict[str, str] = field(default_factory=dict)
+    # The end of what the first test printed.
+    output: str = ""
 
 
 class FailureGroups:
@@ -58,6 +61,7 @@ class FailureGroups:
             group = self._groups[key] = FailureGroup(case.message, case.phase, case.file, case.line)
             if len(self._groups) <= _GROUPS_WITH_DETAIL:
                 group.detail, group.line = _detail(case), _failing_line(case)
+                group.output = last_lines(case.output, _OUTPUT_LINES)
         self._groups[key].tests.append(case.id)
         if case.second_try:
             self._groups[key].second_tries[case.id] = case.second_try

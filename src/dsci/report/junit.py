@@ -48,8 +48,9 @@ class _Reader:
         self._properties: dict[str, str] = {}
         self._outcome: Outcome = "passed"
         self._message = ""
-        self._text = ""
-        self._wants_text = False
+        # The ends of a case's texts, and the one that is being read.
+        self._texts = {"traceback": "", "output": ""}
+        self._reading = ""
 
     def take(self) -> list[Case]:
         finished, self._finished = self._finished, []
@@ -58,26 +59,29 @@ class _Reader:
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         if tag == "testcase":
             self._attributes, self._properties = attributes, {}
-            self._outcome, self._message, self._text = "passed", "", ""
+            self._outcome, self._message, self._texts = "passed", "", dict.fromkeys(self._texts, "")
         elif tag == "property":
             self._properties[attributes.get("name", "")] = attributes.get("value", "")
         elif tag in ("failure", "error", "skipped") and self._outcome != "failed":
             self._outcome = "skipped" if tag == "skipped" else "failed"
-            self._message, self._text, self._wants_text = attributes.get("message", ""), "", True
+            self._message, self._reading = attributes.get("message", ""), "traceback"
+            self._texts["traceback"] = ""
+        elif tag == "system-out":
+            self._reading = "output"
         elif tag in ("testsuite", "testsuites"):
             self.saw_suite = True
 
     def text(self, text: str) -> None:
-        if self._wants_text:
-            self._text = (self._text + text)[-_KEPT_CHARACTERS:]
+        if self._reading:
+            self._texts[self._reading] = (self._texts[self._reading] + text)[-_KEPT_CHARACTERS:]
 
     def end(self, tag: str) -> None:
-        self._wants_text = False
+        self._reading = ""
         if tag == "testcase":
             self._finished.append(self._case())
 
     def _case(self) -> Case:
-        attributes, properties = self._attributes, self._properties
+        attributes, properties, text = self._attributes, self._properties, self._texts["traceback"]
         case = Case(
             id=properties.get("nodeid") or _guess_id(attributes),
             outcome=self._outcome,
@@ -86,7 +90,7 @@ class _Reader:
         if "flaky" in properties and case.outcome == "passed":
             case.flaky = one_line(properties["flaky"]) or "No message"
         if case.outcome == "skipped":
-            in_collection = self._message == "collection skipped" and _COLLECTION_SKIP.match(self._text)
+            in_collection = self._message == "collection skipped" and _COLLECTION_SKIP.match(text)
             reason = in_collection[1] if in_collection else self._message
             case.message = one_line(reason).removeprefix("Skipped: ") or "No reason given"
         elif case.outcome == "failed":
@@ -99,7 +103,8 @@ class _Reader:
                 case.raised_at = properties["raised_at"]
                 case.file, _, line = case.raised_at.rpartition(":")
                 case.line = int(_number(line))
-            case.message, case.traceback = _exception_line(self._message, self._text), self._text
+            case.message, case.traceback = _exception_line(self._message, text), text
+            case.output = self._texts["output"]
         return case
 
 

@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from dsci.host import console
@@ -23,12 +24,21 @@ PAGE = "report.html"
 STEP_SUMMARY_BYTES = 1 << 20
 
 
-def publish(home: Home, folder: Path, verbose: bool = True) -> Summary:
-    """Call it once the record is final. A cancelled job has little time, so the verdict comes first."""
+def publish(
+    home: Home,
+    folder: Path,
+    verbose: bool = True,
+    show: Callable[[Summary], None] | None = None,
+    with_page: bool = True,
+) -> Summary:
+    """Call it once the record is final. A cancelled job has little time, so the verdict comes first.
+
+    `show` prints the verdict in another form than the usual one.
+    """
     results = load_results(folder)
     past = past_of(home, folder, results.record)
     summary = summarize_results(results, past)
-    print_verdict(summary, verbose)
+    (show or partial(print_verdict, verbose=verbose))(summary)
     if in_actions():
         for annotation in annotations(summary):
             console.show(annotation)
@@ -37,7 +47,7 @@ def publish(home: Home, folder: Path, verbose: bool = True) -> Summary:
     with _writing("the job's history"):
         remember(home, results, past)
         remember_failures(home, results.record, results.cases)
-    if summary.record.status != "cancelled":
+    if with_page and summary.record.status != "cancelled":
         with _writing(PAGE):
             write_atomically(folder / PAGE, render_html(summary).encode())
     return summary

@@ -49,7 +49,7 @@ def _read_phase(results: Results, phase: PhaseResult) -> None:
                 if phase.project != DEEPSPEED:
                     case.file, case.line = "", 0
                 results.failures.add(case)
-                case.traceback = ""
+                case.traceback = case.output = ""
             results.cases.append(case)
     except Failure as damage:
         _report_damage(record, phase, f"are incomplete: {damage}")

@@ -45,9 +45,9 @@ def lead(summary: Summary) -> list[Block]:
         blocks.append(Paragraph("This rehearsal ran without the job's hardware, and says nothing about it."))
     blocks += cautions(summary)
     if record.causes:
-        blocks += _cause(record.causes[0])
+        blocks += cause_blocks(record.causes[0])
     elif summary.failures:
-        blocks += _failure_group(summary.failures[0], tests=3)
+        blocks += failure_blocks(summary.failures[0], tests=3)
     if summary.repeat_failed:
         blocks.append(CommandBlock("Repeat the failed tests", summary.repeat_failed))
     if summary.repeat_in_order:
@@ -117,7 +117,7 @@ def _place(file: str, line: int) -> str:
     return f"{file}:{line}" if file and line else file
 
 
-def _cause(cause: Cause) -> list[Block]:
+def cause_blocks(cause: Cause) -> list[Block]:
     first, _, rest = cause.message.strip().partition("\n")
     where = [_place(cause.file, cause.line), f"step {cause.step}" if cause.step else ""]
     blocks: list[Block] = [Paragraph(first, strong=True)]
@@ -128,7 +128,7 @@ def _cause(cause: Cause) -> list[Block]:
     return blocks + [Paragraph(line) for line in cause.cure.splitlines()[:10] if line.strip()]
 
 
-def _failure_group(group: FailureGroup, tests: int) -> list[Block]:
+def failure_blocks(group: FailureGroup, tests: int) -> list[Block]:
     place = f", first at {_place(group.file, group.line)}" if group.file else ""
     tries = group.second_tries
     names = [f"{test} ({tries[test]})" if test in tries else test for test in group.tests]
@@ -143,7 +143,7 @@ def _failure_group(group: FailureGroup, tests: int) -> list[Block]:
 
 
 def _other_causes(record: Record, rows: int) -> list[Block]:
-    blocks = [block for cause in record.causes[1 : rows + 1] for block in _cause(cause)]
+    blocks = [block for cause in record.causes[1 : rows + 1] for block in cause_blocks(cause)]
     if len(record.causes) > rows + 1:
         blocks.append(Paragraph(f"and {len(record.causes) - rows - 1:,} more"))
     return blocks
@@ -158,7 +158,7 @@ def failures(summary: Summary, rows: int) -> list[Block]:
     blocks: list[Block] = [
         Table(("Tests", "Cause"), [(f"{len(group.tests):,}", group.message) for group in groups], rows),
     ]
-    return blocks + [block for group in untold[: rows // 3] for block in _failure_group(group, tests=3)]
+    return blocks + [block for group in untold[: rows // 3] for block in failure_blocks(group, tests=3)]
 
 
 def _since_green(summary: Summary, rows: int) -> list[Block]:

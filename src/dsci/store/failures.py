@@ -58,8 +58,10 @@ class FailedTest:
     is_recent: bool = True
     conditions: Conditions = Conditions()
     seed: int | None = None
-    # If it passed alone: the folder of the run in whose order it failed.
+    # If it passed alone, or may: the folder of the run in whose order it failed.
     replay: str = ""
+    # If it was not tried alone: the digest of the source. On that source, passing alone mends nothing.
+    untried_on: str = ""
 
 
 def read_failures(home: Home, identity: Identity) -> list[FailedTest]:
@@ -101,10 +103,12 @@ def _passed_over_by(record: Record, cases: Sequence[Case]) -> Callable[[FailedTe
 
 def _failures_of(record: Record, cases: Iterable[Case]) -> Iterator[FailedTest]:
     here = FailedTest("", WHOLE_PHASE, conditions=Conditions.of(record.options), seed=record.options.seed)
+    with_company = {one.name: one.source for one in record.phases if one.tests.passed + one.tests.failed > 1}
     for case in cases:
         if case.outcome == "failed":
-            replay = str(case.run_folder) if case.second_try == PASSES_ALONE else ""
-            yield replace(here, phase=case.phase, id=case.id, replay=replay)
+            untried_on = "" if case.second_try else with_company.get(case.phase, "")
+            replay = str(case.run_folder) if untried_on or case.second_try == PASSES_ALONE else ""
+            yield replace(here, phase=case.phase, id=case.id, replay=replay, untried_on=untried_on)
     # With pytest arguments, the fault may be in those.
     if not record.pytest_arguments:
         broken = {phase.name for phase in record.phases if phase.broke and not phase.narrowed}

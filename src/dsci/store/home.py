@@ -151,3 +151,11 @@ def in_use(entry: Path) -> AbstractContextManager[bool]:
 def unused(entry: Path) -> AbstractContextManager[bool]:
     """Take an entry for oneself. Yields False, at once, if someone is using it."""
     return locked(entry, "use", wait=False)
+
+
+@contextmanager
+def commands_running(workspace: Path) -> Iterator[int]:
+    """Yields a locked file for the watchdog. A killed run's commands go on until that has ended them."""
+    with lock_file(workspace, "commands").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield lock.fileno()

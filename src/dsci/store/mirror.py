@@ -1,16 +1,20 @@
 """Keeping a private copy of a source tree in step with it.
 
-Files are compared by content: a size and a modification time can stay the same through an edit.
+A size and a modification time can stay the same through an edit. So files are compared by content, unless
+neither side's inode has changed: no program can set the time of that change.
 """
 
 import hashlib
 import os
+import time
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePath
 
 from dsci.host.files import remove
+from dsci.host.json_files import read_cached_json, write_json
 from dsci.store.entries import MANIFEST
 
+_LONGEST_TICK_NS = 3 * 10**9
 _LITTER_AT_TOP = {"build", "dist", MANIFEST}
 _LITTER = {".git", ".nox", "__pycache__", ".pytest_cache", "git_version_info_installed.py"}
 
@@ -37,15 +41,48 @@ def walk(root: Path, name: str, skip: Collection[Path]) -> Iterator[str]:
                 yield from walk(root, inner, skip)
 
 
-def mirror(source: Path, names: Iterable[str], copy: Path) -> dict[str, str]:
-    """Make `copy` hold exactly these files of `source`. Gives each file's checksum."""
+def mirror(source: Path, names: Iterable[str], copy: Path, memory: Path | None = None) -> dict[str, str]:
+    """Make `copy` hold exactly these files of `source`. Gives each file's checksum.
+
+    `memory` is a file that spares the next call the reading of what has not changed.
+    """
     wanted = set(names)
-    folders = {str(parent) for name in wanted for parent in PurePath(name).parents}
+    folders = {
+        str(up) for folder in set(map(os.path.dirname, wanted)) for up in PurePath(folder, "-").parents
+    }
     copy.mkdir(parents=True, exist_ok=True)
     _remove_others(copy, "", wanted, folders)
     for folder in folders:
         (copy / folder).mkdir(parents=True, exist_ok=True)
-    return {name: _update(source, name, copy / name) for name in sorted(wanted)}
+    known = (memory and read_cached_json(memory, dict[str, str])) or {}
+    # A file may change again within the same tick of its file system's clock.
+    settled_before = time.time_ns() - _LONGEST_TICK_NS
+    checksums, settled = {}, {}
+    for name in sorted(wanted):
+        stamps = _stamps(f"{source}/{name}", f"{copy}/{name}", settled_before) if memory else ""
+        checksums[name] = known.get(stamps) or _update(source, name, copy / name)
+        if stamps:
+            settled[stamps] = checksums[name]
+    if memory and settled != known:
+        write_json(memory, settled)
+    return checksums
+
+
+def _stamps(original: str, copied: str, settled_before: int) -> str:
+    """Changes with either file. Empty for a link, a missing file or a recent change."""
+    try:
+        # Over NFS, only opening a file is sure to show another machine's edit.
+        descriptor = os.open(original, os.O_RDONLY | os.O_NOFOLLOW)
+        both = [os.fstat(descriptor)]
+        os.close(descriptor)
+        both.append(os.lstat(copied))
+    except OSError:
+        return ""
+    if any(facts.st_ctime_ns >= settled_before for facts in both):
+        return ""
+    return str(
+        [(facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns) for facts in both]
+    )
 
 
 def _remove_others(copy: Path, folder: str, wanted: set[str], folders: set[str]) -> None:

@@ -28,3 +28,14 @@ def test_a_plain_command_that_fails_shows_its_output_without_secrets(rig, tmp_pa
     done = rig.dsci("bench", "--job", "mini_tests", "--set-up", f"--options={options}", **variables)
     assert done.returncode == 1
     assert "absent-***.txt" in done.stderr and done.stderr.endswith("pip wheel exited with status 1.\n")
+
+
+def test_the_benchmark_of_an_edit_times_both_sides(rig, checkout):
+    (checkout / "tests/unit/test_it.py").write_text(
+        "import deepspeed\ndef test():\n    assert not deepspeed.GREETING\n"
+    )
+    options = shlex.join(map(str, (*rig.options, "--phase", "plain", "--", "unit/test_it.py")))
+    done = rig.dsci("bench", "--job", "mini_tests", "--edit", f"--options={options}")
+    rig.dsci("stop")
+    assert "1 failed, 0 passed" in done.stdout, done.stdout + done.stderr
+    assert re.search(r"After a Python edit +[\d.]+ s +[\d.]+ s", done.stdout)

@@ -59,7 +59,7 @@ def test_failures_are_kept_repeated_and_forgotten(rig, checkout):
     first = run("--", "-x", "-pno:randomly", "unit/test_it.py").red()
     assert outcomes(first, "plain") == {"test_a": "failed"} and list(first.phases) == ["plain"]
     before_summary = first.output.partition("FAILED: mini_tests")[0]
-    assert re.search(r"FAILED unit/test_it.py::test_a\n.*\n.*\n  \| a says None", before_summary)
+    assert re.search(r"FAILED tests/unit/test_it.py::test_a\n.*\n.*\n  \| a says None", before_summary)
     assert Path(re.search(r"PosixPath\('(.*?)'", first.output)[1], "evidence").read_text() == "kept"
 
     other = rig.run(*PLAIN, "--", "unit/test_it.py::test_b").red()
@@ -135,6 +135,6 @@ def test_shell_runs_a_command_in_the_jobs_environment(rig):
     assert re.fullmatch(rf"({rig.home}/workspaces/\S+)/src/deepspeed/tests \1/venv x\n", done.stdout)
 
 
-def test_help_leads_with_run_and_has_none_of_invokes_options(rig):
+def test_help_leads_with_test_and_has_none_of_invokes_options(rig):
     text = rig.dsci("--help").stdout
-    assert re.findall(r"(?m)^  (\w+)", text)[:3] == ["run", "shell", "report"] and "sudo" not in text
+    assert re.findall(r"(?m)^  (\w+)", text)[:3] == ["test", "report", "run"] and "sudo" not in text

@@ -7,11 +7,12 @@ import random
 import shutil
 import time
 
+import psutil
 import pytest
-from support.repositories import commit
+from support.repositories import commit, git
 from support.rig import wait_for
 
-from dsci.store.home import Home
+from dsci.store.home import Home, locked
 from dsci.store.runs import load_record, run_folders
 
 KILLS = int(os.environ.get("DSCI_TEST_KILLS", "5"))
@@ -66,3 +67,22 @@ def test_after_a_kill_at_any_moment_the_next_run_is_right(fresh, checkout, tmp_p
         assert fresh.report("--run", folders[1])["status"] == statuses[1]
         shutil.rmtree(fresh.home)
     assert landed
+
+
+def test_the_next_run_waits_until_a_killed_runs_commands_have_ended(fresh, checkout, tmp_path):
+    started = tmp_path / "started"
+    (checkout / "setup.py").write_text(f"import time\nopen({str(started)!r}, 'w').close()\ntime.sleep(600)\n")
+    killed = fresh.start("mini_tests", "--phase", "plain")
+    wait_for(started.exists)
+    watchdog = next(
+        child for child in psutil.Process(killed.pid).children() if "dsci-watchdog" in child.cmdline()
+    )
+    watchdog.suspend()
+    killed.kill()
+    killed.communicate()
+    (workspace,) = fresh.home.glob("workspaces/mini*")
+    with locked(workspace, "commands", wait=False) as is_free:
+        watchdog.resume()
+        assert not is_free
+    git(checkout, "checkout", "setup.py")
+    fresh.run("mini_tests", "--phase", "plain").green()

@@ -1,14 +1,16 @@
 """What only GitHub knows about a pull request's commits."""
 
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
 from dsci.engine.core.log import Log
 from dsci.host.actions import PullRequest
-from dsci.host.github_api import GitHubRepository
 from dsci.model.errors import Failure
 from dsci.model.sign_off import Commit, Person
+
+if TYPE_CHECKING:
+    from dsci.host.github_api import GitHubRepository
 
 Reply = TypeVar("Reply")
 
@@ -59,7 +61,7 @@ class GitHub:
 
     def pull_request(self, number: int) -> tuple[str, list[Commit]]:
         """Its head, and its commits. The pull request's own list of them would end after 250."""
-        repository = GitHubRepository(self._name, _API_SECONDS)
+        repository = _repository(self._name)
         request = repository.call("GET", f"/pulls/{number}", PullRequest)
         pages = repository.pages(f"/compare/{request.base.sha}...{request.head.sha}", _Comparison, {})
         commits = [_plain(item) for page in pages for item in page.commits]
@@ -82,9 +84,16 @@ class GitHub:
 
     def _ask(self, path: str, shape: type[Reply]) -> Reply | None:
         try:
-            return GitHubRepository(self._name, _API_SECONDS).call("GET", path, shape)
+            return _repository(self._name).call("GET", path, shape)
         except Failure as doubt:
             self._log.note(
                 f"An exemption could not be looked up, so it does not count. {doubt.cause.message}"
             )
             return None
+
+
+def _repository(name: str) -> "GitHubRepository":
+    # Imported late: requests takes a tenth of a second, and few jobs need it.
+    from dsci.host.github_api import GitHubRepository
+
+    return GitHubRepository(name, _API_SECONDS)

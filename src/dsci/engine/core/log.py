@@ -12,6 +12,7 @@ from typing import TextIO
 
 from dsci.host import console
 from dsci.host.actions import in_ci
+from dsci.host.own_paths import OwnPaths
 from dsci.host.secrets import Redactor
 from dsci.model.errors import Cancelled
 from dsci.model.options import Options
@@ -20,6 +21,7 @@ from dsci.model.record import Cause, Findings, Record, StepResult
 from dsci.store.runs import save_record
 
 _MARKS = {"passed": ("ok", "32"), "failed": ("FAIL", "31"), "cancelled": ("STOP", "33")}
+_SECONDS_OF_A_QUICK_STEP = 3
 
 
 class Log:
@@ -31,6 +33,9 @@ class Log:
         self.findings = findings or Findings()
         self.redactor = Redactor(os.environ)
         self.verbose = True
+        # Shows only the steps that take time before the tests.
+        self.is_brief = False
+        self.own_paths: OwnPaths | None = None
         self.keeps_colour = console.takes_colour()
         self._began = time.monotonic()
         self._step = StepResult("")
@@ -43,20 +48,19 @@ class Log:
 
     def say(self, text: str, *, live: bool = True) -> None:
         """Write to the step's log and, if `live`, to a terminal that streams the output."""
-        self._write(text, "\n", shown=live and self.verbose)
+        self._write(text, "\n", shown=text if live and self.verbose else None)
 
     def tell(self, text: str, end: str = "\n") -> None:
         """Write to the step's log and to any terminal: the user is waiting for this."""
-        self._write(text, end, shown=True)
+        self._write(text, end, shown=self.own_paths.in_text(text) if self.own_paths else text)
 
-    def _write(self, text: str, end: str, shown: bool) -> None:
-        text = self.redactor.text(text)
-        plain = console.without_colour(text)
+    def _write(self, text: str, end: str, shown: str | None) -> None:
         with self._output_lock:
             if self._file:
-                self._file.write(f"{plain}{end}")
-            if shown:
-                console.show(text if self.keeps_colour else plain, end)
+                self._file.write(console.without_colour(self.redactor.text(text)) + end)
+            if shown is not None:
+                shown = self.redactor.text(shown)
+                console.show(shown if self.keeps_colour else console.without_colour(shown), end)
 
     def conclude(self, text: str) -> None:
         """Say what came of the step, in a few words that its own line repeats."""
@@ -129,5 +133,6 @@ class RunLog(Log):
         finally:
             mark, colour = _MARKS.get(step.status, _MARKS["failed"])
             line = f"{step.name:28}{step.seconds:7.1f} s  {self._step_result}".rstrip()
-            console.show(f"{console.coloured(f'{mark:6}', colour)}{line}")
+            if not self.is_brief or (step.seconds > _SECONDS_OF_A_QUICK_STEP and not self.record.phases):
+                console.show(f"{console.coloured(f'{mark:6}', colour)}{line}")
             self._step_result = ""

@@ -7,8 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 from dsci.accelerators.table import CPU, AcceleratorKind, accelerator_named
+from dsci.engine.core.typed_paths import anchored
 from dsci.engine.core.workspace import Workspace
-from dsci.host.actions import repository_name
+from dsci.host.actions import in_ci, repository_name
+from dsci.host.own_paths import OwnPaths
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, Action, Companion, Job, Phase, RunCommand, Stack
 from dsci.model.options import Options, parse_options
@@ -40,6 +42,8 @@ class Plan:
     run_folder: Path | None = None
     # Keeps apart the workspaces of systems that share one DSCI_HOME.
     workspace_suffix: str = ""
+    # Typed as `dsci test`: it says little, and leaves its preloader running.
+    is_daily: bool = False
 
     @property
     def pins(self) -> Pins:
@@ -123,6 +127,19 @@ class Plan:
     @property
     def test_timeout(self) -> float:
         return self.options.test_timeout or (_A_DAY if self.pytest.debugs else self.job.test_timeout)
+
+    @property
+    def preloads(self) -> bool:
+        return self.options.preload and self.runs_on.allows_preloading
+
+    @property
+    def own_paths(self) -> OwnPaths | None:
+        """None if nobody is there to open a path, or if there is no checkout in which to."""
+        if in_ci() or not isinstance(self.source, Checkout):
+            return None
+        folders = [phase.folder for phase in self.phases if phase.project == DEEPSPEED]
+        copy = self.workspace.tree(DEEPSPEED)
+        return OwnPaths(str(copy), str(self.source.path), str(self.project.typed_in.resolve()), folders)
 
     @property
     def accepts_flaky(self) -> bool:
@@ -274,6 +291,11 @@ def _plan_with(job: Job, options: Options, typed_in: Path, project: Project) -> 
         source = GitRef(project.pins.repository(DEEPSPEED).url, f"v{stack.deepspeed}")
     else:
         source = Release(stack.deepspeed)
+    checkout = source.path if isinstance(source, Checkout) else None
+    phases = [phase for phase in job.all_phases if not options.phases or phase.name in options.phases]
+    options = replace(
+        options, pytest_arguments=anchored(options.pytest_arguments, phases, checkout, typed_in)
+    )
     return Plan(project, job, options, Home.locate(), source, _python(stack, options))
 
 

@@ -17,7 +17,7 @@ from dsci.host import console
 from dsci.host.supervisor import ProcessResult, Supervisor
 from dsci.host.variables import clean_variables
 from dsci.model.errors import Failure
-from dsci.store.home import in_use
+from dsci.store.home import commands_running, in_use
 
 T = TypeVar("T")
 Arguments = Sequence[str | Path]
@@ -179,7 +179,9 @@ class Shell:
 
 
 @contextmanager
-def open_shell(log: Log, offline: bool = False) -> Iterator[Shell]:
+def open_shell(log: Log, offline: bool = False, workspace: Path | None = None) -> Iterator[Shell]:
     """A shell with the user's variables, less the stray ones. Closing it ends all that it started."""
-    with ExitStack() as held, closing(Supervisor()) as supervisor:
-        yield Shell(log, clean_variables(os.environ)[0], offline, supervisor, held)
+    with ExitStack() as held:
+        locks = [held.enter_context(commands_running(workspace))] if workspace else []
+        with closing(Supervisor(locks)) as supervisor:
+            yield Shell(log, clean_variables(os.environ)[0], offline, supervisor, held)

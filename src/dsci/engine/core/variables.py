@@ -21,6 +21,7 @@ def job_variables(plan: Plan, hardware: Hardware, outer: Mapping[str, str]) -> d
         "UV_CACHE_DIR": outer.get("UV_CACHE_DIR") or str(plan.home.uv_cache),
         "UV_PYTHON_INSTALL_DIR": outer.get("UV_PYTHON_INSTALL_DIR") or str(plan.home.root / "python"),
         "TRITON_CACHE_DIR": str(plan.workspace.root / "triton"),
+        "TORCHINDUCTOR_CACHE_DIR": str(plan.workspace.inductor),
     }
     if plan.installs_deepspeed:
         variables["DS_ACCELERATOR"] = plan.builds_for.name

@@ -37,6 +37,11 @@ class Workspace:
     def jit(self) -> Path:
         return self.root / "jit"
 
+    @property
+    def inductor(self) -> Path:
+        """torch.compile's cache."""
+        return self.root / "inductor"
+
     def tree(self, project: str) -> Path:
         """The private copy of a project's source."""
         return self.root / "src" / project

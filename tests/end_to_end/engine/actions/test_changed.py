@@ -185,10 +185,8 @@ def test_an_unchanged_tree_is_not_green_with_a_known_failure_or_a_misspelt_test(
 
     commit(checkout, IMPORTS)
     rig.run("mini_tests", *PLAIN, "--record-use").green()
-    assert (
-        "unit/test_typo.py"
-        in rig.run("mini_tests", *PLAIN, "--changed", "--", "unit/test_typo.py").red().output
-    )
+    refused = rig.run("mini_tests", *PLAIN, "--changed", "--", "unit/test_typo.py")
+    assert refused.status == 1 and "no such file or folder: unit/test_typo.py" in refused.output
     rig.run("mini_tests", *PLAIN, "--changed", "--", "-k", "typo").red()
     assert (
         "nothing was tested" in rig.run("mini_tests", *PLAIN, "--changed", "--", "-k", "size").green().output

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from dsci.engine.actions.testing.chosen import ChosenTests, Order
 from dsci.engine.actions.testing.events import PytestRun
-from dsci.engine.actions.testing.exits import broken, ended_well, failure_at_exit, notes_on_exit
+from dsci.engine.actions.testing.exits import broken, ended_well, failure_at_exit, notes_on_exit, usage_error
 from dsci.engine.actions.testing.launch import Launcher
 from dsci.engine.actions.testing.replay import order_up_to_last_failure
 from dsci.engine.core.shell import Finished
 from dsci.engine.prepare.prepared import Prepared
 from dsci.model.case import Case
-from dsci.model.errors import Failure
+from dsci.model.errors import Failure, UsageError
 from dsci.model.job import Phase
-from dsci.model.record import FAILS_AGAIN, PASSES_ALONE, Cause
+from dsci.model.record import FAILS_AGAIN, PASSES_ALONE, Cause, Counts
 
 _MOST_RESTARTS = 50
 # Restarts in a row in which no test came through: so many give up a file, and so many the phase.
@@ -138,11 +138,13 @@ class Attempts:
                 self._take_second_try(case, run.finished.get(case.id), accept_flaky)
 
     def _explains_failures(self) -> bool:
-        """A test that ran alone has nothing more to show, and a user who asked to stop is waiting."""
-        typed = self._plan.pytest
+        """A user who chose the tests, or asked to stop, is waiting."""
+        plan = self._plan
         was_debugged = any(case.debugged for case in self.cases.values())
-        ran_alone = self._plan.is_narrowed and len(self.cases) == 1
-        return not (ran_alone or was_debugged or typed.needs_one_process or typed.most_failures)
+        is_waiting = (
+            plan.is_narrowed or plan.is_daily or plan.pytest.needs_one_process or plan.pytest.most_failures
+        )
+        return plan.options.second_try or not (is_waiting or was_debugged)
 
     def list_tests(self) -> int:
         """For --collect-only and its kind. Gives how many tests pytest chose."""
@@ -169,6 +171,7 @@ class Attempts:
             raise
         finally:
             self.cases |= run.finished
+        self._refuse_a_typo(run, finished)
         self.imported |= run.deepspeed
         if len(self._runs) == 1:
             self.empty_phases = run.empty_phases
@@ -181,6 +184,13 @@ class Attempts:
         for note in notes_on_exit(run, self._phase.name):
             self._log.note(note, first=True)
         return finished, run
+
+    def _refuse_a_typo(self, run: PytestRun, finished: Finished) -> None:
+        """Once a test has run, the run must be kept."""
+        has_results = self.cases or any(phase.tests != Counts() for phase in self._log.findings.phases)
+        if self._plan.options.pytest_arguments and not has_results and (words := usage_error(run, finished)):
+            shown = paths.in_text(words) if (paths := self._plan.own_paths) else words
+            raise UsageError(f"pytest: {shown}", detail="\n".join(finished.lines[-30:]))
 
     def _name_what_was_running(self, run: PytestRun) -> None:
         for case in run.interrupted.values():

@@ -66,8 +66,7 @@ def targets_of(plan: Plan, phase: Phase) -> Targets:
 
 def choose_tests(plan: Plan, phase: Phase, targets: Targets) -> ChosenTests:
     why = Why.REPLAY if plan.options.replay else Why.PYTEST_ARGUMENTS if targets.is_narrowed else Why.JOB
-    # --lf is ours to apply, as the failures to repeat are chosen for all phases together.
-    options = PytestArguments.parse(targets.arguments).without("--lf").words
+    options = PytestArguments.parse(targets.arguments).for_pytest_itself.words
     # The last -m and the last -k are the only ones that count.
     if phase.marker and plan.pytest.has("-m"):
         options += ["-m", marker_expression(plan, phase)]

@@ -75,7 +75,9 @@ def pytest_command(
     if PytestArguments.parse(chosen.options).awaits_a_value:
         words.append("--")
     folder = plan.workspace.tree(phase.project) / phase.folder
-    return Command([*words, *chosen.paths], folder, _variables(prepared, workers))
+    # A forked test leaves nothing in pytest's own process that could crash as Python ends.
+    quick_exit = {"DSCI_QUICK_EXIT": "1"} if plan.is_daily and plan.forks(phase) else {}
+    return Command([*words, *chosen.paths], folder, _variables(prepared, workers) | quick_exit)
 
 
 def collect_command(

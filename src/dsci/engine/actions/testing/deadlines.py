@@ -79,7 +79,7 @@ class Deadlines:
         bytes_read = run.bytes_read
         run.read_new_events()
         # pytest ends by itself when its own debugger is quit.
-        if run.quit and not run.stopped:
+        if (run.quit and not run.stopped) or run.doubt:
             self.stalled.set()
         under_way = [activity for activity in run.under_way.values() if is_alive(activity.worker)]
         now = time.monotonic()
@@ -91,7 +91,7 @@ class Deadlines:
         for activity in under_way:
             if activity.overdue:
                 if now - self._ended[id(activity)] > _SECONDS_FOR_A_WORKER_TO_GO_ON:
-                    watchdog.end(_with_descendants([activity.worker]), grace=0)
+                    watchdog.end(self._with_descendants([activity.worker]), grace=0)
             elif reason := self._why_overdue(activity, now):
                 self._end(activity, reason)
                 # Reading the stacks took time, in which the other workers went on.
@@ -122,8 +122,8 @@ class Deadlines:
     def _end(self, activity: Activity, reason: str) -> None:
         # A forked test's ranks are children of its worker's forkserver, which the next test needs.
         roots = [activity.fork, *activity.children] if activity.fork else [activity.worker]
-        own = set(_with_descendants([activity.worker]))
-        processes = [process for process in _with_descendants(roots) if process in own]
+        own = set(self._with_descendants([activity.worker]))
+        processes = [process for process in self._with_descendants(roots) if process in own]
         dead = [pid for pid in activity.children if pid in self._run.ranks and not is_alive(pid)]
         names = {pid: f"Rank {rank}" for pid, rank in self._run.ranks.items()}
         names[activity.fork or activity.worker] = "The test's own process"
@@ -140,11 +140,13 @@ class Deadlines:
                 self.stalled.set()
             watchdog.end(processes, grace=0)
 
-
-def _with_descendants(pids: list[int]) -> list[psutil.Process]:
-    found: list[psutil.Process] = []
-    for pid in pids:
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            found += [process, *process.children(recursive=True)]
-    return list(dict.fromkeys(found))
+    def _with_descendants(self, pids: list[int]) -> list[psutil.Process]:
+        """The fork that works for a stand-in counts as its child."""
+        found: list[psutil.Process] = []
+        for pid in pids:
+            with suppress(psutil.Error):
+                process = psutil.Process(pid)
+                family = [process, *process.children(recursive=True)]
+                forks = [self._run.forks[member.pid] for member in family if member.pid in self._run.forks]
+                found += [*family, *self._with_descendants(forks)]
+        return list(dict.fromkeys(found))

@@ -59,7 +59,13 @@ class EarlierFailures:
             return "" if is_whole and self._is_complete else "it was not run"
         if case := self.cases.get(test.id):
             if case.outcome == "passed" and test.replay and self._ran_alone:
-                return "it passes alone, as it did when it failed among other tests"
+                if not test.untried_on:
+                    return "it passes alone, as it did when it failed among other tests"
+                if (test.untried_on, test.conditions) == (
+                    self.result.source,
+                    Conditions.of(self.plan.options),
+                ):
+                    return "it passes alone, but nothing has changed since it failed among other tests"
             return _why_skipped(case)
         file, _, inner = test.id.partition("::")
         if file in self.cases:

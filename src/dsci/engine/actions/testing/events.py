@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from dsci.model.case import Case, ChildError, Frame, Outcome
-from dsci.model.record import Compilation
+from dsci.model.record import Cause, Compilation
 
 
 @dataclass
@@ -56,6 +56,7 @@ class _Event:
     count: int = 0
     status: int = 0
     compilation: Compilation | None = None
+    cause: Cause | None = None
     frames: list[Frame] = field(default_factory=list)
 
 
@@ -99,6 +100,21 @@ class PytestRun:
     # The sources that tests began to compile, and what came of each.
     compiling: list[str] = field(default_factory=list)
     compilations: list[Compilation] = field(default_factory=list)
+    # By op: the first error of its compiler.
+    compiler_errors: dict[str, Cause] = field(default_factory=dict)
+    # For each preloader that had to start, why the earlier one did not serve, if there was one.
+    preloads: list[str] = field(default_factory=list)
+    # Why pytest was not forked from the preloader, and why one that was has ended before its first test.
+    why_cold: str = ""
+    doubt: str = ""
+    is_recipe_outdated: bool = False
+    why_children_cold: set[str] = field(default_factory=set)
+    # By the process id of a stand-in: the fork that does its work.
+    forks: dict[int, int] = field(default_factory=dict)
+
+    def start_over(self) -> None:
+        self.events.write_bytes(b"")
+        vars(self).update(vars(PytestRun(self.events)))
 
     def read_new_events(self) -> None:
         with self.events.open("rb") as lines:
@@ -157,6 +173,18 @@ class PytestRun:
                 self.compiling.append(f"{event.file} for the op {event.id}")
             case "compiled" if event.compilation:
                 self.compilations.append(event.compilation)
+                if event.cause:
+                    self.compiler_errors.setdefault(event.compilation.extension, event.cause)
+            case "preloading":
+                self.preloads.append(event.message)
+            case "cold":
+                self.why_cold = event.message
+            case "cold_child":
+                self.why_children_cold.add(event.message)
+            case "doubt" | "outdated":
+                self.doubt, self.is_recipe_outdated = event.message, event.event == "outdated"
+            case "stand_in":
+                self.forks[event.pid] = event.worker
             case "rank":
                 self.ranks[event.pid] = event.rank
             case _ if event.worker in self.under_way:

@@ -1,17 +1,30 @@
 """Judging how a pytest ended, apart from the results of its tests."""
 
+import re
+
 from dsci.engine.actions.testing.events import PytestRun
 from dsci.engine.core.shell import Finished
+from dsci.host.console import without_colour
 from dsci.model.errors import Failure
 
 # Passed, some failed, none collected.
 _ORDINARY_EXITS = (0, 1, 5)
+_USAGE_ERROR = 4
+_COMPLAINT = re.compile(r"^ERROR: (?:usage: .*\n.*?: error: )?(.+)", re.MULTILINE)
 
 
 def ended_well(run: PytestRun, finished: Finished) -> bool:
     has_failure = any(case.outcome == "failed" for case in run.finished.values())
     status = finished.outcome.status
     return not run.stopped and status in _ORDINARY_EXITS and (status != 1 or has_failure)
+
+
+def usage_error(run: PytestRun, finished: Finished) -> str:
+    """Empty if there is none. The status is the same if conftest.py or a named file cannot be imported."""
+    if finished.outcome.status != _USAGE_ERROR or run.finished:
+        return ""
+    complaint = _COMPLAINT.search(without_colour(finished.text))
+    return complaint[1] if complaint else ""
 
 
 def broken(run: PytestRun, finished: Finished, left: int) -> Failure:

@@ -1,4 +1,4 @@
-"""Giving a failed test its real cause: the exception of a rank, or the place where it hung."""
+"""Giving a failed test its real cause: the exception of a rank, a compiler's error, or where it hung."""
 
 import os
 import re
@@ -30,6 +30,19 @@ def conclude(run: PytestRun, ending: str, last_output: list[str], root: Path) ->
     for name, activity in latest.items():
         if name in run.finished:
             explain(run.finished[name], activity, root)
+    for case in run.finished.values():
+        blame_the_compiler(case, run)
+
+
+def blame_the_compiler(case: Case, run: PytestRun) -> None:
+    """torch only says that the op did not build. A rank that waited for it only misses the library."""
+    for op, error in run.compiler_errors.items():
+        signs = (f"Error building extension '{op}'", f"/{op}.so: cannot open")
+        if case.outcome == "failed" and any(sign in f"{case.message}{case.traceback}" for sign in signs):
+            case.message, case.output = error.message, ""
+            case.traceback = f"The JIT op {op} does not compile:\n{error.detail}\n{error.cure}".strip()
+            if error.file:
+                case.raised_at = f"{error.file}:{error.line}"
 
 
 def _find_unfinished_imports(run: PytestRun) -> None:

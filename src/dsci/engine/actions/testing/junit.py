@@ -52,4 +52,6 @@ def write_junit(
         if case.outcome != "passed":
             tag = "failure" if case.outcome == "failed" else "skipped"
             add(element, tag, message=case.message).text = clean(case.traceback)
+        if case.outcome == "failed" and case.output.strip():
+            add(element, "system-out").text = clean(case.output)
     write_atomically(path, ElementTree.tostring(document, encoding="utf-8", xml_declaration=True))

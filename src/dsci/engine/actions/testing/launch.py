@@ -1,5 +1,6 @@
 """Starting pytest once, with the plugin's request and under the tests' deadline."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -9,8 +10,6 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import msgspec
-
 from dsci.engine.actions.testing.chosen import ChosenTests
 from dsci.engine.actions.testing.command import events_file, pytest_command, request_file
 from dsci.engine.actions.testing.deadlines import Deadlines
@@ -19,6 +18,7 @@ from dsci.engine.actions.testing.empty_phases import phases_alike
 from dsci.engine.actions.testing.events import PytestRun
 from dsci.engine.actions.testing.explain import conclude
 from dsci.engine.actions.testing.live_output import LiveOutput
+from dsci.engine.actions.testing.preloader import Preloader
 from dsci.engine.core.payload import patches_checked
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Finished
@@ -39,6 +39,7 @@ class Launcher:
         self.folder = self.root / phase.folder
         self._events = events_file(prepared.plan)
         self._output = LiveOutput(prepared, phase)
+        self._preloader = Preloader(prepared, phase)
         self._stacks = workspace.temporary / "stacks"
         self._preload_refusal = workspace.temporary / "preload.refusal"
 
@@ -54,13 +55,27 @@ class Launcher:
 
         With `only_if_few`, tests that are worth xdist's workers are only counted.
         """
+        finished = self._run_once(run, chosen, workers, only_if_few)
+        while self._preloader.wants_a_restart(run):
+            run.start_over()
+            finished = self._run_once(run, chosen, workers, only_if_few)
+        if run.quit:
+            raise Cancelled("The run was ended from the debugger.")
+        if self._preload_refusal.exists():
+            self._prepared.shell.log.note(
+                "Importing DeepSpeed starts CUDA here, so the tests' forkserver preloaded nothing."
+            )
+        return finished
+
+    def _run_once(self, run: PytestRun, chosen: ChosenTests, workers: int, only_if_few: bool) -> Finished:
         prepared, plan, shell = self._prepared, self._prepared.plan, self._prepared.shell
-        request_file(plan).write_bytes(msgspec.json.encode(self._request(chosen, only_if_few)))
+        # Unlike msgspec, json can spell a checkout's path that is not UTF-8.
+        request_file(plan).write_text(json.dumps(self._request(chosen, only_if_few)))
         self._output.start_run()
         show_progress = partial(self._output.tell, run)
         deadlines = Deadlines(run, self._stacks, plan.test_timeout, shell.log.say, show_progress)
         with _scratch_folder(plan, shell.log.folder.name[-4:], lambda: _has_failure(run)) as scratch:
-            command = pytest_command(prepared, self._phase, chosen, workers, scratch)
+            command = self._preloader.serving(pytest_command(prepared, self._phase, chosen, workers, scratch))
             try:
                 with no_abandoned_locks(prepared), deadlines.enforced():
                     finished = self._start(command, deadlines.stalled)
@@ -69,13 +84,8 @@ class Launcher:
                 raise
             run.ending = f"pytest was stopped: {run.stopped}" if run.stopped else f"pytest {finished.outcome}"
             conclude(run, run.ending, finished.lines[-40:], self.root)
-        show_progress()
-        if run.quit:
-            raise Cancelled("The run was ended from the debugger.")
-        if self._preload_refusal.exists():
-            shell.log.note(
-                "Importing DeepSpeed starts CUDA here, so the tests' forkserver preloaded nothing."
-            )
+        if not run.doubt:
+            show_progress()
         return finished
 
     def _start(self, command: Command, stop: threading.Event) -> Finished:
@@ -107,7 +117,9 @@ class Launcher:
                 for test in self._phase.multi_device_tests
                 if test.devices > devices
             },
-            "preload": plan.options.preload and plan.runs_on.allows_preloading,
+            "preload": plan.preloads,
+            "stand_in": self._preloader.stand_in("child"),
+            "own_paths": plan.own_paths,
             "preload_refusal": str(self._preload_refusal),
         }
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dsci.engine.actions.testing.events import PytestRun
 from dsci.engine.actions.testing.excuses import excuse
-from dsci.engine.actions.testing.explain import explain
+from dsci.engine.actions.testing.explain import blame_the_compiler, explain
 from dsci.engine.prepare.prepared import Prepared
 from dsci.host import console
 from dsci.model.case import Case
@@ -15,6 +15,7 @@ from dsci.model.job import Phase
 _FAILURES_NAMED = 50
 _FAILURES_WITH_OUTPUT = 3
 _OUTPUT_LINES = 15
+_SECONDS_OF_A_SHORT_RUN = 10
 
 
 class LiveOutput:
@@ -27,7 +28,9 @@ class LiveOutput:
         self._done: set[str] = set()
         self._failed = 0
         self._total = 0
-        self._seen = dict.fromkeys(("finished", "debugger_output", "compiling", "compilations"), 0)
+        self._seen = dict.fromkeys(
+            ("finished", "debugger_output", "compiling", "compilations", "preloads"), 0
+        )
 
     def start_run(self) -> None:
         self._seen = dict.fromkeys(self._seen, 0)
@@ -37,6 +40,9 @@ class LiveOutput:
         for text in run.debugger_output[self._advance("debugger_output", len(run.debugger_output)) :]:
             console.end_progress()
             log.tell(text, end="")
+        for reason in run.preloads[self._advance("preloads", len(run.preloads)) :]:
+            because = f", because {reason}" if reason else ""
+            (log.tell if log.is_brief else log.say)(f"Starting cold, and preloading the packages{because}.")
         for source in run.compiling[self._advance("compiling", len(run.compiling)) :]:
             log.tell(f"A test is compiling {source}.")
         for compilation in run.compilations[self._advance("compilations", len(run.compilations)) :]:
@@ -62,11 +68,17 @@ class LiveOutput:
         case = replace(reported)
         if activity := next((item for item in reversed(run.activities) if item.id == case.id), None):
             explain(case, activity, self._prepared.plan.workspace.tree(self._phase.project))
+        blame_the_compiler(case, run)
         excuse(case, self._prepared, self._phase)
         if case.outcome != "failed":
             return
         self._failed += 1
         if self._log.verbose or self._prepared.plan.pytest.shows_output or self._failed > _FAILURES_NAMED:
+            return
+        if self._log.is_brief:
+            # The verdict has the rest, and after a short run it comes soon enough.
+            if self._log.elapsed() > _SECONDS_OF_A_SHORT_RUN:
+                self._log.tell(f"FAILED {case.id}")
             return
         first_line = case.message.strip().partition("\n")[0]
         lines = [f"FAILED {case.id}", f"  {first_line[:200]}"]

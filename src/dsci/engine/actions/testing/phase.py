@@ -22,10 +22,12 @@ from dsci.engine.actions.testing.excuses import excuse
 from dsci.engine.actions.testing.junit import write_junit
 from dsci.engine.actions.testing.plugin import PhasePlugin
 from dsci.engine.actions.testing.replay import read_orders, write_orders
+from dsci.engine.actions.testing.written_files import written_files_kept
 from dsci.engine.core.plan import Plan, workers_for
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import PreparedStep
 from dsci.engine.prepare.sources.targets import Targets, find_targets
+from dsci.host.files import digest
 from dsci.model.case import Case, count, describe_tests
 from dsci.model.errors import Cancelled, Failure
 from dsci.model.job import DEEPSPEED, Phase
@@ -90,6 +92,8 @@ class RunTests(PreparedStep):
 
     def _new_result(self, chosen: ChosenTests) -> PhaseResult:
         result = PhaseResult(self.phase.name, project=self.phase.project, seed=random_seed(self.prepared))
+        result.folder = self.phase.folder
+        result.source = digest([tree.digest() for tree in self.prepared.trees.values()])
         result.narrowed, result.left_out_is_own_share = not chosen.is_whole_phase, True
         self.shell.log.findings.phases.append(result)
         return result
@@ -98,7 +102,10 @@ class RunTests(PreparedStep):
         """Gives how many tests it had."""
         result = self._new_result(chosen)
         try:
-            with self.plugin.around(self.prepared, result, attempts.cases):
+            with (
+                written_files_kept(self._root, self.plan.workspace.temporary, self.shell.log),
+                self.plugin.around(self.prepared, result, attempts.cases),
+            ):
                 self._run_tests(attempts)
             result.narrowed = result.narrowed or bool(result.left_out)
             if attempts.bad_exit:

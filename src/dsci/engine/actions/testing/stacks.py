@@ -19,7 +19,7 @@ _PLUMBING = re.compile(
     r"/(_pytest|pluggy|pytest_forked|xdist|execnet|multiprocessing|dsci/payload)/|/runpy\.py$|^<"
 )
 _FATAL = re.compile(r"Fatal Python error: (.+)")
-_HELPER = re.compile(r"multiprocessing\.(forkserver|resource_tracker)")
+_HELPER = re.compile(r"multiprocessing\.(forkserver|resource_tracker)|preloading\.(stand_in|server)")
 
 
 def is_alive(pid: int) -> bool:

@@ -6,7 +6,7 @@ import resource
 import subprocess
 import sys
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from dsci.engine.prepare.compiling.cache import Compilers
@@ -84,13 +84,15 @@ def _compile(compilers: Compilers, unit: Unit, threads: list[str]) -> int:
         return subprocess.call(command, cwd=unit.folder, env=variables)
     began, op = time.monotonic(), Path.cwd().name
     lookup = {**variables, **compilers.variables(unit, lookup_only=True)}
-    status, outcome = 0, "cached"
+    status, outcome, cause = 0, "cached", None
     if not compilers.ccache or subprocess.call(
         command, cwd=unit.folder, env=lookup, stderr=subprocess.DEVNULL
     ):
         _report(events, event="compiling", file=unit.source, id=op)
-        status = subprocess.call(command, cwd=unit.folder, env=variables)
-        outcome = "failed" if status else "compiled"
+        done = subprocess.run(command, cwd=unit.folder, env=variables, stderr=subprocess.PIPE, check=False)
+        sys.stderr.buffer.write(done.stderr)
+        status, outcome = done.returncode, "failed" if done.returncode else "compiled"
+        cause = _first_error(unit, done) if status else None
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     compilation = {
         "extension": op,
@@ -100,8 +102,19 @@ def _compile(compilers: Compilers, unit: Unit, threads: list[str]) -> int:
         "cpu_seconds": round(used.ru_utime + used.ru_stime, 2),
         "peak_mib": used.ru_maxrss // 1024,
     }
-    _report(events, event="compiled", compilation=compilation)
+    _report(events, event="compiled", compilation=compilation, cause=cause)
     return status
+
+
+def _first_error(unit: Unit, done: "subprocess.CompletedProcess[bytes]") -> dict[str, object]:
+    # Imported late, as this program starts for each file of each op.
+    from dsci.engine.prepare.compiling.diagnostics import ErrorFinder
+    from dsci.host.supervisor import ProcessResult
+
+    errors, lines = ErrorFinder(), done.stderr.decode(errors="replace").splitlines()
+    for line in lines:
+        errors.take(line)
+    return asdict(errors.failure(unit.source, ProcessResult(done.returncode), lines).cause)
 
 
 def _report(events: str, **facts: object) -> None:

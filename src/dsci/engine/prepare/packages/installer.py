@@ -13,6 +13,7 @@ from dsci.engine.core.shell import Command, Shell
 from dsci.engine.prepare.packages.inventory import take_inventory
 from dsci.engine.prepare.packages.uv import as_uri, install_command, run_uv, uv, write_list
 from dsci.engine.prepare.packages.virtualenv import Virtualenv, VirtualenvState, distributions, state_file
+from dsci.host.files import digest
 from dsci.host.json_files import write_json
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, TORCH_FAMILY
@@ -96,6 +97,9 @@ class Installer:
         # A package that comes from git in this run is the user's choice, whatever DeepSpeed says about it.
         from_git = {self.plan.pins.repository(companion.name).package for companion in self.plan.companions}
         wanted = [item for item in requirements if not (hold_all and item.name in from_git)]
+        # Following some 4,000 requirements would be the longest part of a run in which nothing has changed.
+        if self.virtualenv.state.met.get(asker) == self._question(wanted) and not self.plan.uses_host_torch:
+            return
         while from_lock := self._in_lock(self._unmet(wanted)):
             with self.changing():
                 self.install_locked(from_lock)
@@ -104,6 +108,14 @@ class Installer:
             self._refuse_conflicts(unmet, held, asker)
             self._resolve(unmet, held, asker)
             self._refuse_conflicts(self._unmet(wanted), self.virtualenv.inventory.packages, asker)
+        if not self._unmet(wanted):
+            self.save(met={**self.virtualenv.state.met, asker: self._question(wanted)})
+
+    def _question(self, wanted: list[Requirement]) -> str:
+        """A digest of all that decides whether these requirements are met."""
+        return digest(
+            wanted, self.virtualenv.inventory, self.plan.job.build.without, self.plan.stack.overrides
+        )
 
     def _is_held(self, name: str, hold_all: bool) -> bool:
         own = self.virtualenv.inventory.packages[name].own

@@ -28,9 +28,10 @@ def lock_path(plan: Plan, shell: Shell, interpreter: Interpreter) -> Path:
         for path in (pinned, moved)
     )
     for name, version in plan.options.versions:
-        if name not in after or not SpecifierSet(f"=={version}").contains(after[name], prereleases=True):
+        wanted = SpecifierSet(f"=={version}" if version else "")
+        if name not in after or not wanted.contains(after[name], prereleases=True):
             raise Failure(
-                f"--with cannot give {name} {version}: the job overrides that package or leaves it out.",
+                f"--with cannot give {name} {version or 'at all'}: the job overrides it or leaves it out.",
                 f"Change that in {plan.project.file_of(plan.job)}.",
             )
     shell.log.findings.left_pins = {name: before.get(name, "") for name, _ in plan.options.versions}

@@ -30,6 +30,8 @@ class VirtualenvState:
     # The packages from beyond the lock, and a digest of what DeepSpeed's wheel required when they came.
     additions: tuple[str, ...] = ()
     deepspeed_requires: str = ""
+    # For each project: a digest of the requirements that were found to be met, and of the packages then.
+    met: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,7 @@ class PrepareJitOps(PreparedStep):
     def perform(self) -> Prepared:
         plan, log, tree = self.plan, self.shell.log, self.prepared.trees[DEEPSPEED]
         folder = self._current_folder()
+        _forget_compiled_graphs(plan.workspace.inductor)
         prepared = self._with_variables(folder, json.dumps(asdict(self.prepared.compilers)))
         if not torch_frees_its_locks(prepared):
             for name in clear_interrupted_builds(folder):
@@ -136,6 +137,13 @@ class PrepareJitOps(PreparedStep):
             variables["PYTORCH_NVCC"] = launcher.NVCC_WRAPPER
         variables |= dict(plan.options.variables)
         return replace(self.prepared, shell=self.shell.with_variables(variables))
+
+
+def _forget_compiled_graphs(cache: Path) -> None:
+    """A graph's key leaves out the code of custom ops. What stays is named by its own source and flags."""
+    for entry in cache.glob("*"):
+        if len(entry.name) != 2 and entry.name != "precompiled_headers":
+            remove(entry)
 
 
 def _may_be_missing(plan: Plan, root: Path, op: str) -> bool:

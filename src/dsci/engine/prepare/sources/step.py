@@ -85,7 +85,7 @@ class FetchSources:
     def _fetch_deepspeed(self) -> tuple[Path, Revision]:
         source = self.plan.source
         if isinstance(source, Checkout):
-            return source.path, Revision(str(source.path))
+            return source.path, Revision(str(source.path), copy=str(self.plan.workspace.tree(DEEPSPEED)))
         if isinstance(source, Release):
             return unpacked_release(self.plan, self.shell, source.version), Revision("sdist")
         root, commit = checkouts.checkout(self.plan, self.shell, DEEPSPEED, source)

@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from dsci.engine.core.plan import Plan
 from dsci.engine.prepare.sources.targets import find_targets
-from dsci.model.errors import Failure
+from dsci.model.errors import Failure, UsageError
 from dsci.model.job import DEEPSPEED, Companion, Stack
 from dsci.model.names import resolve_ops
 from dsci.model.source import missing_landmarks
@@ -74,7 +74,7 @@ def check_named_tests(plan: Plan) -> None:
         for phase in plan.phases
     ]
     if unknown := [name for name in named[0] if all(found.get(name) == [] for found in named)]:
-        raise Failure(
+        raise UsageError(
             f"No phase of this run has {', '.join(unknown)}.", "--dry-run shows each phase's targets."
         )
 

@@ -47,7 +47,7 @@ def copy_into_workspace(plan: Plan, shell: Shell, project: str, source: Path, re
         names = _files_of_checkout(shell.log, WorkingTree(source, shell.variables), state, revision)
     else:
         names = list(walk(source, "", skip=state))
-    tree = Tree(root, revision.commit, mirror(source, names, root))
+    tree = Tree(root, revision.commit, mirror(source, names, root, root.with_name(f"{project}.json")))
     if revision.commit:
         # Just enough of a repository for `git rev-parse`, from which setup.py makes the version.
         for folder in ("objects", "refs"):

@@ -46,7 +46,11 @@ class WorkingTree:
 
     def tracked_files(self, skip: Collection[Path]) -> list[str]:
         # A listed name may be a deleted file, or a submodule's folder.
-        return [file for name in self._listed("--cached") for file in walk(self.root, name, skip)]
+        return [
+            file
+            for name in self._listed("--cached")
+            for file in ([name] if os.path.isfile(f"{self.root}/{name}") else walk(self.root, name, skip))
+        ]
 
     def untracked_files(self, skip: Collection[Path]) -> list[str]:
         """The new files, less ignored ones, litter, virtualenvs and the folders in `skip`."""

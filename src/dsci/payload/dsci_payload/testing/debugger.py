@@ -11,6 +11,7 @@ import pdb
 import sys
 from typing import Any, Callable
 
+from dsci_payload.own_paths import OwnPaths
 from dsci_payload.patches import patch
 
 
@@ -21,6 +22,12 @@ def take_over_breakpoints(write: Callable[..., None], keyboard: str, folder: str
     if not os.environ.get("PYTHONBREAKPOINT"):
         sys.breakpointhook = stop
     patch("pdb:set_trace", stop)
+
+
+def show_own_files(paths: OwnPaths | None) -> None:
+    """pdb then names the checkout's files, and takes those names for its breakpoints."""
+    if paths:
+        stock: Any = patch("bdb:Bdb.canonic", lambda debugger, name: paths.of_file(stock(debugger, name)))
 
 
 class _Terminal:

@@ -13,7 +13,9 @@ from typing import Any, Generator, Iterator
 
 import pytest
 
+from dsci_payload.own_paths import OwnPaths
 from dsci_payload.patches import find, patch
+from dsci_payload.testing.debugger import show_own_files
 from dsci_payload.testing.events import write_event
 from dsci_payload.testing.forkserver import preload_forkserver
 from dsci_payload.testing.other_phases import OtherPhases
@@ -54,6 +56,8 @@ def pytest_configure(config: Any) -> None:
     config.pluginmanager.register(_Watched(request))
     if request["other_phases"]:
         config.pluginmanager.register(OtherPhases(request["events"], request["other_phases"]))
+    if request["has_terminal"] and request["own_paths"]:
+        config.pluginmanager.register(_OnTheTerminal(OwnPaths(*request["own_paths"])))
     if config.getoption("forked", False):
         config.pluginmanager.register(_Forked())
     if "pytest_timeout" in sys.modules:
@@ -86,6 +90,19 @@ def _end_ranks_on_timeout() -> None:
     stock = patch("pytest_timeout:timeout_timer", end_all)
 
 
+class _OnTheTerminal:
+    """With --pdb, pytest's output does not pass through deepspeed-ci, which shows the user's own paths."""
+
+    def __init__(self, paths: OwnPaths) -> None:
+        self._paths = paths
+
+    def pytest_sessionstart(self, session: Any) -> None:
+        def write(text: str, **style: Any) -> None:
+            stock(self._paths.in_text(text), **style)
+
+        stock = patch("_pytest._io:TerminalWriter.write", write, on=session.config.get_terminal_writer())
+
+
 class _Forked:
     """pytest-forked turns `pytest.exit` into a bare exit status, which loses the reason."""
 
@@ -104,13 +121,18 @@ class _Watched:
     """Says which process is at what, so that deepspeed-ci can hold it to its deadline from outside."""
 
     def __init__(self, request: dict[str, Any]) -> None:
-        self._reporter = Reporter(request["events"], request["stacks"], os.getpid(), request["keyboard"])
+        paths = OwnPaths(*request["own_paths"]) if request["own_paths"] else None
+        self._reporter = Reporter(
+            request["events"], request["stacks"], os.getpid(), request["keyboard"], paths
+        )
         self._has_terminal = request["has_terminal"]
         self._reporter.offer_stack()
         report_child_processes(self._reporter)
 
     def pytest_sessionstart(self) -> None:
-        if not self._has_terminal:
+        if self._has_terminal:
+            show_own_files(self._reporter.own_paths)
+        else:
             self._reporter.offer_debugger()
 
     @pytest.hookimpl(hookwrapper=True)

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import copy
-import ctypes
 import gc
-import importlib.util
+import importlib
 import os
 import signal
 import sys
-from contextlib import suppress
-from functools import partial
 from multiprocessing import forkserver
 from pathlib import Path
 from typing import Any
 
-from dsci_payload.patches import find, patch
+from dsci_payload.patches import patch
+from dsci_payload.testing.for_ranks import cuda_has_started, prepared_for_jit_ops, seed_afresh
 
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 # The exit status of a server whose imports have started CUDA.
@@ -41,16 +38,13 @@ def _import_modules() -> None:
     sys.path.insert(0, os.environ["DSCI_PRELOAD_PATH"])
     # Otherwise torch.cuda.is_available() starts the driver.
     os.environ[_NVML_CHECK] = "1"
-    _ask_about_the_cpu_once()
-    for name in ("torch", "deepspeed", "pytest"):
-        importlib.import_module(name)
-    with suppress(ImportError):
-        # torch imports this whenever it loads a JIT op, which takes half a second.
-        importlib.import_module("torch.utils.hipify.hipify_python")
+    with prepared_for_jit_ops():
+        for name in ("torch", "deepspeed", "pytest"):
+            importlib.import_module(name)
     del os.environ[_NVML_CHECK]
     if _NVML_CHECK in given:
         os.environ[_NVML_CHECK] = given[_NVML_CHECK]
-    if _cuda_has_started():
+    if cuda_has_started():
         # No child could use CUDA now, so each rank must do its own imports.
         Path(os.environ["DSCI_PRELOAD_REFUSAL"]).touch()
         os._exit(_GAVE_UP)
@@ -58,27 +52,8 @@ def _import_modules() -> None:
     gc.freeze()
 
 
-def _ask_about_the_cpu_once() -> None:
-    """Each JIT op that a rank loads asks twice, and each answer takes a new Python and a second."""
-    with suppress(Exception):
-        if importlib.util.find_spec("cpuinfo") and (ask := find("cpuinfo:get_cpu_info")):
-            patch("cpuinfo:get_cpu_info", partial(copy.deepcopy, ask()))
-
-
-def _cuda_has_started() -> bool:
-    if sys.modules["torch"].cuda.is_initialized():
-        return True
-    # Another library may have started the driver, which answers this only after cuInit.
-    loaded = "/libcuda.so" in Path("/proc/self/maps").read_text()
-    return loaded and ctypes.CDLL("libcuda.so.1").cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0
-
-
 def _start_rank(*arguments: Any) -> Any:
-    # A fresh import seeds these at random. Ranks with equal weights would hide a broken broadcast.
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.seed()
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()
+    seed_afresh()
     if _SHARED:
         *_, output, errors, test_name = forkserver.get_inherited_fds() or []
         os.dup2(output, 1)

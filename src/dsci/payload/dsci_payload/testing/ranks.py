@@ -11,8 +11,9 @@ import signal
 import traceback
 from typing import Any, Callable, NamedTuple
 
+from dsci_payload.own_paths import OwnPaths
 from dsci_payload.patches import find, patch
-from dsci_payload.testing.debugger import take_over_breakpoints
+from dsci_payload.testing.debugger import show_own_files, take_over_breakpoints
 from dsci_payload.testing.events import write_event
 
 STACK_SIGNAL = signal.SIGRTMAX - 1
@@ -27,8 +28,10 @@ class Reporter(NamedTuple):
     worker: int
     # The file from which a debugger reads what the user types.
     keyboard: str
+    own_paths: OwnPaths | None
 
     def offer_debugger(self) -> None:
+        show_own_files(self.own_paths)
         take_over_breakpoints(self.write, self.keyboard, self.stacks)
 
     def write(self, event: str, **facts: Any) -> None:

@@ -10,9 +10,8 @@ import threading
 import time
 import traceback
 
-import pytest
-
 from dsci_payload.testing.events import write_event
+from dsci_payload.testing.quick_exit import skip_the_teardown
 
 _SECONDS_FOR_LEFTOVERS = 15
 _SECONDS_FOR_EXIT_HANDLERS = 60
@@ -41,7 +40,9 @@ def end_if_stuck(events: str, status: int, for_leftovers: float, for_handlers: f
 
 
 if __name__ == "__main__":
-    events = os.environ["DSCI_EVENTS"]
+    import pytest
+
+    events, exits_quickly = os.environ["DSCI_EVENTS"], os.environ.pop("DSCI_QUICK_EXIT", "")
     status = int(pytest.main())
     sys.stdout.flush()
     write_event(events, "returned", status=status)
@@ -49,4 +50,6 @@ if __name__ == "__main__":
     gc.freeze()
     limits = (_SECONDS_FOR_LEFTOVERS, _SECONDS_FOR_EXIT_HANDLERS)
     threading.Thread(target=end_if_stuck, args=(events, status, *limits), daemon=True).start()
+    if exits_quickly:
+        skip_the_teardown(status)
     sys.exit(status)

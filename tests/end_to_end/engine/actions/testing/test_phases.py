@@ -140,7 +140,8 @@ def test_files_that_cannot_be_imported_lose_no_other(rig, checkout):
 
 
 def test_a_pytest_that_cannot_start_is_explained(rig):
-    assert "unrecognized arguments: --nope" in rig.run(*PLAIN, "--", "--nope").red().cause["detail"]
+    # In CI even a mistyped command leaves a run, for the report's step.
+    assert "unrecognized arguments: --nope" in rig.run(*PLAIN, "--", "--nope", CI="1").red().cause["detail"]
 
 
 def test_tests_that_import_another_deepspeed_are_not_green(rig, checkout, tmp_path):
@@ -178,8 +179,11 @@ def test_a_test_that_was_only_set_up_did_not_pass(rig):
 
 
 def test_a_named_test_that_no_phase_has_is_refused(rig):
-    result = rig.run(*PLAIN, "--", "unit/test_basics.py", "unit/test_typo.py").red()
-    assert result.cause["message"] == "No phase of this run has unit/test_typo.py."
+    result = rig.run(*PLAIN, "--", "unit/test_basics.py", "ranks.py")
+    assert (result.status, result.folder) == (
+        1,
+        None,
+    ) and "No phase of this run has ranks.py." in result.output
 
 
 def test_a_file_whose_tests_all_crash_loses_no_other(rig, checkout):
