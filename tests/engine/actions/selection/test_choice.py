@@ -398,3 +398,23 @@ def test_tests_that_the_maps_own_snapshot_could_not_collect_are_chosen(mapped):
     project = mapped({"deepspeed/__init__.py": package, "tests/test_a.py": tests}).record()
     project.edit("deepspeed/__init__.py", "SIZE = 1", "SIZE = 0")
     assert project.chosen() == ["size"]
+
+
+def test_forked_tests_do_not_share_their_late_imports_through_a_session_fixture(mapped):
+    files = {
+        "deepspeed/late.py": "SIZE = 1\n",
+        "deepspeed/shared.py": "def make():\n    return 1\n",
+        "tests/conftest.py": """
+            import pytest
+            from deepspeed.shared import make
+            @pytest.fixture(scope="session", autouse=True)
+            def everywhere():
+                yield make()
+        """,
+        "tests/test_a.py": "def test_late():\n    import deepspeed.late\ndef test_other():\n    pass\n",
+    }
+    project = mapped(files, forked=True).record()
+    project.edit("deepspeed/late.py", "1", "2")
+    assert project.chosen() == ["late"]
+    project.edit("deepspeed/shared.py", "1", "2")
+    assert sorted(project.chosen()) == ["late", "other"]

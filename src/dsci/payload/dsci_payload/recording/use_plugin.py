@@ -72,7 +72,8 @@ def pytest_runtest_protocol(item: Any) -> Iterator[None]:
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_fixture_setup(fixturedef: Any, request: Any) -> Generator[None, Any, None]:
     """A fixture that tests share is set up in only the first of them, and cleaned up in the last."""
-    if fixturedef.scope == "function":
+    # Each forked test sets up its own. Shared, one would charge all its users with what any of them loads.
+    if fixturedef.scope == "function" or request.config.getoption("forked", False):
         yield
         return
     name, clean_up = fixturedef.argname, ExitStack()
