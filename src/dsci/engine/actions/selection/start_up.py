@@ -49,7 +49,8 @@ class StartUpUsers:
     def differences(self, new: Snapshot) -> Iterator[tuple[Tests, str]]:
         """For each entry that differs, its users and a description. Nobody has used an owner that is new."""
         # The map's own snapshot may have collected no test.
-        for owner, before in ({TESTS: {}} | self._snapshot).items():
+        recorded: Snapshot = {TESTS: {}, **self._snapshot}
+        for owner, before in recorded.items():
             after = new.get(owner, {})
             for name in self._by_id if owner == TESTS else sorted(before.keys() | after.keys()):
                 is_same = name in before and name in after and before[name][0] == after[name][0]
