@@ -3,6 +3,9 @@
 import json
 import signal
 import subprocess
+import threading
+from functools import partial
+from itertools import takewhile
 from xml.etree import ElementTree
 
 from support.repositories import edit
@@ -116,12 +119,21 @@ def test_watch_runs_again_after_each_save_with_the_failures_first(daily, rig, ch
     daily.write({IT: TWO, ".gitignore": "*.tmp\n"})
     assert "Name the tests to watch" in daily.test("--watch").output
     command = daily.command("--watch", IT, "-v", "-pno:randomly", "--junitxml=out.xml")
+    # A shell starts its background jobs with SIGINT ignored.
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(
-        command, cwd=checkout, env=rig.environment(), stdout=subprocess.PIPE, text=True
+        command,
+        cwd=checkout,
+        env=rig.environment(),
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=interruptible,
     ) as watcher:
+        deadline = threading.Timer(300, watcher.kill)
+        deadline.start()
 
         def next_run():
-            return "".join(iter(watcher.stdout.readline, "Waiting for a save. Ctrl-C ends this.\n"))
+            return "".join(takewhile(lambda line: not line.startswith("Waiting for a save"), watcher.stdout))
 
         try:
             assert "PASSED: 2 passed" in next_run()
@@ -132,9 +144,11 @@ def test_watch_runs_again_after_each_save_with_the_failures_first(daily, rig, ch
             edit(checkout / IT, "assert 0", "pass")
             shown = next_run()
             assert shown.index("test_other") < shown.index("test_size") and "PASSED: 2 passed" in shown
-        finally:
             watcher.send_signal(signal.SIGINT)
-        assert watcher.wait(60) == 130 and "PASSED" not in watcher.stdout.read()
+            assert watcher.wait() == 130 and "PASSED" not in watcher.stdout.read()
+        finally:
+            deadline.cancel()
+            watcher.kill()
 
 
 def test_an_editors_interpreter_has_a_stable_path_and_runs_the_checkout_itself(daily, rig, checkout):
