@@ -17,7 +17,7 @@ _SUMMARIES = {
 }
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _DAILY = ("test", "report", "run", "affected", "bisect", "shell", "python", "stop")
-_FOR_WORKFLOWS = ("update-issue", "propose-locks")
+_FOR_WORKFLOWS = ("update-issue", "propose-locks", "publish-map")
 
 
 def main() -> None:

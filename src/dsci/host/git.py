@@ -81,6 +81,10 @@ class Git:
             f"{base!r} and {head!r} have no common ancestor here.", "In a shallow clone, fetch more history."
         )
 
+    def commits_between(self, one: str, other: str) -> int:
+        """How many commits only one of the two has."""
+        return int(self.text("rev-list", "--count", f"{one}...{other}"))
+
     def files_differing(self, old: str, new: str) -> list[str]:
         """Between two commits. A moved file counts under both of its names."""
         # Unlike `git diff`, this reads none of the user's diff settings and looks for no renames.

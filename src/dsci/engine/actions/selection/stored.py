@@ -1,4 +1,4 @@
-"""The newest map of each identity, in `DSCI_HOME/maps/<job>/`."""
+"""The maps in `DSCI_HOME/maps/<job>/`: the newest recorded one of each identity, and a few fetched ones."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +9,7 @@ from dsci.model.record import Identity
 from dsci.store.home import Home, locked
 
 IN_RUN_FOLDER = "use.json.gz"
+_FETCHED_MAPS_KEPT = 3
 
 
 def map_file(home: Home, identity: Identity) -> Path:
@@ -45,3 +46,15 @@ def store(home: Home, use: UseMap, spare_larger: bool = False) -> UseMap:
                 return earlier
         write_map(file, use)
     return use
+
+
+def fetched_file(home: Home, job: str, name: str) -> Path:
+    return home.maps / job / f"published-{name}.json.gz"
+
+
+def keep_fetched(file: Path, use: UseMap) -> None:
+    with locked(file.parent, "write"):
+        write_map(file, use)
+        newest_first = sorted(file.parent.glob("published-*.json.gz"), key=lambda one: -one.stat().st_mtime)
+        for older in newest_first[_FETCHED_MAPS_KEPT:]:
+            older.unlink()

@@ -1,10 +1,12 @@
 """The map of what each test used, and its file."""
 
 import gzip
+import io
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import msgspec
 
@@ -15,6 +17,8 @@ from dsci.model.errors import Failure
 from dsci.model.record import Identity
 
 FORMAT = 2
+LARGEST_FILE = 32 << 20
+_LARGEST_CONTENT = 256 << 20
 # A set of a map's tests, as a number: bit N stands for `UseMap.tests[N]`.
 Tests = int
 
@@ -160,7 +164,11 @@ def without_source(identity: Identity) -> Identity:
 
 
 def write_map(path: Path, use: UseMap) -> None:
-    write_atomically(path, gzip.compress(msgspec.json.encode(use), compresslevel=6))
+    write_atomically(path, encode_map(use))
+
+
+def encode_map(use: UseMap) -> bytes:
+    return gzip.compress(msgspec.json.encode(use), compresslevel=6)
 
 
 class _Version(msgspec.Struct):
@@ -169,17 +177,48 @@ class _Version(msgspec.Struct):
 
 def read_map(path: Path) -> UseMap:
     try:
+        with path.open("rb") as file:
+            return decode_map(file.read(LARGEST_FILE + 1), str(path))
+    except OSError as error:
+        raise NoChoice(f"The map in {path} cannot be read: {error.strerror}.") from error
+
+
+def decode_map(packed: bytes, place: str) -> UseMap:
+    """A map may come from anyone, so all of it is checked."""
+    try:
         # gzip's checksum finds a changed byte as well as a missing end.
-        content = gzip.decompress(path.read_bytes())
+        with gzip.open(io.BytesIO(packed)) as unpacked:
+            content = unpacked.read(_LARGEST_CONTENT + 1)
+        if len(packed) > LARGEST_FILE or len(content) > _LARGEST_CONTENT:
+            raise NoChoice(
+                f"The map in {place} is larger than {LARGEST_FILE >> 20} MiB, "
+                f"or than {_LARGEST_CONTENT >> 20} MiB unpacked."
+            )
         if (version := msgspec.json.decode(content, type=_Version).format) not in (1, FORMAT):
             raise NoChoice(
-                f"The map in {path} has the format {version}, and this release reads 1 and {FORMAT}."
+                f"The map in {place} has the format {version}, and this release reads 1 and {FORMAT}."
             )
         use = msgspec.json.decode(content, type=UseMap)
         _check_sets(use)
-    except (OSError, EOFError, ValueError, zlib.error) as error:
-        raise NoChoice(f"The map in {path} is damaged: {error}.") from error
+        _check_words(use)
+    except (OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
+        raise NoChoice(f"The map in {place} is damaged: {error}.") from error
     return use
+
+
+def _check_words(use: UseMap) -> None:
+    """These become arguments of git and pytest, and names of files."""
+    origin = use.origin
+    if not (re.fullmatch(r"\w[\w.-]*", origin.identity.job) and re.fullmatch(r"[0-9a-f]*", origin.commit)):
+        raise ValueError("it names no job or no commit")
+    arguments = [path for one in use.start_ups.values() for path in (*one.targets, *one.ignores)]
+    paths = map(PurePosixPath, (*arguments, *origin.edited))
+    if any(path.startswith(("-", "@")) for path in arguments) or any(
+        path.is_absolute() or ".." in path.parts or "\0" in str(path) for path in paths
+    ):
+        raise ValueError("it has a path that is not in the project")
+    if any(test.seconds < 0 for test in use.tests):
+        raise ValueError("it has a time below zero")
 
 
 def _check_sets(use: UseMap) -> None:
