@@ -17,6 +17,7 @@ JOB = Job(
         runner=("ubuntu-24.04",),
         system_packages=("numactl", "pdsh"),
         records_use=True,
+        map_options=("--ranks", "4"),
     ),
     stacks=(Stack("current", pins="cpu_torch_latest", deepspeed="0.20.3"),),
     needs=Needs(programs=("numactl", "pdsh")),

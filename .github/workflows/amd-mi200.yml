@@ -2,6 +2,8 @@
 name: amd-mi200
 on:
   workflow_dispatch:
+    inputs:
+      accept_loss: {description: Stop warning of the tests that no longer run, type: boolean}
   pull_request:
     paths:
       - .github/workflows/amd-mi200.yml
@@ -9,9 +11,7 @@ on:
       - .dsci/**
       - .github/deepspeed-ci.txt
   schedule: [{cron: "0 0 * * *"}]
-concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+concurrency: {group: "${{ github.workflow }}-${{ github.ref }}", cancel-in-progress: true}
 permissions: {contents: read}
 jobs:
   amd_mi200:
@@ -23,11 +23,11 @@ jobs:
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
         with: {job: amd_mi200, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
       - id: nox
-        run: exec nox -s amd_mi200 -- ${SCHEDULED:+--latest transformers}
-        env: {SCHEDULED: "${{ github.event_name == 'schedule' || '' }}"}
+        run: exec nox -s amd_mi200
+        env: {DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
-        with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+        with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:
     name: issue for a failed scheduled run

@@ -2,13 +2,13 @@
 name: aws-accelerate
 on:
   workflow_dispatch:
+    inputs:
+      accept_loss: {description: Stop warning of the tests that no longer run, type: boolean}
   push: {branches: [master]}
   pull_request:
     branches: [master]
   schedule: [{cron: "0 2 * * 1"}]
-concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+concurrency: {group: "${{ github.workflow }}-${{ github.ref }}", cancel-in-progress: true}
 permissions: {contents: read}
 jobs:
   check_paths:
@@ -40,11 +40,11 @@ jobs:
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
         with: {job: aws_accelerate, lfs: true, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
       - id: nox
-        run: exec nox -s aws_accelerate -- ${SCHEDULED:+--latest accelerate}
-        env: {SCHEDULED: "${{ github.event_name == 'schedule' || '' }}"}
+        run: exec nox -s aws_accelerate
+        env: {DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
-        with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+        with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:
     name: issue for a failed scheduled run

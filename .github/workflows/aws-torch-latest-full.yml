@@ -3,28 +3,13 @@ name: aws-torch-latest-full
 on:
   workflow_dispatch:
     inputs:
-      torch_preset:
-        description: The torch to test
-        type: choice
-        options: [2.7.1-cu126, 2.8.0-cu126, 2.9.1-cu126, 2.10.0-cu126, 2.11.0-cu126]
-        default: 2.10.0-cu126
-      transformers_source:
-        description: Where transformers comes from
-        type: choice
-        options: [pypi, git]
-        default: git
-      transformers_version:
-        description: 'With pypi: its release'
-        type: string
-        default: 4.51.3
-      transformers_ref:
-        description: 'With git: its branch or tag or commit'
-        type: string
-        default: main
+      torch_preset: {description: The torch to test, type: choice, options: [2.7.1-cu126, 2.8.0-cu126, 2.9.1-cu126, 2.10.0-cu126, 2.11.0-cu126], default: 2.10.0-cu126}
+      transformers_source: {description: Where transformers comes from, type: choice, options: [pypi, git], default: git}
+      transformers_version: {description: 'With pypi: its release', type: string, default: 4.51.3}
+      transformers_ref: {description: 'With git: its branch or tag or commit', type: string, default: main}
+      accept_loss: {description: Stop warning of the tests that no longer run, type: boolean}
   schedule: [{cron: "0 8 * * *"}]
-concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+concurrency: {group: "${{ github.workflow }}-${{ github.ref }}", cancel-in-progress: true}
 permissions: {contents: read}
 jobs:
   check_changes:
@@ -58,16 +43,11 @@ jobs:
         with: {job: aws_torch_latest_full, packages: git-lfs pdsh, lfs: true, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
         env: {DSCI_SCRATCH: /mnt/aio}
       - id: nox
-        run: exec nox -s aws_torch_latest_full -- ${INPUT_TORCH_PRESET:+--with="$INPUT_TORCH_PRESET"} ${INPUT_TRANSFORMERS_VERSION:+--with="$INPUT_TRANSFORMERS_VERSION"} ${INPUT_TRANSFORMERS_REF:+--ref="$INPUT_TRANSFORMERS_REF"} ${SCHEDULED:+--latest transformers}
-        env:
-          DSCI_SCRATCH: /mnt/aio
-          INPUT_TORCH_PRESET: "${{ inputs.torch_preset && fromJSON('{\"2.7.1-cu126\": \"torch==2.7.1\", \"2.8.0-cu126\": \"torch==2.8.0\", \"2.9.1-cu126\": \"torch==2.9.1\", \"2.10.0-cu126\": \"torch==2.10.0\", \"2.11.0-cu126\": \"torch==2.11.0\"}')[inputs.torch_preset] || '' }}"
-          INPUT_TRANSFORMERS_VERSION: "${{ inputs.transformers_source == 'pypi' && format('transformers=={0}', (inputs.transformers_version || '4.51.3')) || '' }}"
-          INPUT_TRANSFORMERS_REF: "${{ inputs.transformers_source == 'git' && format('transformers={0}', (inputs.transformers_ref || 'main')) || '' }}"
-          SCHEDULED: "${{ github.event_name == 'schedule' || '' }}"
+        run: exec nox -s aws_torch_latest_full
+        env: {DSCI_SCRATCH: /mnt/aio, DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
-        with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+        with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:
     name: issue for a failed scheduled run

@@ -2,12 +2,12 @@
 name: aws-torch-latest
 on:
   workflow_dispatch:
+    inputs:
+      accept_loss: {description: Stop warning of the tests that no longer run, type: boolean}
   push: {branches: [master]}
   pull_request:
     branches: [master]
-concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+concurrency: {group: "${{ github.workflow }}-${{ github.ref }}", cancel-in-progress: true}
 permissions: {contents: read}
 jobs:
   check_paths:
@@ -40,6 +40,7 @@ jobs:
         with: {job: aws_torch_latest, lfs: true, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
       - id: nox
         run: exec nox -s aws_torch_latest
+        env: {DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
-        with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+        with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}

@@ -3,30 +3,15 @@ name: cpu-torch-latest
 on:
   workflow_dispatch:
     inputs:
-      torch_preset:
-        description: The torch to test
-        type: choice
-        options: [2.7.1-cpu, 2.8.0-cpu, 2.9.1-cpu, 2.10.0-cpu]
-        default: 2.10.0-cpu
-      transformers_source:
-        description: Where transformers comes from
-        type: choice
-        options: [pypi, git]
-        default: git
-      transformers_version:
-        description: 'With pypi: its release'
-        type: string
-        default: 4.51.3
-      transformers_ref:
-        description: 'With git: its branch or tag or commit'
-        type: string
-        default: main
+      torch_preset: {description: The torch to test, type: choice, options: [2.7.1-cpu, 2.8.0-cpu, 2.9.1-cpu, 2.10.0-cpu], default: 2.10.0-cpu}
+      transformers_source: {description: Where transformers comes from, type: choice, options: [pypi, git], default: git}
+      transformers_version: {description: 'With pypi: its release', type: string, default: 4.51.3}
+      transformers_ref: {description: 'With git: its branch or tag or commit', type: string, default: main}
+      accept_loss: {description: Stop warning of the tests that no longer run, type: boolean}
   pull_request:
   merge_group: {branches: [master]}
   schedule: [{cron: "0 0 * * *"}]
-concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+concurrency: {group: "${{ github.workflow }}-${{ github.ref }}", cancel-in-progress: true}
 permissions: {contents: read}
 jobs:
   check_paths:
@@ -45,6 +30,7 @@ jobs:
     needs: check_paths
     if: ${{ !cancelled() && (needs.check_paths.result != 'success' || needs.check_paths.outputs.should_run != 'false') }}
     runs-on: ubuntu-24.04
+    outputs: {map: "${{ steps.nox.outputs.map_folder }}"}
     steps:
       - name: Fail because the gate broke
         if: needs.check_paths.result != 'success'
@@ -54,22 +40,17 @@ jobs:
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
         with: {job: cpu_torch_latest, packages: numactl pdsh, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
       - id: nox
-        run: exec nox -s cpu_torch_latest -- ${INPUT_TORCH_PRESET:+--with="$INPUT_TORCH_PRESET"} ${INPUT_TRANSFORMERS_VERSION:+--with="$INPUT_TRANSFORMERS_VERSION"} ${INPUT_TRANSFORMERS_REF:+--ref="$INPUT_TRANSFORMERS_REF"} ${SCHEDULED:+--latest transformers}
-        env:
-          INPUT_TORCH_PRESET: "${{ inputs.torch_preset && fromJSON('{\"2.7.1-cpu\": \"torch==2.7.1\", \"2.8.0-cpu\": \"torch==2.8.0\", \"2.9.1-cpu\": \"torch==2.9.1\", \"2.10.0-cpu\": \"torch==2.10.0\"}')[inputs.torch_preset] || '' }}"
-          INPUT_TRANSFORMERS_VERSION: "${{ inputs.transformers_source == 'pypi' && format('transformers=={0}', (inputs.transformers_version || '4.51.3')) || '' }}"
-          INPUT_TRANSFORMERS_REF: "${{ inputs.transformers_source == 'git' && format('transformers={0}', (inputs.transformers_ref || 'main')) || '' }}"
-          SCHEDULED: "${{ github.event_name == 'schedule' || '' }}"
-      - name: Record what the tests use, with the pins
-        id: record
-        if: ${{ !cancelled() && github.event_name == 'schedule' }}
-        run: exec nox -s cpu_torch_latest -- --record-use
-      - uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
-        if: ${{ !cancelled() && github.event_name == 'schedule' }}
-        with: {path: '${{ env.DSCI_HOME }}/maps/${{ env.DSCI_JOB }}', key: 'dsci-map-${{ env.DSCI_LEG }}-${{ github.run_id }}-${{ github.run_attempt }}'}
+        run: exec nox -s cpu_torch_latest
+        env: {DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
-        with: {run-folder: "${{ steps.nox.outcome == 'success' && steps.record.outcome == 'failure' && steps.record.outputs.run_folder || steps.nox.outputs.run_folder }}"}
+        with: {run-folder: '${{ steps.nox.outputs.run_folder }}', map-folder: '${{ steps.nox.outputs.map_folder }}'}
+
+  publish:
+    needs: cpu_torch_latest
+    if: ${{ !cancelled() && github.event_name == 'schedule' && needs.cpu_torch_latest.outputs.map }}
+    permissions: {contents: write}
+    uses: ./.github/workflows/dsci-map.yml # zizmor: ignore[self-repository]
 
   issue:
     name: issue for a failed scheduled run

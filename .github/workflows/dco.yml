@@ -4,9 +4,7 @@ on:
   pull_request:
     branches: [master]
   merge_group: {branches: [master]}
-concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+concurrency: {group: "${{ github.workflow }}-${{ github.ref }}", cancel-in-progress: true}
 permissions: {checks: read, contents: read, pull-requests: read}
 jobs:
   dco:
@@ -23,4 +21,4 @@ jobs:
         env: {GITHUB_TOKEN: '${{ github.token }}'}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
-        with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+        with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}

@@ -19,40 +19,21 @@ jobs:
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
       - id: lock
         run: |
-          invoke lock --job cpu_torch_latest,dco,formatting,no_torch,precompile_ops,python_install,aws_accelerate,aws_torch_latest,aws_torch_latest_full,nv_a6000,nv_flash_attn,nv_megatron,hpu_gaudi2,hpu_gaudi2_nightly,ascend_npu
-          if [ -n "$(git status --porcelain -- requirements/stacks)" ]; then echo moved=true >>"$GITHUB_OUTPUT"; fi
+          invoke lock --job "$JOBS"
+          if [ -n "$(git status --porcelain -- requirements/stacks)" ]; then
+            echo moved=true >>"$GITHUB_OUTPUT"
+          fi
+        env:
+          JOBS: cpu_torch_latest,dco,formatting,no_torch,precompile_ops,python_install,aws_accelerate,aws_torch_latest,aws_torch_latest_full,nv_a6000,nv_flash_attn,nv_megatron,hpu_gaudi2,hpu_gaudi2_nightly,ascend_npu
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: steps.lock.outputs.moved
         with: {name: locks, path: requirements/stacks, include-hidden-files: true, overwrite: true}
 
   test:
-    name: relock / ${{ matrix.job }}
+    name: relock
     needs: lock
     if: needs.lock.outputs.moved
-    runs-on: ubuntu-24.04
-    strategy:
-      fail-fast: false
-      matrix:
-        include:
-          - {job: cpu_torch_latest, packages: numactl pdsh}
-          - {job: formatting, packages: ''}
-          - {job: no_torch, packages: ''}
-          - {job: precompile_ops, packages: ''}
-          - {job: python_install, packages: ''}
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with: {persist-credentials: false}
-      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
-        with: {name: locks, path: requirements/stacks}
-      - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
-        with: {job: "${{ matrix.job }}", packages: "${{ matrix.packages }}"}
-      - id: nox
-        run: exec nox -s "$JOB"
-        env: {JOB: "${{ matrix.job }}"}
-      # Not dsci-finish: these runs must not become the history that pull requests compare with.
-      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
-        if: always() && steps.nox.outputs.run_folder
-        with: {name: "run-${{ matrix.job }}", path: "${{ steps.nox.outputs.run_folder }}", overwrite: true}
+    uses: ./.github/workflows/dsci-try-locks.yml # zizmor: ignore[self-repository]
 
   # Only this job can write, and it installs and runs none of the new packages.
   propose:

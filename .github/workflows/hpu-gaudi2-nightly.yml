@@ -2,15 +2,15 @@
 name: hpu-gaudi2-nightly
 on:
   workflow_dispatch:
+    inputs:
+      accept_loss: {description: Stop warning of the tests that no longer run, type: boolean}
   pull_request:
     paths:
       - .github/workflows/hpu-gaudi2-nightly.yml
       - .dsci/**
       - .github/deepspeed-ci.txt
   schedule: [{cron: "0 0 * * *"}]
-concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+concurrency: {group: "${{ github.workflow }}-${{ github.ref }}", cancel-in-progress: true}
 permissions: {contents: read}
 jobs:
   hpu_gaudi2_nightly:
@@ -26,11 +26,11 @@ jobs:
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
         with: {job: hpu_gaudi2_nightly, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
       - id: nox
-        run: exec nox -s hpu_gaudi2_nightly -- ${SCHEDULED:+--latest transformers}
-        env: {SCHEDULED: "${{ github.event_name == 'schedule' || '' }}"}
+        run: exec nox -s hpu_gaudi2_nightly
+        env: {DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
-        with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+        with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:
     name: issue for a failed scheduled run

@@ -2,6 +2,8 @@
 name: hpu-gaudi2
 on:
   workflow_dispatch:
+    inputs:
+      accept_loss: {description: Stop warning of the tests that no longer run, type: boolean}
   pull_request:
     paths:
       - .github/workflows/hpu-gaudi2.yml
@@ -26,9 +28,7 @@ on:
       - .dsci/**
       - .github/deepspeed-ci.txt
   schedule: [{cron: "0 0 * * *"}]
-concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+concurrency: {group: "${{ github.workflow }}-${{ github.ref }}", cancel-in-progress: true}
 permissions: {contents: read}
 jobs:
   hpu_gaudi2:
@@ -44,11 +44,11 @@ jobs:
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
         with: {job: hpu_gaudi2, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
       - id: nox
-        run: exec nox -s hpu_gaudi2 -- ${SCHEDULED:+--latest transformers}
-        env: {SCHEDULED: "${{ github.event_name == 'schedule' || '' }}"}
+        run: exec nox -s hpu_gaudi2
+        env: {DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
-        with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+        with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:
     name: issue for a failed scheduled run

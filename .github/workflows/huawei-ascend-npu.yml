@@ -2,6 +2,8 @@
 name: huawei-ascend-npu
 on:
   workflow_dispatch:
+    inputs:
+      accept_loss: {description: Stop warning of the tests that no longer run, type: boolean}
   pull_request:
     paths:
       - .github/workflows/huawei-ascend-npu.yml
@@ -9,9 +11,7 @@ on:
       - .dsci/**
       - .github/deepspeed-ci.txt
   schedule: [{cron: "0 0 * * *"}]
-concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+concurrency: {group: "${{ github.workflow }}-${{ github.ref }}", cancel-in-progress: true}
 permissions: {contents: read}
 jobs:
   ascend_npu:
@@ -33,9 +33,10 @@ jobs:
         with: {job: ascend_npu, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
       - id: nox
         run: exec nox -s ascend_npu
+        env: {DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
-        with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+        with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:
     name: issue for a failed scheduled run

@@ -3,10 +3,8 @@ name: nv-a6000
 on:
   workflow_dispatch:
     inputs:
-      mii_branch:
-        description: DeepSpeed-MII ref; empty means the pinned commit
-        type: string
-        default: main
+      mii_branch: {description: DeepSpeed-MII ref; empty means the pinned commit, type: string, default: main}
+      accept_loss: {description: Stop warning of the tests that no longer run, type: boolean}
   pull_request:
     paths:
       - accelerator/cuda_accelerator.py
@@ -15,9 +13,7 @@ on:
       - .github/workflows/nv-a6000.yml
       - .dsci/**
       - .github/deepspeed-ci.txt
-concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+concurrency: {group: "${{ github.workflow }}-${{ github.ref }}", cancel-in-progress: true}
 permissions: {contents: read}
 jobs:
   nv_a6000:
@@ -33,8 +29,8 @@ jobs:
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
         with: {job: nv_a6000, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
       - id: nox
-        run: exec nox -s nv_a6000 -- ${INPUT_MII_BRANCH:+--mii-branch="$INPUT_MII_BRANCH"}
-        env: {INPUT_MII_BRANCH: '${{ inputs.mii_branch }}'}
+        run: exec nox -s nv_a6000
+        env: {DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
-        with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+        with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}

@@ -2,6 +2,8 @@
 name: nv-flash-attn
 on:
   workflow_dispatch:
+    inputs:
+      accept_loss: {description: Stop warning of the tests that no longer run, type: boolean}
   pull_request:
     paths:
       - .github/workflows/nv-flash-attn.yml
@@ -10,9 +12,7 @@ on:
       - .dsci/**
       - .github/deepspeed-ci.txt
   schedule: [{cron: "0 0 * * *"}]
-concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+concurrency: {group: "${{ github.workflow }}-${{ github.ref }}", cancel-in-progress: true}
 permissions: {contents: read}
 jobs:
   nv_flash_attn:
@@ -29,9 +29,10 @@ jobs:
         with: {job: nv_flash_attn, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
       - id: nox
         run: exec nox -s nv_flash_attn
+        env: {DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
-        with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+        with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:
     name: issue for a failed scheduled run

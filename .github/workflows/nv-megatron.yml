@@ -9,9 +9,7 @@ on:
       - tests/unit/inference/v2/**
   merge_group: {branches: [master]}
   schedule: [{cron: "0 0 * * *"}]
-concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+concurrency: {group: "${{ github.workflow }}-${{ github.ref }}", cancel-in-progress: true}
 permissions: {contents: read}
 jobs:
   nv_megatron:
@@ -25,7 +23,7 @@ jobs:
         run: exec nox -s nv_megatron
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
-        with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+        with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:
     name: issue for a failed scheduled run

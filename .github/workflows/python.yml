@@ -5,9 +5,7 @@ on:
   pull_request:
   merge_group: {branches: [master]}
   schedule: [{cron: "0 0 * * *"}]
-concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+concurrency: {group: "${{ github.workflow }}-${{ github.ref }}", cancel-in-progress: true}
 permissions: {contents: read}
 jobs:
   check_paths:
@@ -38,14 +36,14 @@ jobs:
         with: {persist-credentials: false}
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
         if: needs.check_paths.outputs.should_run != 'false'
-        with: {job: python_install, remote-cache: "${{ github.event_name == 'schedule' && secrets.DSCI_REMOTE_CACHE || vars.DSCI_REMOTE_CACHE }}"}
+        with: {job: python_install, leg: '${{ matrix.python }}', remote-cache: "${{ github.event_name == 'schedule' && secrets.DSCI_REMOTE_CACHE || vars.DSCI_REMOTE_CACHE }}"}
       - id: nox
         if: needs.check_paths.outputs.should_run != 'false'
         run: exec nox -s python_install -- --python "$JOB_PYTHON"
         env: {JOB_PYTHON: '${{ matrix.python }}'}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always() && needs.check_paths.outputs.should_run != 'false'
-        with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+        with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:
     name: issue for a failed scheduled run

@@ -2,6 +2,8 @@
 name: xpu-max1100
 on:
   workflow_dispatch:
+    inputs:
+      accept_loss: {description: Stop warning of the tests that no longer run, type: boolean}
   pull_request:
     paths:
       - .github/workflows/xpu-max1100.yml
@@ -23,9 +25,7 @@ on:
       - .dsci/**
       - .github/deepspeed-ci.txt
   schedule: [{cron: "0 0 * * *"}]
-concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+concurrency: {group: "${{ github.workflow }}-${{ github.ref }}", cancel-in-progress: true}
 permissions: {contents: read}
 jobs:
   xpu_max1100:
@@ -43,9 +43,10 @@ jobs:
         with: {job: xpu_max1100, packages: clinfo, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
       - id: nox
         run: exec nox -s xpu_max1100
+        env: {DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
         if: always()
-        with: {run-folder: "${{ steps.nox.outputs.run_folder }}"}
+        with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:
     name: issue for a failed scheduled run

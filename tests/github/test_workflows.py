@@ -89,20 +89,30 @@ def test_a_containers_own_network_is_left_to_the_runner(options):
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_a_workflow_is_short_and_only_calls_nox(name):
-    written, inputs = workflow(name), JOBS[name].workflow.triggers.inputs
-    assert len((PROJECT / JOBS[name].workflow.file).read_text().splitlines()) <= 60 + 7 * len(inputs)
+def test_a_workflow_only_calls_nox(name):
+    written = workflow(name)
     assert written["concurrency"] == {
         "group": "${{ github.workflow }}-${{ github.ref }}",
         "cancel-in-progress": True,
     }
     work, finish = nox_step(written["jobs"][name]), written["jobs"][name]["steps"][-1]
-    assert work["run"].split()[:4] == ["exec", "nox", "-s", name]
-    assert "${{" not in work["run"]
+    assert re.fullmatch(rf'exec nox -s {name}( -- --(python|shard) "\$\w+(/\d+)?")?', work["run"])
     assert finish["if"].startswith("always()")
     assert set(written["permissions"].values()) == {"read"}
     writers = [key for key, job in written["jobs"].items() if "write" in job.get("permissions", {}).values()]
-    assert writers == (["issue"] if "schedule" in written["on"] else [])
+    expected = {"publish": JOBS[name].workflow.has_use_map, "issue": "schedule" in written["on"]}
+    assert writers == [key for key, is_there in expected.items() if is_there]
+
+
+def test_every_workflow_and_every_command_is_short():
+    for file in PROJECT.glob(".github/**/*.yml"):
+        assert file.parent.name != "workflows" or len(file.read_text().splitlines()) <= 65, file
+        written = load(file)
+        parts = written["jobs"].values() if "jobs" in written else [written["runs"]]
+        commands = "\n".join(step.get("run", "") for part in parts for step in part.get("steps", ()))
+        assert "${{" not in commands and all(len(f"run: {line}") <= 92 for line in commands.splitlines()), (
+            file
+        )
 
 
 @pytest.mark.parametrize(

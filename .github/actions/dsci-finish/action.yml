@@ -5,6 +5,9 @@ inputs:
   run-folder:
     description: The output run_folder of the job's step.
     required: true
+  map-folder:
+    description: Its output map_folder, which is the run that recorded a map for --changed.
+    default: ""
 runs:
   using: composite
   steps:
@@ -16,6 +19,20 @@ runs:
         path: ${{ inputs.run-folder }}
         overwrite: true
         retention-days: 14
+    - name: Upload the run that has the map
+      if: ${{ !cancelled() && inputs.map-folder }}
+      uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+      with:
+        name: map
+        path: ${{ inputs.map-folder }}
+        overwrite: true
+        retention-days: 14
+    - name: Save the map
+      if: ${{ !cancelled() && inputs.map-folder }}
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ env.DSCI_HOME }}/maps/${{ env.DSCI_JOB }}
+        key: dsci-map-${{ env.DSCI_LEG }}-${{ github.run_id }}-${{ github.run_attempt }}
     - name: Save the job's history
       if: always() && inputs.run-folder && github.event_name != 'merge_group'
       uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5

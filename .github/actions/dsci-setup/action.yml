@@ -5,6 +5,12 @@ inputs:
   job:
     description: The job that will run. Without one, only the commands are installed.
     default: ""
+  leg:
+    description: The shard or Python of a job that has several. Each has caches of its own.
+    default: "0"
+  map:
+    description: Restore the map that --changed needs.
+    default: "false"
   packages:
     description: Debian packages to install if they are missing, separated by spaces.
     default: ""
@@ -47,7 +53,7 @@ runs:
       run: bash "$GITHUB_ACTION_PATH/driver.sh"
       env:
         JOB: ${{ inputs.job }}
-        SHARD: ${{ strategy.job-index }}
+        LEG: ${{ inputs.leg }}
         CACHE_DOWNLOADS: ${{ inputs.cache-downloads }}
         REMOTE_CACHE: ${{ inputs.remote-cache }}
     - name: Restore the job's history
@@ -64,9 +70,21 @@ runs:
         path: ${{ env.DSCI_HOME }}/compiler-cache
         key: dsci-ccache-${{ env.DSCI_LEG }}-${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: dsci-ccache-${{ env.DSCI_LEG }}-
+    - name: Restore the map
+      if: inputs.map == 'true' && github.event_name == 'pull_request'
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ env.DSCI_HOME }}/maps/${{ env.DSCI_JOB }}
+        key: dsci-map-${{ env.DSCI_LEG }}-${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: dsci-map-${{ env.DSCI_LEG }}-
     - name: Restore downloads
+      id: downloads
       if: env.DSCI_DOWNLOADS_KEY
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ env.DSCI_HOME }}/package-cache
         key: ${{ env.DSCI_DOWNLOADS_KEY }}
+    - name: Do not pack the same downloads again
+      if: steps.downloads.outputs.cache-hit == 'true'
+      shell: bash
+      run: echo "DSCI_DOWNLOADS_KEY=" >>"$GITHUB_ENV" # zizmor: ignore[github-env]

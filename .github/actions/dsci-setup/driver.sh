@@ -39,7 +39,7 @@ echo "$driver/commands" >>"$GITHUB_PATH"
   echo "UV_PYTHON_INSTALL_DIR=$UV_PYTHON_INSTALL_DIR"
   echo "UV_CACHE_DIR=$home/package-cache"
   echo "DSCI_JOB=$JOB"
-  echo "DSCI_LEG=$JOB-${SHARD:-0}"
+  echo "DSCI_LEG=$JOB-${LEG:-0}"
   echo "DSCI_CCACHE_SIZE=${DSCI_CCACHE_SIZE:-1G}"
   if [[ -n ${REMOTE_CACHE:-} ]]; then
     # The runner reads each line as a variable.

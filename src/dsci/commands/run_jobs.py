@@ -14,6 +14,7 @@ from dsci.engine.core.plan import Plan, make_plan
 from dsci.engine.core.typed_paths import check_tests_exist
 from dsci.engine.dry_run import dry_run
 from dsci.engine.lifecycle import run_job, signals_restored
+from dsci.github.event_options import runs_for_event
 from dsci.host import console
 from dsci.host.actions import in_ci, set_output
 from dsci.host.variables import anchor_paths
@@ -48,7 +49,8 @@ def run_jobs(project: Project, names: Sequence[str], arguments: Sequence[str], p
     A wrong name or option is a Failure, before any job starts. `program` is the one that the user typed.
     """
     jobs = dict.fromkeys(project.job(name).name for name in names)
-    plans = [plan for job in jobs for plan in _plans_by_python(project, job, arguments, program)]
+    runs = [(job, [*asked, *arguments]) for job in jobs for asked in runs_for_event(project.job(job))]
+    plans = [plan for job, words in runs for plan in _plans_by_python(project, job, words, program)]
     if plans[0].options.dry_run:
         print("\n\n".join(map(_describe, plans)))
         return 0
@@ -59,6 +61,8 @@ def run_jobs(project: Project, names: Sequence[str], arguments: Sequence[str], p
         verdicts.append(_run(plan, program))
         if verdicts[-1].status == "cancelled":
             return CANCELLED
+        if plan.options.record_use and verdicts[-1].folder:
+            set_output("map_folder", str(verdicts[-1].folder))
     failed = [verdict for verdict in verdicts if verdict.status != "passed"]
     if len(plans) > 1:
         _summarize(verdicts, failed)
@@ -163,7 +167,7 @@ def _summarize(verdicts: list[_Verdict], failed: list[_Verdict]) -> None:
     jobs = {verdict.plan.job.name for verdict in verdicts}
     if len(jobs) == 1:
         count = f"{jobs.pop()} {'failed' if failed else 'passed'} on {len(failed or verdicts)}"
-        title = f"{count} of {len(verdicts)} Pythons"
+        title = f"{count} of {len(verdicts)} {'Pythons' if verdicts[0].plan.job.python_matrix else 'runs'}"
     else:
         failed_jobs = {verdict.plan.job.name for verdict in failed}
         title = f"{len(failed_jobs or jobs)} of {len(jobs)} jobs {'failed' if failed else 'passed'}"

@@ -110,7 +110,8 @@ def _describe(moves: dict[str, list[str]], result: str) -> str:
         rows = rows[: rows.rindex("\n", 0, _MOST_CHARACTERS)] + "\n\nThe diff has the rest.\n"
     return (
         f"The CPU jobs {_ENDINGS[result]} with these pins.{link_to_run()}\n\n"
-        "GitHub starts no workflow for a pull request that a workflow opened: close and reopen it to run the "
-        "checks. The next relock replaces this branch, so merge it or change it elsewhere.\n\n"
+        "A workflow made this pull request, so its checks wait until someone with write access selects "
+        "**Approve workflows to run** in the merge box. "
+        "The next relock replaces this branch, so merge it or change it elsewhere.\n\n"
         f"| Move | Locks |\n|---|---|\n{rows}"
     )

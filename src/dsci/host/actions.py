@@ -51,6 +51,8 @@ class MergeGroup(msgspec.Struct):
 class Event(msgspec.Struct):
     pull_request: PullRequest | None = None
     merge_group: MergeGroup | None = None
+    # The form of a manual run.
+    inputs: dict[str, str | bool | float | None] | None = None
 
 
 def read_event() -> Event:

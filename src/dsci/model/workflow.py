@@ -118,6 +118,8 @@ class Workflow:
     bisect_minutes: int = 0
     # Scheduled runs record the map for `--changed`, also if pull requests do not use it.
     records_use: bool = False
+    # Job options for the run that records the map, such as ("--ranks", "4"), and for those that choose by it.
+    map_options: tuple[str, ...] = ()
 
     @property
     def has_use_map(self) -> bool:

@@ -95,7 +95,14 @@ def test_it_shows_what_would_be_lost_and_takes_only_what_is_there_or_asked_for(r
 
     assert "Of 1 to replace" in run("dsci", "init", "--package", PACKAGE, cwd=checkout.path, status=1)
     run("dsci", "init", "--job", "xpu_compile,dco", "--relock", cwd=checkout.path)
-    assert workflows(checkout) == {*present, "dsci-issue", "xpu-compile", "dco", "dsci-relock"}
+    assert workflows(checkout) == {
+        *present,
+        "dsci-issue",
+        "xpu-compile",
+        "dco",
+        "dsci-relock",
+        "dsci-try-locks",
+    }
     assert recorded(checkout) == f"deepspeed-ci @ git+{PACKAGE}"
     assert "stays DeepSpeed's own" in run(
         "dsci", "init", "--job", "release_build", cwd=checkout.path, status=1
@@ -195,7 +202,7 @@ def test_a_runner_installs_an_unpushed_clone_from_its_wheel(run, checkout, clone
         RUNNER_TOOL_CACHE=tmp_path / "tools",
         DSCI_HOME="",
         JOB="nv_megatron",
-        SHARD="",
+        LEG="",
         CACHE_DOWNLOADS="true",
     )
     assert checkout.git("status", "--porcelain") == ""

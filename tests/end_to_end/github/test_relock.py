@@ -19,8 +19,7 @@ def test_one_pull_request_lists_what_moved(run, checkout, api, project, tmp_path
     )
     head = checkout.commit()
     jobs = yaml.safe_load((checkout.path / ".github/workflows/dsci-relock.yml").read_text())["jobs"]
-    assert jobs["lock"]["steps"][2]["run"].startswith("invoke lock --job dco,no_torch\n")
-    assert [leg["job"] for leg in jobs["test"]["strategy"]["matrix"]["include"]] == ["no_torch"]
+    assert jobs["lock"]["steps"][2]["env"] == {"JOBS": "dco,no_torch"}
     assert [name for name, job in jobs.items() if "permissions" in job] == ["propose"]
 
     old = (project / "requirements/stacks/no_torch.txt").read_text()
