@@ -1,52 +1,154 @@
-"""Fetching files and checking their hashes."""
+"""Listing and fetching files, which uv has no command for, from wherever uv or pip would get them."""
 
-from collections.abc import Mapping
+import shutil
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import requests
-from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, NoSuchProjectError, PyPISimple
+import urllib3
+from packaging.utils import canonicalize_name
+from pypi_simple import ACCEPT_ANY, PYPI_SIMPLE_ENDPOINT, DistributionPackage, Link, ProjectPage
 
 from dsci.host.files import file_sha256
-from dsci.host.package_settings import index_url
+from dsci.host.network.session import open_session, proxy_for
+from dsci.host.package_settings import (
+    NETWORK_CURE,
+    Variables,
+    all_settings,
+    by_either_route,
+    index_url,
+    items_of,
+    split_index,
+)
 from dsci.model.errors import Failure
 
-_TIMEOUT_SECONDS = 120
+Files = list[DistributionPackage]
+
+
+class _NotOffered(Failure):
+    """The indexes answered, and lack the files."""
 
 
 class Downloader:
-    def __init__(self, variables: Mapping[str, str]) -> None:
-        self._index = index_url(variables) or PYPI_SIMPLE_ENDPOINT
-        self._session = requests.Session()
-        self._session.verify = variables.get("REQUESTS_CA_BUNDLE") or variables.get("SSL_CERT_FILE") or True
-        if proxy := variables.get("HTTPS_PROXY"):
-            self._session.proxies["https"] = proxy
+    def __init__(self, variables: Variables) -> None:
+        self._variables = variables
 
-    def files_of(self, project: str) -> list[DistributionPackage]:
-        """What the user's index offers."""
+    def files_of(self, project: str, wanted: Callable[[DistributionPackage], bool] = bool) -> Files:
+        """The wanted files that the user's indexes offer."""
+
+        def ask(route: Variables) -> Files:
+            if files := list(filter(wanted, _offered(all_settings(route), project))):
+                return files
+            raise _NotOffered(f"No index has such a file of {project}.")
+
         try:
-            page = PyPISimple(self._index, session=self._session).get_project_page(
-                project, timeout=_TIMEOUT_SECONDS
-            )
-        except NoSuchProjectError:
+            return by_either_route(self._variables, ask)
+        except _NotOffered:
             return []
-        except requests.RequestException as error:
-            raise Failure(f"Cannot ask the package index about {project}: {error}") from error
-        return page.packages
 
-    def fetch(self, url: str, target: Path, sha256: str) -> None:
+    def fetch(self, url: str, target: Path, sha256: str | Collection[str]) -> None:
+        """`sha256` is the file's hash, or several that it may have, or empty if none is known."""
+        allowed = sorted(filter(None, [sha256] if isinstance(sha256, str) else sha256))
         draft = target.with_name(f".{target.name}.part")
         try:
-            with (
-                self._session.get(url, stream=True, timeout=_TIMEOUT_SECONDS) as reply,
-                draft.open("wb") as out,
-            ):
-                reply.raise_for_status()
-                for block in reply.iter_content(1 << 20):
-                    out.write(block)
-            if (found := file_sha256(draft)) != sha256:
-                raise Failure(f"{target.name} has the SHA-256 {found}, but it must be {sha256}.")
+            by_either_route(self._variables, partial(_save, url, draft, f"Cannot download {target.name}"))
+            if allowed and (found := file_sha256(draft)) not in allowed:
+                right = allowed[0] if len(allowed) == 1 else "one of the lock's"
+                raise Failure(f"{target.name} has the SHA-256 {found}, but it must be {right}.")
             draft.replace(target)
-        except requests.RequestException as error:
-            raise Failure(f"Cannot download {target.name}: {error}") from error
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _offered(settings: Variables, project: str) -> Files:
+    """As in uv, the first index that has the project is the last that is asked."""
+    name = canonicalize_name(project)
+    files = [
+        file
+        for place in items_of(settings, "UV_FIND_LINKS")
+        for file in _listed(settings, place, project)
+        if canonicalize_name(file.project or "") == name
+    ]
+    others = [*items_of(settings, "UV_INDEX"), *items_of(settings, "UV_EXTRA_INDEX_URL")]
+    for index in (*(split_index(index)[1] for index in others), index_url(settings) or PYPI_SIMPLE_ENDPOINT):
+        found = _listed(settings, f"{index.rstrip('/')}/{name}/", project)
+        files += found
+        if found and not settings.get("UV_INDEX_STRATEGY", "").startswith("unsafe"):
+            break
+    return files
+
+
+def _listed(settings: Variables, place: str, project: str) -> Files:
+    """The files that a page links to, or that a folder holds."""
+    if path := _local_path(place):
+        if (page := path if path.is_file() else path / "index.html").is_file():
+            return ProjectPage.from_html(project, page.read_bytes(), page.as_uri()).packages
+        links = (Link(file.name, file.as_uri(), {}) for file in sorted(path.glob("*")))
+        return [DistributionPackage.from_link(link, project) for link in links]
+    with _explained(settings, place, f"Cannot ask the package index about {project}"):
+        reply = open_session(settings).get(place, headers={"Accept": ACCEPT_ANY})
+        if reply.status_code == requests.codes.not_found:
+            return []
+        reply.raise_for_status()
+        return ProjectPage.from_response(reply, project).packages
+
+
+def _save(url: str, target: Path, trouble: str, route: Variables) -> None:
+    if path := _local_path(url):
+        if not path.is_file():
+            raise Failure(f"{trouble}: there is no {path}.")
+        shutil.copyfile(path, target)
+        return
+    settings = all_settings(route)
+    # Some servers call a .tar.gz file gzip-encoded, and decoding it would change its hash.
+    as_it_is = {"Accept-Encoding": "identity"}
+    with (
+        _explained(settings, url, trouble),
+        open_session(settings).get(url, headers=as_it_is, stream=True) as reply,
+        target.open("wb") as out,
+    ):
+        reply.raise_for_status()
+        for block in reply.raw.stream(1 << 20, decode_content=False):
+            out.write(block)
+
+
+def _local_path(place: str) -> Path | None:
+    if place.startswith("file:"):
+        return Path(url2pathname(urlsplit(place).path))
+    return None if "://" in place else Path(place).absolute()
+
+
+@contextmanager
+def _explained(settings: Variables, url: str, trouble: str) -> Iterator[None]:
+    """Turn an error of the network into a Failure that names the server, the proxy and the setting."""
+    try:
+        yield
+    # A ValueError is a page that is no index, such as a proxy's own.
+    except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
+        url = getattr(getattr(error, "request", None), "url", None) or url
+        proxy = proxy_for(settings, url)
+        where = _host(url) + (f" through the proxy {_host(proxy)}" if proxy else "")
+        reason, cure = _reason_and_cure(error)
+        raise Failure(f"{trouble}. Asking {where} gave: {reason}.", cure) from error
+
+
+def _host(url: str) -> str:
+    return url.rpartition("://")[2].rpartition("@")[2].partition("/")[0]
+
+
+def _reason_and_cure(error: BaseException) -> tuple[str, str]:
+    if isinstance(error, requests.HTTPError) and (reply := error.response) is not None:
+        login = "Put the user and the password into its address, or into ~/.netrc."
+        return f"HTTP {reply.status_code} {reply.reason}", login if reply.status_code == 401 else NETWORK_CURE
+    # requests wraps the cause in three or four errors of its own.
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    reason = str(getattr(error, "strerror", None) or error)
+    if "CERTIFICATE_VERIFY_FAILED" in reason:
+        reason = f"its certificate is not trusted ({getattr(error, 'verify_message', reason)})"
+        return reason, "Set SSL_CERT_FILE to a file with the certificate of your network's authority."
+    return reason, NETWORK_CURE

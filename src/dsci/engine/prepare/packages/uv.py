@@ -1,7 +1,7 @@
 """uv's command lines."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -10,6 +10,7 @@ from uv import find_uv_bin
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import NETWORK_TIMEOUT, Arguments, Command, Shell
 from dsci.engine.prepare.sources.files import OFFLINE_CURE
+from dsci.host.package_settings import NETWORK_CURE, Variables, by_either_route
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, TORCH_FAMILY, Job, Stack
 from dsci.project.pins import Pins
@@ -106,16 +107,30 @@ def as_uri(path: Path) -> str:
     return path.as_uri()
 
 
+class _Conflict(Failure):
+    """Another attempt would find the same."""
+
+
 def run_uv(shell: Shell, what: str, command: Command, conflict_cure: str = "") -> None:
-    def attempt() -> Failure | None:
-        finished = shell.attempt(command, timeout=NETWORK_TIMEOUT)
+    def run_with(route: Variables) -> None:
+        if route is not shell.variables:
+            shell.log.say("Trying again with pip's settings in place of uv's.")
+        finished = replace(shell, variables=route).attempt(command, timeout=NETWORK_TIMEOUT)
         if finished.ok:
-            return None
+            return
         offline_cure = OFFLINE_CURE if shell.offline else ""
-        # Another attempt would find the same conflict.
         if "No solution found" in finished.text:
-            return finished.failure(what, offline_cure or conflict_cure)
-        raise finished.failure(what, offline_cure)
+            cause = finished.failure(what).cause
+            raise _Conflict(cause.message, offline_cure or conflict_cure, detail=cause.detail)
+        is_unreachable = "Failed to fetch" in finished.text
+        raise finished.failure(what, offline_cure or (NETWORK_CURE if is_unreachable else ""))
+
+    def attempt() -> Failure | None:
+        try:
+            run_with(shell.variables) if shell.offline else by_either_route(shell.variables, run_with)
+        except _Conflict as conflict:
+            return conflict
+        return None
 
     if conflict := shell.with_retries(attempt):
         raise conflict

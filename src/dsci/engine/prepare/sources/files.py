@@ -26,13 +26,13 @@ def in_wheelhouse(plan: Plan, name: str) -> Path | None:
 
 
 def obtain_file(plan: Plan, shell: Shell, name: str, sha256: str, locate: Callable[[], str]) -> Path:
-    """The file with this hash. `locate` gives its address, and is only asked if it must be downloaded."""
+    """The file with this hash, if any is known. `locate` gives its address, if it must be downloaded."""
     target = shell.hold(plan.home.downloads / name)
     with making(target):
         if target.exists() and file_sha256(target) == sha256:
             return target
         if carried := in_wheelhouse(plan, name):
-            if file_sha256(carried) != sha256:
+            if sha256 and file_sha256(carried) != sha256:
                 raise Failure(f"{carried} does not have the pinned SHA-256 {sha256}.", OFFLINE_CURE)
             shutil.copyfile(carried, target)
         elif plan.options.offline:

@@ -17,9 +17,10 @@ def obtain_sdist(plan: Plan, shell: Shell, version: str) -> Path:
     if not sha256:
         if plan.options.offline:
             raise NeedsNetwork(f"The hash of DeepSpeed {version}")
-        sha256 = _offered(shell, name)[1]
-        shell.log.note(f"DeepSpeed {version} has no pinned hash, so it is checked against the index's.")
-    return obtain_file(plan, shell, name, sha256, lambda: _offered(shell, name)[0])
+        sha256 = offered_sdist(shell, version)[1]
+        check = "so it is checked against the index's" if sha256 else "and the index gives none"
+        shell.log.note(f"DeepSpeed {version} has no pinned hash, {check}.")
+    return obtain_file(plan, shell, name, sha256, lambda: offered_sdist(shell, version)[0])
 
 
 def unpacked_release(plan: Plan, shell: Shell, version: str) -> Path:
@@ -29,11 +30,11 @@ def unpacked_release(plan: Plan, shell: Shell, version: str) -> Path:
     return entry / name
 
 
-def _offered(shell: Shell, name: str) -> tuple[str, str]:
-    """The address and the hash of a file on the user's index."""
+def offered_sdist(shell: Shell, version: str) -> tuple[str, str]:
+    """Its address on the user's index, and its hash if the index gives one."""
     from dsci.host.downloads import Downloader
 
-    for file in shell.with_retries(lambda: Downloader(shell.variables).files_of(DEEPSPEED)):
-        if file.filename == name:
-            return file.url, file.digests.get("sha256", "")
-    raise Failure(f"The package index has no {name}.", "Check the version given to --source.")
+    downloader, name = Downloader(shell.variables), f"{DEEPSPEED}-{version}.tar.gz"
+    for file in shell.with_retries(lambda: downloader.files_of(DEEPSPEED, lambda one: one.filename == name)):
+        return file.url, file.digests.get("sha256", "")
+    raise Failure(f"The package index has no {name}.", "Check the version, and whether your mirror has it.")

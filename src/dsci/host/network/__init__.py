@@ -1,0 +1,1 @@
+"""What `package_settings` and `downloads` are made of."""

@@ -1,0 +1,193 @@
+"""Whatever pip or uv can reach with a user's settings, the real uv and the downloader must both reach."""
+
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+from support.network import BEHIND_THE_PROXY, make_certificates, mirror, proxy
+from support.repositories import write
+from support.rig import program
+from support.wheels import make_wheel
+from uv import find_uv_bin
+
+from dsci.engine.core.log import Log
+from dsci.engine.core.shell import Command, open_shell
+from dsci.engine.prepare.packages.uv import run_uv, uv
+from dsci.host.downloads import Downloader
+from dsci.host.files import file_sha256
+from dsci.host.variables import clean_variables
+from dsci.model.errors import Failure
+
+PIP, UV, SYSTEM_UV = "user/pip/pip.conf", "user/uv/uv.toml", "system/uv/uv.toml"
+# A name with a slash is a file, and any other a variable.
+SETTINGS = {
+    "exempt from the proxy": {
+        "PIP_INDEX_URL": "{tls}",
+        "PIP_CERT": "{authority}",
+        "HTTPS_PROXY": "http://{refusing}",
+        "NO_PROXY": "example.invalid,127.0.0.0/8",
+    },
+    "lower-case proxy": {"UV_INDEX_URL": "{hidden}", "http_proxy": "http://{relay}"},
+    "SOCKS": {"UV_DEFAULT_INDEX": "{hidden}", "ALL_PROXY": "socks5h://{relay}"},
+    "pip's proxy beats the shell's": {
+        PIP: "[global]\nindex_url = {hidden}\nproxy = http://{relay}",
+        "HTTP_PROXY": "http://{refusing}",
+    },
+    "uv's proxy": {UV: 'index-url = "{hidden}"\nhttp-proxy = "http://{relay}"'},
+    "a tunnel": {
+        "UV_DEFAULT_INDEX": "{hidden_tls}",
+        "https_proxy": "http://{tunnel}",
+        "SSL_CERT_DIR": "{certificates}/trusted",
+    },
+    "uv's default index": {UV: '[[index]]\nurl = "{open}"\ndefault = true'},
+    "uv's first index": {UV: '[[index]]\nurl = "{open}"', "UV_DEFAULT_INDEX": "{down}"},
+    "uv's file beats pip's": {UV: '[pip]\nindex-url = "{open}"', PIP: "[global]\nindex-url = {down}"},
+    "the system's uv.toml": {UV: 'link-mode = "copy"', SYSTEM_UV: 'index-url = "{open}"'},
+    "a flat page": {UV: '[[index]]\nurl = "{open}/sample/"\nformat = "flat"\ndefault = true'},
+    "only pip's works": {"UV_DEFAULT_INDEX": "{down}", PIP: "[install]\nindex-url = {open}"},
+    "pip's extra index": {PIP: "[global]\nindex-url = {down}\nextra-index-url =\n  {open}/empty\n  {open}"},
+    "a dead extra index": {PIP: "[global]\nindex-url = {open}\nextra-index-url = {down}"},
+    "a folder of files": {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "{files}/simple/sample"},
+    "pip's certificate beside another": {
+        "PIP_INDEX_URL": "{tls}",
+        "PIP_CERT": "{authority}",
+        "SSL_CERT_FILE": "{certificates}/stranger.crt",
+    },
+    "curl's certificate": {"PIP_INDEX_URL": "{tls}", "CURL_CA_BUNDLE": "{authority}"},
+    "a trusted host": {PIP: "[global]\nindex-url = {tls}\ntrusted-host = 127.0.0.1"},
+    "a client certificate": {
+        PIP: "[global]\nindex-url = {mutual}\ncert = {authority}\nclient-cert = {certificates}/both.pem"
+    },
+    "a password in the address": {"PIP_INDEX_URL": "http://me:p%40ss@{private}"},
+    "a named index's password": {
+        UV: '[[index]]\nname = "our-mirror"\nurl = "http://{private}"\ndefault = true',
+        "UV_INDEX_OUR_MIRROR_USERNAME": "me",
+        "UV_INDEX_OUR_MIRROR_PASSWORD": "p@ss",
+    },
+    "netrc": {"PIP_INDEX_URL": "http://{private}", "./.netrc": "machine 127.0.0.1 login me password p@ss"},
+}
+
+
+@pytest.fixture(scope="module")
+def network(tmp_path_factory):
+    files = tmp_path_factory.mktemp("files")
+    (files / "simple/sample").mkdir(parents=True)
+    wheel = make_wheel(files / "simple/sample", "sample", "1.0")
+    certificates = make_certificates(tmp_path_factory.mktemp("certificates"))
+    with ExitStack() as stack:
+        start = stack.enter_context
+        plain, tls = start(mirror(files)), start(mirror(files, certificates=certificates))
+        mutual = start(mirror(files, certificates=certificates, asks_for_certificate=True))
+        refusing = start(proxy())
+        yield {
+            "files": files,
+            "wheel": wheel,
+            "certificates": certificates,
+            "authority": certificates / "trusted/authority.crt",
+            "open": f"http://127.0.0.1:{plain}/simple",
+            "tls": f"https://127.0.0.1:{tls}/simple",
+            "mutual": f"https://127.0.0.1:{mutual}/simple",
+            "private": f"127.0.0.1:{start(mirror(files, login='me:p@ss'))}/simple",
+            "hidden": f"http://{BEHIND_THE_PROXY}/simple",
+            "hidden_tls": f"https://{BEHIND_THE_PROXY}/simple",
+            "down": f"http://{refusing}/simple",
+            "refusing": refusing,
+            "relay": start(proxy(plain)),
+            "tunnel": start(proxy(tls)),
+        }
+
+
+@pytest.fixture
+def apply(network, tmp_path, monkeypatch):
+    """Gives this process these settings, and none of the machine's."""
+    for name in os.environ.keys() - {"PATH"}:
+        monkeypatch.delenv(name)
+    write(tmp_path, {"wanted.txt": "sample"})
+    own = {"HOME": ".", "XDG_CONFIG_HOME": "user", "XDG_CONFIG_DIRS": "system", "UV_CACHE_DIR": "cache"}
+    for name, folder in own.items():
+        monkeypatch.setenv(name, str(tmp_path / folder))
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    monkeypatch.setattr("dsci.host.network.pip_settings.SYSTEM_FOLDER", str(tmp_path))
+    monkeypatch.setattr("dsci.engine.core.shell.ATTEMPTS", 1)
+    # A request that misses the mirror must not leave the machine.
+    monkeypatch.setenv("ALL_PROXY", f"http://{network['refusing']}")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+    def apply(settings):
+        for name, value in settings.items():
+            if "PROXY" in name.upper() or "proxy" in value:
+                monkeypatch.delenv("ALL_PROXY", raising=False)
+                monkeypatch.delenv("no_proxy", raising=False)
+        for name, value in settings.items():
+            if "/" in name:
+                write(tmp_path, {name: value.format(**network)})
+            else:
+                monkeypatch.setenv(name, value.format(**network))
+
+    return apply
+
+
+def download(folder, sha256=""):
+    downloader = Downloader(clean_variables(os.environ)[0])
+    (file,) = downloader.files_of("Sample")
+    downloader.fetch(file.url, folder / "got.whl", sha256)
+    return folder / "got.whl"
+
+
+def both_reach_it(folder, wheel):
+    install = uv("pip", "install", "--python", sys.executable, "--target", "installed", "-r", "wanted.txt")
+    with open_shell(Log(folder)) as shell:
+        run_uv(shell, "Installing", Command(install))
+    downloaded = download(folder, file_sha256(wheel))
+    return (folder / "installed/sample.py").exists() and downloaded.read_bytes() == wheel.read_bytes()
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_uv_and_the_downloader_reach_the_mirror(apply, network, tmp_path, name):
+    apply(SETTINGS[name])
+    assert both_reach_it(tmp_path, network["wheel"])
+
+
+def test_a_password_comes_from_uvs_store(apply, network, tmp_path):
+    apply({"UV_DEFAULT_INDEX": "http://{private}"})
+    login = ["auth", "login", f"http://{network['private']}", "--username=me", "--password=p@ss"]
+    subprocess.run([find_uv_bin(), *login], check=True, capture_output=True)
+    assert both_reach_it(tmp_path, network["wheel"])
+
+
+def test_a_password_comes_from_pips_keyring(apply, network, tmp_path):
+    path = program(tmp_path / "bin", "keyring", '[ "$1 $3" = "get me" ] && echo p@ss')
+    apply({"PIP_INDEX_URL": "http://me@{private}", "PATH": path})
+    assert both_reach_it(tmp_path, network["wheel"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        (
+            {"PIP_INDEX_URL": "{tls}"},
+            r"(?s)127.0.0.1:\d+ gave: its certificate is not trusted.*SSL_CERT_FILE",
+        ),
+        ({"PIP_INDEX_URL": "http://me:mistaken@{private}"}, "(?s)HTTP 401.*netrc"),
+        (
+            {"PIP_INDEX_URL": "{hidden_tls}", "HTTPS_PROXY": "http://me:mistaken@{refusing}"},
+            r"(?s)mirror.invalid through the proxy 127.0.0.1:\d+ gave: .*403.*NO_PROXY",
+        ),
+        ({PIP: "index-url = http://me:mistaken@{private}"}, "pip.conf is not in pip's format"),
+        ({UV: "index-url = 5"}, "uv.toml: Expected `str`"),
+    ],
+)
+def test_a_failure_names_the_server_and_the_setting_and_no_password(apply, tmp_path, settings, words):
+    apply(settings)
+    with pytest.raises(Failure, match=words) as failure:
+        download(tmp_path)
+    assert "mistaken" not in f"{failure.value} {failure.value.cause.detail}"
+
+
+def test_a_file_with_another_hash_is_not_kept(apply, tmp_path):
+    apply({"PIP_INDEX_URL": "{open}"})
+    with pytest.raises(Failure, match="has the SHA-256"):
+        download(tmp_path, "0" * 64)
+    assert not list(tmp_path.glob("*got.whl*"))
