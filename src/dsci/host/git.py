@@ -8,6 +8,12 @@ from pathlib import Path
 
 from dsci.model.errors import Failure
 
+# For a checkout of deepspeed-ci's own: the user's settings must neither run programs nor change files.
+AS_COMMITTED = (
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false"),
+    *("core.autocrlf=false", "core.eol=lf", "core.symlinks=true"),
+)
+
 
 @dataclass(frozen=True)
 class Git:
@@ -100,15 +106,21 @@ class Git:
         return set(map(os.fsdecode, done.stdout.split(b"\0")))
 
     def has_uncommitted_changes(self) -> bool:
-        return bool(self.output("status", "--porcelain"))
+        return bool(self.output("status", "--porcelain", "--untracked-files=normal"))
+
+    def blob_id(self, name: str, content: bytes) -> str:
+        """The id that a file of this name and content would get, after the repository's filters."""
+        return self.output("hash-object", "--stdin", f"--path={name}", given=content).decode().strip()
 
     def origin_url(self) -> str:
         """Empty if there is no such remote."""
         return self.text("config", "--default=", "remote.origin.url")
 
     def _run(self, arguments: tuple[str, ...], given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-        # With optional locks, `git status` would write to the user's index. The folder may be another user's.
-        command = self.command("--no-optional-locks", "-c", f"safe.directory={self.folder}", *arguments)
+        # git refuses another user's repository unless it is named. Before 2.38 it ignores -c safe.directory.
+        named = ("--git-dir=.git", "--work-tree=.") if os.path.exists(self.folder / ".git") else ()
+        # With optional locks, `git status` would write to the user's index.
+        command = self.command("--no-optional-locks", *named, *arguments)
         try:
             # File names are bytes, which the supervisor's lines of text would garble.
             return subprocess.run(command, env=self.variables, input=given, capture_output=True, check=False)

@@ -7,12 +7,13 @@ neither side's inode has changed: no program can set the time of that change.
 import hashlib
 import os
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path, PurePath
 
 from dsci.host.files import remove
 from dsci.host.json_files import read_cached_json, write_json
 from dsci.store.entries import MANIFEST
+from dsci.store.source_file import AS_IT_LOOKS, SourceFile
 
 _LONGEST_TICK_NS = 3 * 10**9
 _LITTER_AT_TOP = {"build", "dist", MANIFEST}
@@ -41,12 +42,19 @@ def walk(root: Path, name: str, skip: Collection[Path]) -> Iterator[str]:
                 yield from walk(root, inner, skip)
 
 
-def mirror(source: Path, names: Iterable[str], copy: Path, memory: Path | None = None) -> dict[str, str]:
+def mirror(
+    source: Path,
+    names: Iterable[str],
+    copy: Path,
+    memory: Path | None = None,
+    converted: Mapping[str, SourceFile] | None = None,
+) -> dict[str, str]:
     """Make `copy` hold exactly these files of `source`. Gives each file's checksum.
 
     `memory` is a file that spares the next call the reading of what has not changed.
+    `converted` has the files that are not what they look like.
     """
-    wanted = set(names)
+    wanted, converted = set(names), converted or {}
     folders = {
         str(up) for folder in set(map(os.path.dirname, wanted)) for up in PurePath(folder, "-").parents
     }
@@ -60,7 +68,10 @@ def mirror(source: Path, names: Iterable[str], copy: Path, memory: Path | None =
     checksums, settled = {}, {}
     for name in sorted(wanted):
         stamps = _stamps(f"{source}/{name}", f"{copy}/{name}", settled_before) if memory else ""
-        checksums[name] = known.get(stamps) or _update(source, name, copy / name)
+        if stamps and name in converted:
+            stamps += str(converted[name])
+        file = converted.get(name, AS_IT_LOOKS)
+        checksums[name] = known.get(stamps) or _update(source, name, copy / name, file)
         if stamps:
             settled[stamps] = checksums[name]
     if memory and settled != known:
@@ -95,13 +106,18 @@ def _remove_others(copy: Path, folder: str, wanted: set[str], folders: set[str])
             remove(Path(entry.path))
 
 
-def _update(source: Path, name: str, target: Path) -> str:
+def _update(source: Path, name: str, target: Path, file: SourceFile) -> str:
     original = source / name
-    # A link to a file elsewhere is copied as that file, so that nothing writes through it.
-    if original.is_symlink() and (original.resolve().is_relative_to(source) or not original.is_file()):
-        return _update_link(source, original, target)
-    content = original.read_bytes()
-    mode = 0o755 if original.stat().st_mode & 0o100 else 0o644
+    if link := file.link_target(original):
+        # Unlike Path.resolve, this takes a loop of links.
+        resolved = Path(os.path.realpath(original.parent / link))
+        if resolved.is_relative_to(source):
+            return _update_link(target, os.path.relpath(resolved, original.parent))
+        if not os.path.isfile(resolved):
+            return _update_link(target, str(resolved))
+        # A link to a file elsewhere is copied as that file, so that nothing writes through it.
+        original, file = resolved, AS_IT_LOOKS
+    content, mode = file.content(original), file.mode(original)
     if (
         target.is_symlink()
         or not target.exists()
@@ -118,9 +134,7 @@ def _update(source: Path, name: str, target: Path) -> str:
     return f"{mode:o}:{hashlib.sha256(content).hexdigest()}"
 
 
-def _update_link(source: Path, original: Path, target: Path) -> str:
-    resolved = original.resolve()
-    text = os.path.relpath(resolved, original.parent) if resolved.is_relative_to(source) else str(resolved)
+def _update_link(target: Path, text: str) -> str:
     if not target.is_symlink() or os.readlink(target) != text:
         target.unlink(missing_ok=True)
         target.symlink_to(text)

@@ -27,7 +27,7 @@ class VerifySignOffs(Check):
         return f"check {self.action.name}"
 
     def perform(self) -> None:
-        if self._git.ask("rev-parse", "--is-shallow-repository") != "false":
+        if self._git.text("rev-parse", "--is-shallow-repository") == "true":
             raise Failure(
                 f"{self._git.folder} lacks its history.", "In a shallow clone, run `git fetch --unshallow`."
             )

@@ -9,7 +9,7 @@ from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Arguments, Command, Shell
 from dsci.engine.prepare.sources.files import NeedsNetwork, in_wheelhouse
 from dsci.host.files import digest, empty_folder, remove, unpack, write_atomically
-from dsci.host.git import Git
+from dsci.host.git import AS_COMMITTED, Git
 from dsci.model.errors import Failure
 from dsci.model.source import GitRef
 from dsci.store.entries import ensure_entry, making
@@ -151,12 +151,13 @@ def _check_out(shell: Shell, store: Path, url: str, commit: str, tree: Path, sub
         ["init", "--quiet"],
         ["remote", "add", "origin", "--", url],
         [*_FETCH, objects.as_uri(), f"refs/dsci/{commit}"],
-        ["-c", "core.autocrlf=false", "checkout", "--quiet", "--detach", commit],
+        ["checkout", "--quiet", "--detach", commit],
     ]
     if submodules:
         steps.append(["submodule", "update", "--quiet", "--init", "--recursive", "--depth=1"])
+    git = Git(tree, settings=AS_COMMITTED)
     for arguments in steps:
-        command = Command(Git(tree).command(*arguments), variables={"GIT_LFS_SKIP_SMUDGE": "1"})
+        command = Command(git.command(*arguments), variables={"GIT_LFS_SKIP_SMUDGE": "1"})
         shell.execute(f"Checking out {url}", command, live=False)
     intact.touch()
     _pull_large_files(shell, tree, url)

@@ -44,10 +44,13 @@ def copy_into_workspace(plan: Plan, shell: Shell, project: str, source: Path, re
     # DSCI_HOME may be above the source, the source itself, or any folder in it.
     state = [folder for folder in plan.home.own_folders if source in folder.parents]
     if (source / ".git").exists():
-        names = _files_of_checkout(shell.log, WorkingTree(source, shell.variables), state, revision)
+        checkout = WorkingTree(source, shell.variables)
+        names = _files_of_checkout(shell.log, checkout, state, revision)
+        converted = checkout.converted_files()
     else:
-        names = list(walk(source, "", skip=state))
-    tree = Tree(root, revision.commit, mirror(source, names, root, root.with_name(f"{project}.json")))
+        names, converted = list(walk(source, "", skip=state)), {}
+    checksums = mirror(source, names, root, root.with_name(f"{project}.json"), converted)
+    tree = Tree(root, revision.commit, checksums)
     if revision.commit:
         # Just enough of a repository for `git rev-parse`, from which setup.py makes the version.
         for folder in ("objects", "refs"):
@@ -80,7 +83,7 @@ def _files_of_checkout(log: Log, checkout: WorkingTree, state: list[Path], revis
 
 
 def _short_checksum(path: Path) -> str:
-    return file_sha256(path)[:8] if path.is_file() else "changed" if path.exists() else "deleted"
+    return file_sha256(path)[:8] if path.is_file() else "changed" if os.path.lexists(path) else "deleted"
 
 
 def _printable(name: str) -> str:

@@ -3,13 +3,26 @@
 import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from dsci.host.git import Git
 from dsci.store.mirror import is_litter, walk
+from dsci.store.source_file import AS_IT_LOOKS, SourceFile
 
 _SUBMODULE_MODE = "160000"
 _LINK_MODE = "120000"
+_PROGRAM_MODE = "100755"
+_TRACKED_OR_NEW = ("--cached", "--others", "--exclude-standard")
+_WITH_CRLF = ("crlf", "mixed")
+
+
+class _IndexEntry(NamedTuple):
+    # Says whether git watches the file.
+    tag: str
+    mode: str
+    blob: str
 
 
 @dataclass(frozen=True)
@@ -48,7 +61,7 @@ class WorkingTree:
         # A listed name may be a deleted file, or a submodule's folder.
         return [
             file
-            for name in self._listed("--cached")
+            for name in self._index
             for file in ([name] if os.path.isfile(f"{self.root}/{name}") else walk(self.root, name, skip))
         ]
 
@@ -66,11 +79,9 @@ class WorkingTree:
 
     def hidden(self, prefix: str = "") -> Iterator[HiddenPath]:
         """`prefix` is this tree's place in the checkout, if it is a submodule."""
-        sparse = self._git.ask("config", "--bool", "core.sparseCheckout") == "true"
+        sparse = self._settings.get("core.sparsecheckout") == "true"
         unwatched: dict[str, tuple[str, str]] = {}
-        for line in sorted(self._listed("--stage", "-v")):
-            facts, _, name = line.partition("\t")
-            tag, mode, blob, _ = facts.split()
+        for name, (tag, mode, blob) in self._index.items():
             path = self.root / name
             flag = "skip-worktree" if tag in "Ss" else "assume-unchanged" if tag.islower() else ""
             if flag and not os.path.lexists(path):
@@ -82,14 +93,59 @@ class WorkingTree:
                     yield from WorkingTree(path, self.variables).hidden(f"{prefix}{name}/")
                 elif not any(walk(self.root, name, ())):
                     yield HiddenPath(prefix + name, "an uninitialised submodule")
-            elif flag and mode != _LINK_MODE and path.is_file():
+            elif flag and not path.is_symlink() and path.is_file():
                 unwatched[name] = (blob, flag)
             elif flag and not (path.is_symlink() and self._link_target(blob) == os.readlink(path)):
                 yield HiddenPath(prefix + name, f"edited and marked {flag}", is_edited=True)
         blobs = self._git.text("hash-object", "--", *unwatched).split() if unwatched else []
         for (name, (committed, flag)), blob in zip(unwatched.items(), blobs, strict=True):
-            if blob != committed:
+            # hash-object converts even a file that was committed with CRLF.
+            if blob != committed and self._git.text("hash-object", "--no-filters", "--", name) != committed:
                 yield HiddenPath(prefix + name, f"edited and marked {flag}", is_edited=True)
+
+    def converted_files(self) -> dict[str, SourceFile]:
+        """The files that a commit of this tree would hold otherwise than they look."""
+        has_links = self._settings.get("core.symlinks") != "false"
+        has_modes = self._settings.get("core.filemode") != "false"
+        with_crs, files = self._with_added_crs(), {}
+        for name in with_crs if has_links and has_modes else self._listed(*_TRACKED_OR_NEW):
+            mode = self._index[name].mode if name in self._index else ""
+            is_program = None if has_modes else mode == _PROGRAM_MODE
+            files[name] = SourceFile(mode == _LINK_MODE and not has_links, name in with_crs, is_program)
+        for name, entry in self._index.items():
+            if entry.mode == _SUBMODULE_MODE and (self.root / name / ".git").exists():
+                inner = WorkingTree(self.root / name, self.variables).converted_files()
+                files |= {f"{name}/{path}": file for path, file in inner.items()}
+        return {name: file for name, file in files.items() if file != AS_IT_LOOKS}
+
+    def _with_added_crs(self) -> set[str]:
+        converts_all = self._settings.get("core.autocrlf", "false") != "false"
+        # The listing reads every file, so it is only asked for if git may convert any.
+        if not (converts_all or any(name.endswith(".gitattributes") for name in self._index)):
+            return set()
+        names = set()
+        for line in self._listed("--eol", *_TRACKED_OR_NEW):
+            facts, _, name = line.partition("\t")
+            committed, on_disk, attribute = facts.split(maxsplit=2)
+            attribute = attribute.removeprefix("attr/").strip()
+            is_guessed = attribute.startswith("text=auto") or (converts_all and not attribute)
+            # git's guess leaves alone a file that was committed with CRLF.
+            is_text = committed[2:] not in _WITH_CRLF if is_guessed else attribute.startswith("text")
+            # With eol=crlf, every checkout has CRLF, CI's too.
+            if is_text and on_disk[2:] in _WITH_CRLF and not attribute.endswith("eol=crlf"):
+                names.add(name)
+        return names
+
+    @cached_property
+    def _settings(self) -> dict[str, str]:
+        wanted = r"^core\.(sparsecheckout|symlinks|filemode|autocrlf)$"
+        listing = self._git.ask("config", "--type=bool-or-str", "--get-regexp", wanted) or ""
+        return dict(line.partition(" ")[::2] for line in listing.splitlines())
+
+    @cached_property
+    def _index(self) -> dict[str, _IndexEntry]:
+        rows = (line.partition("\t") for line in sorted(self._listed("--stage", "-v")))
+        return {name: _IndexEntry(*facts.split()[:3]) for facts, _, name in rows}
 
     def _link_target(self, blob: str) -> str:
         return os.fsdecode(self._git.output("cat-file", "blob", blob))

@@ -1,0 +1,80 @@
+"""Whatever a clone's settings, its private copy holds what a runner's checkout would."""
+
+import os
+
+import pytest
+from support.repositories import commit, git, write
+
+from dsci.engine.prepare.sources.working_tree import WorkingTree
+from dsci.host.git import Git
+from dsci.store.mirror import mirror
+
+SETTINGS = [
+    ["core.autocrlf=true"],
+    ["core.autocrlf=input"],
+    ["core.eol=crlf"],
+    ["core.symlinks=false"],
+    ["core.fileMode=false"],
+    ["core.autocrlf=yes", "core.symlinks=off", "core.fileMode=0", "core.ignoreStat=true"],
+]
+
+
+@pytest.fixture(scope="module")
+def origin(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("origin")
+    attributes = "*.auto text=auto\n*.text text\n*.bat eol=crlf\n*.raw -text\n"
+    write(folder, dict.fromkeys(["ops/a.py", "b.auto", "c.text", "d.bat", "run"], "one\ntwo\n"))
+    for name in ("windows.py", "e.raw"):
+        (folder / name).write_bytes(b"one\r\ntwo\r\n")
+    (folder / "run").chmod(0o755)
+    for link, target in {"package/ops": "../ops", "start": "run", "loop": "loop", "broken": "gone"}.items():
+        (folder / link).parent.mkdir(exist_ok=True)
+        (folder / link).symlink_to(target)
+    commit(folder, {".gitattributes": attributes})
+    return folder
+
+
+def cloned(origin, folder, settings=()):
+    git(origin, "clone", "--quiet", *(f"--config={setting}" for setting in settings), origin, folder)
+    for key, _, value in (setting.partition("=") for setting in settings):
+        git(folder, "config", "--replace-all", key, value)
+    return folder
+
+
+def copied(clone):
+    tree = WorkingTree(clone, os.environ)
+    names = [*tree.tracked_files(()), *tree.untracked_files(())]
+    return mirror(clone, names, clone.with_suffix(".copy"), converted=tree.converted_files())
+
+
+@pytest.mark.parametrize("settings", SETTINGS, ids=" ".join)
+def test_a_clean_clone_gives_the_same_copy_and_no_edit(origin, tmp_path, settings):
+    clone = cloned(origin, tmp_path / "odd", settings)
+    if any("fileMode" in setting for setting in settings):
+        (clone / "run").chmod(0o644)
+        (clone / "b.auto").chmod(0o755)
+    assert copied(clone) == copied(cloned(origin, tmp_path / "plain"))
+    assert (tmp_path / "odd.copy/package/ops/a.py").read_bytes() == b"one\ntwo\n"
+    tree = WorkingTree(clone, os.environ)
+    assert not tree.changed_tracked_files() and not list(tree.hidden())
+
+
+@pytest.mark.parametrize("settings", SETTINGS[:5], ids=" ".join)
+def test_edits_are_copied_as_their_commit_would_be_checked_out(origin, tmp_path, settings):
+    clone = cloned(origin, tmp_path / "odd", settings)
+    for name in ("ops/a.py", "b.auto", "c.text", "d.bat", "e.raw", "windows.py", "new.py", "new.auto"):
+        (clone / name).write_bytes(b"three\r\nfour\r\n")
+    (clone / "new.py").chmod(0o755)
+    before = copied(clone)
+    commit(clone)
+    assert before == copied(cloned(clone, tmp_path / "runner"))
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give files away")
+def test_another_users_clone_is_read(origin, tmp_path):
+    clone = cloned(origin, tmp_path / "theirs")
+    git(clone, "worktree", "add", "--quiet", tmp_path / "worktree")
+    for path in list(tmp_path.rglob("*")):
+        os.lchown(path, 4321, 4321)
+    for folder in (clone, tmp_path / "worktree"):
+        assert Git(folder).text("rev-parse", "--is-shallow-repository") == "false" and copied(folder)
