@@ -1,7 +1,9 @@
 """Which of the shell's variables reach a job, and with which values."""
 
+import getpass
 import os
 import re
+import socket
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,7 +17,9 @@ _SHORT_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 _PATHS = (
     *("DSCI_HOME", "DSCI_SCRATCH", "DSCI_SESSIONS", "DSCI_REQUIREMENTS"),
     *("UV_CACHE_DIR", "UV_CONFIG_FILE", "PIP_CONFIG_FILE", "CUDA_HOME"),
+    *("PIP_CERT", "PIP_CLIENT_CERT", "SSL_CERT_FILE", "SSL_CLIENT_CERT", "REQUESTS_CA_BUNDLE", "NETRC"),
 )
+_NAME_THE_USER = ("LOGNAME", "USER", "LNAME", "USERNAME")
 # These would change what is installed, built or tested.
 _IGNORED = re.compile(
     r"DS_.*|APEX_.*|PYTEST_.*|CCACHE_.*|NVCC_.*|UV_.*|PIP_.*|PYTHON.*|TORCH_CUDA_ARCH_LIST"
@@ -26,8 +30,9 @@ _IGNORED = re.compile(
 # These only say where packages come from, and how to get there.
 _KEPT = re.compile(
     r"UV_(.*INDEX.*|FIND_LINKS|CACHE_DIR|NATIVE_TLS|SYSTEM_CERTS|HTTP_.*|INSECURE_HOST|KEYRING_PROVIDER"
-    r"|(NO_)?CONFIG(_FILE)?|LINK_MODE|CONCURRENT_.*|PYTHON_INSTALL_.*)"
+    r"|(NO_)?CONFIG(_FILE)?|LINK_MODE|CONCURRENT_.*|PYTHON_INSTALL_.*|CREDENTIALS_DIR)"
     r"|PIP_(.*INDEX.*|FIND_LINKS|(CLIENT_)?CERT|PROXY|TRUSTED_HOST|CONFIG_FILE|.*TIMEOUT|DISABLE_.*)"
+    r"|PIP_KEYRING_PROVIDER"
 )
 # Set by images and tools rather than by people, so not worth a note.
 _ROUTINE = re.compile(
@@ -42,7 +47,31 @@ def clean_variables(outer: Mapping[str, str]) -> tuple[dict[str, str], list[str]
         name: value for name, value in outer.items() if _KEPT.fullmatch(name) or not _IGNORED.fullmatch(name)
     }
     stray = sorted(name for name in outer if name not in kept and not _ROUTINE.fullmatch(name))
-    return {**uv_variables(outer), **kept}, stray
+    for name in [name for name in kept if name.endswith("_SOCKET_IFNAME")]:
+        if missing := _missing_interface(name, kept[name]):
+            del kept[name]
+            stray.append(f"{name} (this machine has no interface {missing})")
+    # torch asks for the user's name on import.
+    user = {} if any(map(outer.get, _NAME_THE_USER)) else {"USER": user_name()}
+    return {**kept, **uv_variables(outer), **user}, stray
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        # An id without an account, as under `docker run --user`.
+        return f"user{os.getuid()}"
+
+
+def _missing_interface(variable: str, value: str) -> str:
+    """It often comes from a profile that several machines share, and would fail every distributed test."""
+    present = [name for _, name in socket.if_nameindex()]
+    if variable.startswith(("GLOO_", "TP_")):
+        return next((name for name in value.split(",") if name not in present), "")
+    # NCCL and its kin take beginnings of names, and any one will do. After ^ they are exclusions.
+    beginnings = tuple(value.removeprefix("=").split(","))
+    return "" if value.startswith("^") or any(name.startswith(beginnings) for name in present) else value
 
 
 def anchor_paths(typed_in: str, more: Iterable[str] = ()) -> None:
