@@ -1,7 +1,7 @@
 import pytest
 
 from dsci.accelerators.machine import probe_hardware
-from dsci.accelerators.probes import NVIDIA_QUERY, NVIDIA_SLICES, parse_gpus
+from dsci.accelerators.probes import NVIDIA_QUERY, NVIDIA_SLICES, parse_gpus, parse_npus
 from dsci.catalog import find_job
 from dsci.engine.core.plan import make_plan, workers_for
 from dsci.model.options import Options
@@ -40,3 +40,25 @@ def test_fewer_visible_gpus_mean_fewer_workers(tmp_path):
     counts = [len(parse_gpus(table, visible)[0]) for visible in (None, "1,GPU-3", "0,-1,2", "")]
     assert counts == [8, 2, 1, 0]
     assert [workers_for(plan, plan.phases[0], count, 64) for count in counts[:3]] == [8, 4, 2]
+
+
+@pytest.mark.parametrize(
+    ("rows", "names"),
+    [
+        (
+            "| 0     Ascend910 | OK           | 170.1  35 |\n| 0     0         | 0000:9D:00.0 | 0 |\n"
+            "| 0     Ascend910 | OK           | -      36 |\n| 1     1         | 0000:9F:00.0 | 0 |\n"
+            "| NPU   Chip      | Process id   | Name      |\n| 0     1         | 4242         | python |",
+            ["Ascend910"] * 2,
+        ),
+        (
+            "| 0      | Ascend950PR | OK      | 200.0 |\n|        |             | 0000:01:00.0 | 0 |\n"
+            "| 1      | Ascend950PR | Alarm   | 200.0 |\n| 2      | Ascend950PR | Warning | 200.0 |\n"
+            "| NPU ID | Process id  | Name    | MB    |\n| 0      | 4242        | python  | 300 |",
+            ["Ascend950PR"] * 2,
+        ),
+    ],
+)
+def test_each_working_ascend_chip_is_a_device(rows, names):
+    devices, driver = parse_npus(f"| npu-smi 25.7   Version: 25.7 |\n{rows}")
+    assert ([device.name for device in devices], driver) == (names, "25.7")

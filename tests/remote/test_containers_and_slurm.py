@@ -6,21 +6,28 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from support.rig import program
 
 from dsci.catalog import find_job
+from dsci.engine.core.log import Log
 from dsci.engine.core.plan import make_plan
+from dsci.engine.core.shell import open_shell
 from dsci.model.errors import Failure
 from dsci.model.options import parse_options
 from dsci.model.record import Cause, Record, StepResult
+from dsci.remote.container import choice
 from dsci.remote.container.access import Mount, access_for, fewest_mounts
 from dsci.remote.container.apptainer import Apptainer
 from dsci.remote.container.engine import Image
 from dsci.remote.container.oci import OciEngine, registry_digest, with_registry
+from dsci.remote.container.prepare import refuse_without_devices
 from dsci.remote.handover import job_arguments
 from dsci.remote.merge_records import merge_records, parts_of
-from dsci.remote.slurm.queue import parse_states
+from dsci.remote.slurm.follow import Submitted
+from dsci.remote.slurm.queue import QueueState, parse_states
 from dsci.remote.slurm.request import as_arguments, sbatch_options
-from dsci.store.home import in_use
+from dsci.remote.slurm.submission import await_records
+from dsci.store.home import Home, in_use
 from dsci.store.runs import save_record
 
 
@@ -178,3 +185,71 @@ def test_a_run_is_green_only_if_every_part_is_and_nothing_cut_it_short(tmp_path,
     with in_use(folder):
         joined = merge_records(ended, folder, parts)
     assert (joined.id, joined.status) == ("own", verdict)
+
+
+def test_the_container_keeps_the_groups_that_give_the_user_the_gpu(monkeypatch):
+    def groups(engine, *options):
+        access = access_for(plan_of("amd_mi200", "--container", "rocm", *options))
+        words = engine.start(Image("n", "d", "r"), access, ["true"], {}).arguments
+        return [word.partition("=")[2] for word in words if word.startswith("--group-add")]
+
+    monkeypatch.setattr("os.getgroups", lambda: [992, 44])
+    assert groups(OciEngine("docker", False)) == groups(OciEngine("podman", False)) == ["44", "992"]
+    assert groups(OciEngine("podman", True)) == ["keep-groups"]
+    assert not groups(OciEngine("podman", True), "--accelerator", "cpu")
+
+
+def test_the_engine_that_reaches_the_jobs_devices_comes_first(tmp_path, monkeypatch):
+    def first(job, *options):
+        return choice.candidates("image", False, access_for(plan_of(job, *options)))[0]
+
+    monkeypatch.delenv("DSCI_CONTAINER_ENGINE", raising=False)
+    monkeypatch.setattr(choice, "CDI_FOLDERS", (tmp_path,))
+    monkeypatch.setenv("PATH", program(tmp_path / "bin", "nvidia-container-runtime-hook", ""))
+    assert first("nv_a6000") == first("hpu_gaudi2") == "docker"
+    assert first("nv_a6000", "--accelerator", "cpu") == first("xpu_max1100") == "podman"
+    (tmp_path / "nvidia.yaml").write_text("kind: nvidia.com/gpu")
+    assert first("nv_a6000") == "podman"
+
+
+def test_the_host_needs_the_device_files_but_not_the_vendors_program(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    plan = plan_of("xpu_max1100", "--container")
+    access = replace(access_for(plan), devices=(f"{tmp_path}/dri:/dev/dri",))
+    with open_shell(Log(tmp_path)) as shell:
+        with pytest.raises(Failure, match=f"no Intel GPU: this machine has no {tmp_path}/dri"):
+            refuse_without_devices(plan, shell, access)
+        (tmp_path / "dri").mkdir()
+        refuse_without_devices(plan, shell, access)
+
+
+def test_apt_gets_the_proxy_and_the_kept_image_does_not(tmp_path, monkeypatch):
+    # This engine has no image, and shows what the mounted file would set.
+    script = f"""
+        echo "$@" >> {tmp_path}/commands
+        [ $1 != run ] || env -i sh -c ". $(echo {tmp_path}/*/proxies); env" > {tmp_path}/inside
+    """
+    monkeypatch.setenv("PATH", program(tmp_path / "bin", "docker", script))
+    with open_shell(Log(tmp_path)) as shell:
+        proxied = {"PATH": shell.variables["PATH"], "HTTPS_PROXY": "http://me:it's@proxy", "no_proxy": "near"}
+        OciEngine("docker", False).with_packages(
+            Home(tmp_path), replace(shell, variables=proxied), Image("n", "d", "r"), ["git"]
+        )
+    assert {"http_proxy=http://me:it's@proxy", "no_proxy=near"} <= set(
+        (tmp_path / "inside").read_text().split()
+    )
+    commands = (tmp_path / "commands").read_text()
+    assert ". /run/dsci/proxies;" in commands and "--env" not in commands and "it's" not in commands
+    assert not list(tmp_path.glob("*/proxies"))
+
+
+@pytest.mark.parametrize("ending", ["COMPLETED", "FAILED", "TIMEOUT", "FORGOTTEN"])
+def test_a_record_that_shows_late_is_awaited_after_any_end(tmp_path, monkeypatch, ending):
+    (part,) = parts_of(tmp_path, 1)
+    monkeypatch.setattr(
+        "time.sleep", lambda _: save_record(part.folder, Record("id", "job", status="failed"))
+    )
+    await_records(Log(tmp_path), [Submitted("7", part, tmp_path, QueueState("CANCELLED"))])
+    assert not part.has_ended(), "a job that never had a node has no record to wait for"
+    await_records(Log(tmp_path), [Submitted("7", part, tmp_path, QueueState(ending, node="n1"))])
+    assert part.has_ended()

@@ -11,7 +11,8 @@ NVIDIA_QUERY = (
 )
 # The only listing that says which card a MIG slice is on.
 NVIDIA_SLICES = ("nvidia-smi", "-L")
-_NPU_ROW = re.compile(r"^\|\s*(\d+)\s+(\S*[A-Za-z0-9])\s*\|\s*(?:OK|Warning)\b", re.MULTILINE)
+# A row for each chip: an A3 has two on a card. Only the Ascend 950 has a bar between the number and the name.
+_NPU_ROW = re.compile(r"^\|\s*\d+[ |]+(\S*[A-Za-z0-9])\s*\|\s*(?:OK|Warning)\b", re.MULTILINE)
 
 
 def parse_gpus(table: str, visible: str | None) -> tuple[list[Device], str]:
@@ -50,4 +51,4 @@ def slices_as_cards(visible: str, listing: str) -> str:
 
 def parse_npus(table: str) -> tuple[list[Device], str]:
     driver = re.search(r"Version:\s*(\S+)", table)
-    return [Device(name) for name in dict(_NPU_ROW.findall(table)).values()], driver[1] if driver else ""
+    return [Device(name) for name in _NPU_ROW.findall(table)], driver[1] if driver else ""

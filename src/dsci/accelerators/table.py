@@ -31,6 +31,8 @@ class AcceleratorKind:
     allows_preloading: bool = True
     # What jobs call it, where torch and DeepSpeed give another kind the same name.
     alias: str = ""
+    # The device files that a container needs, unless its workflow names others or a runtime that adds them.
+    files: tuple[str, ...] = ()
 
     def devices(self, hardware: Hardware) -> list[Device]:
         return getattr(hardware, self.recorded_as) if self.recorded_as else []
@@ -66,6 +68,7 @@ WITH_DEVICES = (
         alias="rocm",
         probe=("rocminfo",),
         read_probe=lambda listing, _variables: listings.parse_amd_gpus(listing),
+        files=("/dev/kfd", "/dev/dri"),
         recorded_as="amd_gpus",
         title="AMD GPUs",
         allows_preloading=False,
@@ -75,6 +78,7 @@ WITH_DEVICES = (
         "Intel Gaudi",
         probe=listings.GAUDI_QUERY,
         read_probe=lambda listing, _variables: listings.parse_gaudis(listing),
+        files=("/dev/accel",),
         recorded_as="hpus",
         title="HPUs",
         torch_plugin="habana_frameworks.torch.hpu",
@@ -86,6 +90,7 @@ WITH_DEVICES = (
         "Intel GPU",
         probe=("clinfo", "--list"),
         read_probe=lambda listing, _variables: listings.parse_intel_gpus(listing),
+        files=("/dev/dri",),
         recorded_as="xpus",
         title="XPUs",
         allows_preloading=False,

@@ -13,6 +13,7 @@ from uv import find_uv_bin
 
 from dsci.engine.core.plan import Plan
 from dsci.host.git import Git
+from dsci.host.network.pip_settings import pip_variables
 from dsci.host.package_data import DATA, PACKAGE
 from dsci.host.variables import clean_variables
 from dsci.model.errors import Failure
@@ -21,8 +22,9 @@ from dsci.model.workflow import Container
 
 # Everything else, above all PATH and the compilers, must be the image's own.
 _PASSED = re.compile(
-    r"DSCI_.*|UV_.*|HF_.*|HUGGING_?FACE_.*|TRANSFORMERS_.*|NCCL_.*|(?i:(https?|all|no)_proxy)"
-    r"|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|GIT_SSL_CAINFO|GIT_CONFIG_(COUNT|KEY_\d+|VALUE_\d+)"
+    r"DSCI_.*|UV_.*|PIP_.*|HF_.*|HUGGING_?FACE_.*|TRANSFORMERS_.*|NCCL_.*|(?i:(https?|all|no)_proxy)"
+    r"|SSL_CERT_(FILE|DIR)|SSL_CLIENT_CERT|(REQUESTS|CURL)_CA_BUNDLE"
+    r"|GIT_SSL_CAINFO|GIT_CONFIG_(COUNT|KEY_\d+|VALUE_\d+)"
     r"|(CUDA|ROCR|HIP|HABANA|ASCEND_RT)_VISIBLE_(DEVICES|MODULES)|ZE_AFFINITY_MASK"
     r"|CUDA_DEVICE_ORDER|OMP_NUM_THREADS"
     r"|CI|GITHUB_(ACTIONS|EVENT_NAME|REPOSITORY)|TERM|(NO|FORCE)_COLOR"
@@ -30,11 +32,13 @@ _PASSED = re.compile(
 _NAMES_WHAT_IS_READ = (
     *("DSCI_SESSIONS", "DSCI_REQUIREMENTS", "UV_CONFIG_FILE", "SSL_CERT_FILE", "SSL_CERT_DIR"),
     *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
+    *("SSL_CLIENT_CERT", "PIP_CERT", "PIP_CLIENT_CERT"),
 )
 _NAMES_WHAT_IS_WRITTEN = (
     *("DSCI_SCRATCH", "UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR"),
     *("HF_HUB_CACHE", "HF_DATASETS_CACHE", "TRANSFORMERS_CACHE"),
 )
+_FILES_IN_HOME = {"GIT_CONFIG_GLOBAL": "~/.gitconfig", "NETRC": "~/.netrc"}
 _ASSIGNS = ("-e", "--env")
 _TRANSLATED = ("--shm-size", "--gpus", "--device", *_ASSIGNS)
 # A fixed name would keep a second run from starting, and only some runs have a terminal.
@@ -50,8 +54,6 @@ _RUNNERS_OWN = (
     "--net",
     "--entrypoint",
 )
-# For a job whose workflow names none.
-_DEVICE_FILES = {"AMD GPU": ("/dev/kfd", "/dev/dri"), "Intel GPU": ("/dev/dri",)}
 # Docker's default of 64 MiB does not hold one rank.
 _LEAST_SHARED_MEMORY_GIB = 2
 
@@ -86,9 +88,13 @@ class Access:
     docker_options: tuple[str, ...]
 
     def variables(self, outer: Mapping[str, str]) -> dict[str, str]:
-        """pip's settings arrive as uv's, since the container does not see their files."""
-        kept = clean_variables(outer)[0]
+        kept = _with_pips_settings(outer)
         return {name: value for name, value in kept.items() if _PASSED.fullmatch(name) or name in self.names}
+
+    @property
+    def needs_dockers_runtime(self) -> bool:
+        """Such as Habana's, which is registered with Docker under that name."""
+        return any(option.startswith("--runtime") for option in self.docker_options)
 
     def without_devices(self) -> "Access":
         runtime = ("--runtime", "--privileged", "--group-add")
@@ -112,7 +118,7 @@ def access_for(plan: Plan) -> Access:
         # A job whose workflow has no container needs its GPUs in a named image too.
         gpus=dict(options).get("--gpus", "all" if plan.runs_on.needs_cuda_toolkit else ""),
         devices=tuple(value for name, value in options if name == "--device")
-        or _DEVICE_FILES.get(plan.runs_on.device, ()),
+        or (() if "--runtime" in dict(options) else plan.runs_on.files),
         docker_options=tuple(
             f"{name}={value}" if value else name
             for name, value in options
@@ -164,25 +170,30 @@ def _split_options(lines: tuple[str, ...]) -> list[tuple[str, str]]:
     return pairs
 
 
+def _with_pips_settings(outer: Mapping[str, str]) -> dict[str, str]:
+    """As variables, since the container does not see pip's files."""
+    return clean_variables(outer)[0] | pip_variables(outer)
+
+
 def _locations(plan: Plan) -> dict[str, str]:
     """The container has another HOME, so nothing may be left to a default below that."""
     models = os.environ.get("HF_HOME") or platformdirs.user_cache_dir("huggingface")
     locations = {"DSCI_HOME": str(plan.home.root), "HF_HOME": os.path.abspath(os.path.expanduser(models))}
-    git_settings = Path(os.environ.get("GIT_CONFIG_GLOBAL") or Path.home() / ".gitconfig")
-    if git_settings.is_file():
-        locations["GIT_CONFIG_GLOBAL"] = str(git_settings.absolute())
+    for name, usual in _FILES_IN_HOME.items():
+        if os.path.isfile(file := os.environ.get(name) or os.path.expanduser(usual)):
+            locations[name] = os.path.abspath(file)
     return locations
 
 
 def _own_mounts(plan: Plan, locations: Mapping[str, str]) -> Iterator[Mount]:
-    variables = clean_variables(os.environ)[0]
+    variables = _with_pips_settings(os.environ)
     written = [locations["DSCI_HOME"], locations["HF_HOME"], *map(variables.get, _NAMES_WHAT_IS_WRITTEN)]
     written += os.environ.get("DSCI_CONTAINER_MOUNTS", "").split(os.pathsep)
     for name in filter(None, written):
         path = Path(os.path.abspath(plan.project.typed_in / os.path.expanduser(name)))
         yield Mount(path, path, writable=True)
     read: list[str | Path | None] = [PACKAGE, DATA / "sessions", DATA / "requirements", find_uv_bin()]
-    read += [plan.options.wheelhouse, plan.options.replay, locations.get("GIT_CONFIG_GLOBAL")]
+    read += [plan.options.wheelhouse, plan.options.replay, *map(locations.get, _FILES_IN_HOME)]
     read += map(variables.get, (*_NAMES_WHAT_IS_READ, *(data.variable for data in plan.job.needs.data)))
     for place in filter(None, (*read, *_repositories(plan))):
         if (path := Path(os.path.abspath(place))).exists():

@@ -9,7 +9,7 @@ from dsci.engine.core.shell import Command, Shell
 from dsci.host.files import digest, file_sha256
 from dsci.model.errors import Failure
 from dsci.remote.container.access import Access, users_options
-from dsci.remote.container.engine import INSTALL_SCRIPT, Image
+from dsci.remote.container.engine import INSTALL_SCRIPT, Image, apt_proxies
 from dsci.remote.place import Launch
 from dsci.store.entries import ensure_entry
 from dsci.store.home import Home
@@ -102,7 +102,7 @@ class Apptainer:
         return Image(name.partition("@")[0], (entry / _DIGEST).read_text(), str(entry / _IMAGE))
 
     def _build(self, shell: Shell, what: str, folder: Path, source: str) -> None:
-        command = Command([self.program, "build", "--force", _IMAGE, source], folder)
+        command = Command([self.program, "build", "--force", _IMAGE, source], folder, apt_proxies(shell))
         shell.execute(what, command, timeout=_BUILD_TIMEOUT, live=False)
 
 

@@ -1,11 +1,11 @@
 """An image with all that it takes to start commands in it."""
 
-import getpass
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dsci.engine.core.shell import NETWORK_TIMEOUT, Arguments, Command, Finished, Shell
+from dsci.host.variables import user_name
 from dsci.remote.container.access import Access
 from dsci.remote.container.engine import Engine, Image
 from dsci.remote.handover import WORKSPACE
@@ -49,7 +49,7 @@ class JobContainer:
 
     def _start(self, arguments: Arguments, added: Mapping[str, str], outer: Mapping[str, str]) -> Launch:
         # The image may have no account for the user, and torch asks for the name.
-        variables = {"HOME": str(self.home), "USER": getpass.getuser(), **self.access.assigned, **added}
+        variables = {"HOME": str(self.home), "USER": user_name(), **self.access.assigned, **added}
         assignments = [f"{name}={value}" for name, value in variables.items()]
         # `env` would take a program for an assignment if its path had a =.
         words = ["env", *assignments, "sh", "-c", 'exec "$@"', "sh", *map(str, arguments)]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from dsci.engine.core.shell import Shell
+from dsci.host.package_settings import all_settings
 from dsci.remote.container.access import Access
 from dsci.remote.place import Launch
 from dsci.store.home import Home
@@ -15,6 +16,14 @@ INSTALL_SCRIPT = (
     "export DEBIAN_FRONTEND=noninteractive; apt-get -o Acquire::Retries=3 update && "
     'apt-get -o Acquire::Retries=3 install --yes --no-install-recommends ca-certificates "$@"'
 )
+
+
+def apt_proxies(shell: Shell) -> dict[str, str]:
+    """apt reads only the lower-case names, and fetches over plain HTTP."""
+    settings = all_settings(shell.variables)
+    usual = settings.get("ALL_PROXY") or settings.get("HTTPS_PROXY") or settings.get("HTTP_PROXY", "")
+    proxies = {name.lower(): settings.get(name, usual) for name in ("HTTP_PROXY", "HTTPS_PROXY")}
+    return proxies | {"no_proxy": settings.get("NO_PROXY", "")} if usual else {}
 
 
 @dataclass(frozen=True)

@@ -3,22 +3,26 @@
 import os
 import re
 import secrets
+import shlex
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dsci.engine.core.shell import Command, Shell
 from dsci.host.files import digest
 from dsci.model.errors import Failure
-from dsci.remote.container.access import Access, users_options
-from dsci.remote.container.engine import INSTALL_SCRIPT, Image
+from dsci.remote.container.access import Access, Mount, users_options
+from dsci.remote.container.engine import INSTALL_SCRIPT, Image, apt_proxies
 from dsci.remote.place import Launch
 from dsci.store.entries import ensure_entry
 from dsci.store.home import Home
 
 _PULL_TIMEOUT = 2 * 60 * 60
+_PROXIES_FILE = Path("/run/dsci/proxies")
 
 
 def with_registry(name: str) -> str:
@@ -35,6 +39,16 @@ def registry_digest(name: str, listed: Sequence[str]) -> str:
     repository = with_registry(re.sub(r":[^/]*$", "", name))
     pairs = (entry.partition("@")[::2] for entry in listed)
     return asked_for or next((known for place, known in pairs if with_registry(place) == repository), "")
+
+
+@contextmanager
+def _proxies_mounted(home: Home, shell: Shell) -> Iterator[list[str]]:
+    """In a file, because `commit` would keep variables, and any password in them, in the image."""
+    with tempfile.TemporaryDirectory(dir=home.root) as folder:
+        exports = (f"export {name}={shlex.quote(value)}\n" for name, value in apt_proxies(shell).items())
+        Path(folder, _PROXIES_FILE.name).write_text("".join(exports))
+        mount = Mount(Path(folder), _PROXIES_FILE.parent, writable=False)
+        yield ["--security-opt=label=disable", mount.option()]
 
 
 @dataclass(frozen=True)
@@ -65,8 +79,10 @@ class OciEngine:
             name = f"dsci-{secrets.token_hex(6)}"
             run = [self.program, "run", f"--name={name}", "--user=0:0", "--network=host", "--entrypoint=sh"]
             try:
-                install = Command([*run, image.reference, "-c", INSTALL_SCRIPT, "sh", *packages])
-                shell.execute(f"Adding {', '.join(packages)} to the image", install, live=False)
+                with _proxies_mounted(home, shell) as options:
+                    script = f". {_PROXIES_FILE}; {INSTALL_SCRIPT}"
+                    install = Command([*run, *options, image.reference, "-c", script, "sh", *packages])
+                    shell.execute(f"Adding {', '.join(packages)} to the image", install, live=False)
                 shell.execute("Keeping the image", Command([self.program, "commit", name, tag]), live=False)
             finally:
                 self.remove(name)
@@ -112,7 +128,7 @@ class OciEngine:
         words += [mount.option() for mount in access.mounts]
         # By name only: any user of the machine can read a command line.
         words += [f"--env={variable}" for variable in sorted(passed)]
-        words += [*access.docker_options, *users_options(), f"--workdir={access.workdir}"]
+        words += [*self._options_with_groups(access), *users_options(), f"--workdir={access.workdir}"]
         words += [f"--entrypoint={arguments[0]}", image.reference, *arguments[1:]]
         return Launch(words, {**outer, **passed}, Path("/"))
 
@@ -120,6 +136,17 @@ class OciEngine:
         # Left to itself, podman's `rm` would wait ten seconds.
         for verb in (["kill"], ["rm", "--force"]):
             subprocess.run([self.program, *verb, name], capture_output=True, check=False)
+
+    def _options_with_groups(self, access: Access) -> list[str]:
+        """An engine drops the user's groups, and AMD's and Intel's GPUs belong to `render` or `video`."""
+        options = list(access.docker_options)
+        if not self.is_rootless:
+            # By number: the image may lack the name, or give it another number.
+            return [*(f"--group-add={group}" for group in sorted(set(os.getgroups()))), *options]
+        if self.program != "podman" or not access.devices:
+            return options
+        # podman takes no other group beside this.
+        return ["--group-add=keep-groups", *(word for word in options if not word.startswith("--group-add"))]
 
     def _gpu_options(self, gpus: str) -> list[str]:
         if self.program == "docker":

@@ -12,7 +12,7 @@ from dsci.engine.prepare.machine import probe
 from dsci.engine.prepare.needs import missing_devices
 from dsci.host.secrets import Redactor
 from dsci.model.errors import Failure
-from dsci.remote.container.access import access_for, make_writable_folders
+from dsci.remote.container.access import Access, access_for, make_writable_folders
 from dsci.remote.container.apptainer import Apptainer, is_image_file
 from dsci.remote.container.choice import candidates, working_engine
 from dsci.remote.container.container import JobContainer
@@ -31,17 +31,14 @@ _LIST_MISSING = (
 
 def prepare_container(plan: Plan, shell: Shell) -> JobContainer:
     log, on_cluster = shell.log, plan.options.slurm is not None
-    name = _image_name(plan)
+    name, access = _image_name(plan), access_for(plan)
     if plan.runs_on.device and not on_cluster:
-        # Before gigabytes are pulled, and in better words than an engine's.
-        for cause in missing_devices(plan, probe(shell)):
-            raise Failure(cause.message, cause.cure)
-    engine = working_engine(shell, candidates(name, on_cluster))
+        refuse_without_devices(plan, shell, access)
+    engine = working_engine(shell, candidates(name, on_cluster, access))
     image = engine.obtain(plan.home, shell, name)
     log.findings.toolchain |= {"image": f"{image.name}@{image.digest}", "container engine": engine.program}
     log.note(f"In the image {image.name}@{image.digest}, through {engine.program}.")
     log.conclude(f"{image.name}, through {engine.program}")
-    access = access_for(plan)
     if access.docker_options and isinstance(engine, Apptainer):
         log.note(f"Apptainer goes without the workflow's {' '.join(access.docker_options)}.")
     make_writable_folders(access)
@@ -56,9 +53,24 @@ def prepare_container(plan: Plan, shell: Shell) -> JobContainer:
     return container
 
 
+def refuse_without_devices(plan: Plan, shell: Shell, access: Access) -> None:
+    """Before gigabytes are pulled. Of the vendors' programs, only NVIDIA's must be on the host.
+
+    For the others the device files are enough, and the job asks the image's own program once it has started.
+    """
+    files = [device.partition(":")[0] for device in access.devices] or plan.runs_on.files
+    absent = [file for file in files if not os.path.exists(file)]
+    if files and not absent and not access.gpus:
+        return
+    for cause in missing_devices(plan, probe(shell)):
+        if absent and not shell.which(plan.runs_on.probe[0]):
+            raise Failure(f"There is no {plan.runs_on.device}: this machine has no {absent[0]}.", cause.cure)
+        raise Failure(cause.message, cause.cure)
+
+
 def describe_container(plan: Plan) -> Iterator[str]:
     name = _image_name(plan)
-    programs = candidates(name, plan.options.slurm is not None)
+    programs = candidates(name, plan.options.slurm is not None, access_for(plan))
     program = next(filter(shutil.which, programs), programs[0])
     is_rootless = program == "podman" and os.getuid() != 0
     engine = Apptainer() if program == "apptainer" else OciEngine(program, is_rootless)

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NoReturn
 
+from dsci.engine.core.log import Log
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell
 from dsci.model.errors import Failure
@@ -20,6 +21,7 @@ from dsci.remote.handover import DSCI, RUN_FOLDER, job_arguments
 from dsci.remote.merge_records import RunPart
 from dsci.remote.place import Place
 from dsci.remote.slurm.follow import Submitted, follow
+from dsci.remote.slurm.queue import FORGOTTEN
 from dsci.remote.slurm.request import SbatchRequest, as_arguments, without_sbatch_variables
 
 _CHANGE_THE_REQUEST = "Give sbatch's options after --slurm, as in --slurm partition=gpu account=lab mem=32G."
@@ -78,6 +80,7 @@ def submit_and_follow(
     nodes = sorted({job.state.node for job in jobs} - {""})
     log.note(f"Slurm job {jobs[0].id.partition('_')[0]}, on {', '.join(nodes) or 'no node'}.")
     log.conclude(", ".join(dict.fromkeys(str(job.state) for job in jobs)))
+    await_records(log, jobs)
     for job in jobs:
         if cause := job.state.interruption(job.title) or _unfinished(job):
             log.fail(cause)
@@ -144,10 +147,19 @@ def _cancel(shell: Shell, jobs: list[Submitted]) -> None:
         shell.log.note(f"Slurm job {submission} may still be running: `scancel {submission}` failed.")
 
 
-def _unfinished(job: Submitted) -> Cause | None:
-    deadline = time.monotonic() + (_FILE_SYSTEM_SECONDS if job.state.name == "COMPLETED" else 0)
-    while not job.part.has_ended() and time.monotonic() < deadline:
+def await_records(log: Log, jobs: list[Submitted]) -> None:
+    """However a job has ended, the last version of its record may still be on its way here."""
+    # A job that Slurm has forgotten may have run between two questions.
+    started = [job for job in jobs if job.state.node or job.state.name == FORGOTTEN]
+    for second in range(_FILE_SYSTEM_SECONDS):
+        if all(job.part.has_ended() for job in started):
+            return
+        if not second:
+            log.tell(f"Waiting up to {_FILE_SYSTEM_SECONDS} s for the file system to show the job's record.")
         time.sleep(1)
+
+
+def _unfinished(job: Submitted) -> Cause | None:
     if job.part.has_ended():
         return None
     if not job.output.exists():
