@@ -15,5 +15,13 @@ JOB = Job(
     stacks=(Stack("current", pins="formatting", deepspeed="0.20.3"),),
     # A SKIP in the user's shell would leave hooks out.
     variables=(("SKIP", ""), ("PRE_COMMIT_HOME", "{data}/pre-commit")),
-    actions=(RunCommand("pre_commit", ("pre-commit", "run", "--all-files"), needs_git=True),),
+    actions=(
+        RunCommand(
+            "pre_commit",
+            ("pre-commit", "run", "--all-files"),
+            needs_git=True,
+            for_files=("pre-commit", "run", "--files"),
+            unready_status=3,
+        ),
+    ),
 )

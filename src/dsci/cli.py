@@ -16,7 +16,7 @@ _SUMMARIES = {
     "python": "Print the path of an interpreter for your editor, with the job's packages.",
 }
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
-_DAILY = ("test", "report", "run", "affected", "bisect", "shell", "python", "stop")
+_DAILY = ("test", "check", "report", "run", "affected", "bisect", "shell", "python", "stop")
 _FOR_WORKFLOWS = ("update-issue", "propose-locks", "publish-map")
 
 
@@ -24,7 +24,7 @@ def main() -> None:
     # Looking for garbage among the imports would take a tenth of the start.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     command, *arguments = sys.argv[1:] or ["--help"]
-    own = {"test": _test, "run": _run, "shell": _shell, "python": _python}
+    own = {"test": _test, "check": _check, "run": _run, "shell": _shell, "python": _python}
     if command in own:
         try:
             with plain_errors():
@@ -46,6 +46,13 @@ def _test(arguments: list[str]) -> int:
     from dsci.project.project import Project
 
     return run_tests(Project.find(Path.cwd()), arguments)
+
+
+def _check(arguments: list[str]) -> int:
+    from dsci.commands.check import check
+    from dsci.project.project import Project
+
+    return check(Project.find(Path.cwd()), arguments)
 
 
 def _python(arguments: list[str]) -> int:

@@ -100,14 +100,14 @@ class MappedProject:
             self.use, self.root, self.base, WorkingFiles(self.root, Home(self._folder / "home"))
         )
 
-    def choice(self, machine=""):
+    def choice(self, is_exact=True):
         change = self.change()
         snapshot = self._snapshot() if change.start_ups_to_compare(["unit"]) else None
-        return change.choose({"key": snapshot} if snapshot else {}, machine)
+        return change.choose({"key": snapshot} if snapshot else {}, is_exact)
 
-    def chosen(self, machine=""):
+    def chosen(self, is_exact=True):
         """Short names, closest to the change first."""
-        return [test.id.partition("::")[2].replace("test_", "") for test in self.choice(machine).chosen]
+        return [test.id.partition("::")[2].replace("test_", "") for test in self.choice(is_exact).chosen]
 
     @property
     def log(self):

@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from dsci.commands.run_jobs import USUAL_JOB, run_jobs
 from dsci.model.errors import UsageError
 from dsci.model.job import Job
-from dsci.model.options import Options, parse_options, takes_words
+from dsci.model.options import USUAL_RANKS, Options, parse_options, takes_words
 from dsci.model.pytest_arguments import PytestArguments, looks_like_tests
 from dsci.project.project import Project
 
-_USUAL_RANKS = 4
 # A job has these options too, but whoever types them here means pytest's.
 _OF_PYTEST = ("--timeout", "--verbose")
 
@@ -85,7 +84,7 @@ def run_tests(project: Project, arguments: Sequence[str]) -> int:
 def ranks_by_default(job: Job, typed: Options) -> list[str]:
     """`--failed` has the ranks of the run that failed."""
     is_on_cpu = "cpu" in (job.needs.accelerator, typed.accelerator)
-    return ["--ranks", str(_USUAL_RANKS)] if is_on_cpu and job.all_phases and not typed.failed else []
+    return ["--ranks", str(USUAL_RANKS)] if is_on_cpu and job.all_phases and not typed.failed else []
 
 
 def _is_a_test(word: str) -> bool:

@@ -8,13 +8,12 @@ import watchfiles
 
 from dsci.commands.errors import CANCELLED, explain
 from dsci.commands.run_jobs import plan_job, run_jobs
-from dsci.engine.actions.selection.origin import fitting_map
-from dsci.engine.actions.selection.use_map import NoChoice
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.typed_paths import files_to_write
 from dsci.host import console
 from dsci.host.git import Git
 from dsci.model.errors import Failure, UsageError
+from dsci.model.options import USUAL_BUDGET
 from dsci.model.source import Checkout
 from dsci.project.project import Project
 
@@ -27,8 +26,7 @@ def watch(project: Project, job: str, options: Sequence[str], for_pytest: Sequen
     if not isinstance(plan.source, Checkout):
         raise UsageError(f"--watch needs a checkout to watch, and {plan.source} is none.")
     if not plan.is_narrowed and plan.options.changed is None:
-        _check_for_a_map(plan)
-        options = [*options, "--changed"]
+        options = [*options, "--budget", str(USUAL_BUDGET)]
     arguments = [*options, "--", "--ff", *for_pytest]
     if plan.options.dry_run:
         return run_jobs(project, [job], arguments, "dsci test")
@@ -50,16 +48,6 @@ def watch(project: Project, job: str, options: Sequence[str], for_pytest: Sequen
         )
         console.show(f"\n{saved[0]}{' and others' if saved[1:] else ''} changed.")
     return CANCELLED
-
-
-def _check_for_a_map(plan: Plan) -> None:
-    try:
-        fitting_map(plan)
-    except NoChoice as refusal:
-        raise UsageError(
-            f"With no test named, --watch runs those that your change affects. {refusal.cause.message}",
-            "Name the tests to watch, or record a map with `dsci test --record-use`.",
-        ) from refusal
 
 
 def _run(project: Project, job: str, arguments: Sequence[str]) -> int:

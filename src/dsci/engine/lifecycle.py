@@ -141,9 +141,11 @@ def _check_that_something_ran(plan: Plan, log: RunLog) -> None:
     elif plan.checks_nothing:
         log.note("pytest only listed, and ran no test.")
     phases = log.record.phases
-    # With --changed, the report says so if no test was affected.
-    if phases and not any(
-        phase.tests.passed or phase.left_out or phase.status == "failed" for phase in phases
+    # With --changed, the report says so if no test was affected. A budget's few tests may all skip.
+    if (
+        phases
+        and not plan.options.budget
+        and not any(phase.tests.passed or phase.left_out or phase.status == "failed" for phase in phases)
     ):
         shard = plan.options.shard
         if not shard or shard[1] == 1:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+from dsci.engine.actions.choosing import plugin_for
 from dsci.engine.actions.command import RunProgram
 from dsci.engine.actions.ds_report import AwaitDsReport, StartDsReport
 from dsci.engine.actions.line_coverage import ReportCoverage, StartCoverage
 from dsci.engine.actions.release_tag import VerifyReleaseTag
 from dsci.engine.actions.sdist import MakeSdist
-from dsci.engine.actions.selection.narrowing import plugin_for
 from dsci.engine.actions.sign_offs import VerifySignOffs
 from dsci.engine.actions.testing.empty_phases import EarlierPhases, in_promising_order
 from dsci.engine.actions.testing.phase import RunTests
@@ -41,7 +41,7 @@ def run_steps(plan: Plan, shell: Shell, run_step: StepRunner) -> None:
     if plan.options.install_only:
         return
     # Tests that the user chose show soon enough whether DeepSpeed imports.
-    runs_ds_report = plan.installs_deepspeed and not (plan.is_narrowed or plan.is_daily)
+    runs_ds_report = plan.installs_deepspeed and not (plan.phases and (plan.is_narrowed or plan.is_daily))
     with _ds_report_in_background(prepared, run_step) if runs_ds_report else nullcontext():
         if plan.precompiles:
             run_step(VerifyOps(prepared))

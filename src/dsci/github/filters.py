@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dsci.github.patterns import matches
-from dsci.model.workflow import PathFilter, PathsGate, Workflow
+from dsci.model.workflow import OWN_PATHS, PathsGate, Workflow
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ def on_pull_request(workflow: Workflow, files: Sequence[str]) -> GateVerdict:
     trigger = workflow.triggers.pull_request
     if trigger is None:
         return GateVerdict(False, "pull requests do not start it")
-    verdict = _filter(trigger, files)
+    verdict = by_paths(trigger.all_paths, trigger.paths_ignore, files)
     gate = workflow.gate
     if verdict.run and isinstance(gate, PathsGate):
         return _gate((*gate.ignore, *gate.ignore_on_pull_requests), files)
@@ -34,16 +34,16 @@ def _gate(ignore: tuple[str, ...], files: Sequence[str]) -> GateVerdict:
     # GitHub's own filters skip an empty diff. To a gate it more likely means a wrong comparison.
     if not files:
         return GateVerdict(True, "no file changed, which the gate takes as doubt")
-    return _filter(PathFilter(paths_ignore=ignore), files)
+    return by_paths((), ignore, files)
 
 
-def _filter(rule: PathFilter, files: Sequence[str]) -> GateVerdict:
-    if rule.paths:
-        relevant = [file for file in files if matches(rule.all_paths, file)]
-        otherwise = f"nothing changed in {', '.join(rule.paths)}"
-    elif rule.paths_ignore:
-        relevant = [file for file in files if not matches(rule.paths_ignore, file)]
-        otherwise = f"nothing changed outside {', '.join(rule.paths_ignore)}"
+def by_paths(paths: Sequence[str], paths_ignore: Sequence[str], files: Sequence[str]) -> GateVerdict:
+    if paths:
+        relevant = [file for file in files if matches(paths, file)]
+        otherwise = f"nothing changed in {', '.join(path for path in paths if path not in OWN_PATHS)}"
+    elif paths_ignore:
+        relevant = [file for file in files if not matches(paths_ignore, file)]
+        otherwise = f"nothing changed outside {', '.join(paths_ignore)}"
     else:
         return GateVerdict(True, "every pull request starts it")
     if not relevant:

@@ -192,6 +192,10 @@ class RunCommand:
     open_files: int = 0
     # It must print a Markdown table, with this word before each row. The report shows the table.
     table_tag: str = ""
+    # With `--changed`, these arguments take the place of `arguments`, and the changed files follow them.
+    for_files: tuple[str, ...] = ()
+    # The exit status with which it says that it could not get ready, as when it has no network.
+    unready_status: int = 0
 
 
 @dataclass(frozen=True)
@@ -271,6 +275,14 @@ class Job:
     def installs_deepspeed(self) -> bool:
         actions = self.all_actions
         return self.build.all_ops or not actions or any(action.needs_deepspeed for action in actions)
+
+    @property
+    def can_follow_a_change(self) -> bool:
+        """Whether `--changed` means anything for it."""
+        return any(
+            isinstance(action, Phase | CheckSignOffs) or (isinstance(action, RunCommand) and action.for_files)
+            for action in self.all_actions
+        )
 
     def stack(self, name: str) -> Stack:
         for stack in self.stacks:

@@ -14,6 +14,8 @@ from dsci.model.job import TORCH_FAMILY, Job
 from dsci.model.pytest_arguments import PytestArguments
 
 T = TypeVar("T")
+# What `dsci test` and `dsci check` take unless they are told otherwise.
+USUAL_RANKS, USUAL_BUDGET = 4, 60
 
 
 @dataclass(frozen=True)
@@ -238,6 +240,15 @@ class Options:
         write=lambda base: [base] if base else [],
         may_stand_alone=True,
     )
+    budget: float | None = _option(
+        None,
+        _CHOOSE,
+        "--budget",
+        "like --changed, but spend about this long, on the tests most likely to fail",
+        "SECONDS",
+        read=values.seconds,
+        write=values.seconds_text,
+    )
 
     # Empty means the workflow's image, and None no container.
     container: str | None = _option(
@@ -300,6 +311,8 @@ def parse_options(job: Job, arguments: Sequence[str], usage: str = "") -> Option
             given[name] = flag.check(_read(name, typed), job)
         except ValueError as error:
             raise Failure(f"{flag.name} takes {error}, not {typed[-1]!r}.") from error
+    if "budget" in given:
+        given.setdefault("changed", "")
     options = Options(**given, pytest_arguments=tuple(for_pytest))
     _refuse_contradictions(job, options)
     return options
@@ -377,8 +390,11 @@ def _refuse_contradictions(job: Job, options: Options) -> None:
         raise Failure("The last failures are this machine's own, so they cannot be split into shards.")
     if options.failed and options.replay:
         raise Failure("--replay runs the tests of the run that it names, so it takes no --failed.")
-    if (options.record_use or options.changed is not None) and not job.all_phases:
-        raise Failure(f"{job.name} runs no tests, so it takes neither --record-use nor --changed.")
+    needs_tests = options.record_use or options.budget
+    if not job.all_phases and (needs_tests or (options.changed is not None and not job.can_follow_a_change)):
+        raise Failure(f"{job.name} runs no tests, so it takes none of --record-use, --changed and --budget.")
+    if options.budget and (options.shard or options.shards):
+        raise Failure("Each shard would choose other tests for its --budget, so the two do not go together.")
     if options.changed is not None and (options.record_use or options.replay):
         raise Failure("--changed leaves tests out, so it goes with neither --record-use nor --replay.")
     if options.replay and (options.shard or options.shards):

@@ -112,6 +112,8 @@ class PhaseResult:
     settled: list[str] = field(default_factory=list)
     # A digest of the files that it tested.
     source: str = ""
+    # With `--budget`: how many collected tests it had no time for.
+    unreached: int = 0
 
 
 @dataclass
@@ -123,10 +125,17 @@ class Selected:
     map_commit: str = ""
     # Why no test was left out after all.
     why_all: str = ""
-    # The changed code that no passing test of the map ran.
+    # The changed code that no passing test of the map ran. With a budget, that no test of this run reached.
     not_run: list[str] = field(default_factory=list)
     # How many tests the map has, if none was affected and so no phase started.
     left_out_unprepared: int = 0
+    # In what the run differs from the map's recording, such as "Python".
+    map_differences: list[str] = field(default_factory=list)
+    # With `--budget`: why there was no map, so that it guessed.
+    why_guessed: str = ""
+    # With `--budget`: the tests that were too far down the order to be collected, and the time that it used.
+    uncollected: int = 0
+    seconds_spent: float = 0.0
 
 
 @dataclass
@@ -213,6 +222,8 @@ class Findings:
     selected: Selected | None = None
     # What commands printed for the report, by action. The first row is the header.
     tables: dict[str, list[list[str]]] = field(default_factory=dict)
+    # The steps that failed because a command could not get ready, and so checked nothing.
+    unstarted: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -251,6 +262,13 @@ class Record(Findings):
             # Older records have their options only as the words of `repeat`.
             stored = options_in_stored_command(self.repeat)
             self.options = replace(stored, pytest_arguments=tuple(self.pytest_arguments))
+
+    @property
+    def unreached(self) -> int:
+        """How many chosen tests a budget left no time for."""
+        return sum(phase.unreached for phase in self.phases) + (
+            self.selected.uncollected if self.selected else 0
+        )
 
     def command_with(self, options: Options) -> list[str]:
         """The command that started this run, with these options instead of its own."""

@@ -30,6 +30,10 @@ def print_brief(summary: Summary, home: Home, typed_in: Path, repeat_failed: str
     print_lines(lines, record, typed_in)
 
 
+def print_failures(summary: Summary, typed_in: Path) -> None:
+    print_lines([("", ""), *text_lines(list(_what_failed(summary))), ("", "")], summary.record, typed_in)
+
+
 def _what_failed(summary: Summary) -> Iterator[Block]:
     causes = summary.record.causes
     for cause in causes[:_CAUSES_SHOWN]:

@@ -38,7 +38,12 @@ def _selection(summary: Summary) -> list[Block]:
         return [Paragraph(f"--changed left out no test. {selected.why_all}")]
     left_out = counted(_left_out(record.phases) + selected.left_out_unprepared, "test")
     change = f"the change since {selected.base[:12]}"
-    if summary.cases or summary.record.causes:
+    if selected.why_guessed:
+        words = f"These tests were guessed from changed tests, imports and names. {selected.why_guessed}"
+    elif not selected.map_commit:
+        tested = "only earlier failures ran" if summary.cases else "nothing was tested"
+        words = f"No code has changed since {selected.base[:12]}, so {tested}."
+    elif summary.cases or record.unreached or record.causes:
         words = f"Left out {left_out} that {change} cannot affect, by the map of {selected.map_commit[:12]}."
     elif record.shard or record.pytest_arguments or record.options.failed or record.options.phases:
         words = f"Of the tests that this run was limited to, {change} affects none, so nothing was tested. "
@@ -46,11 +51,15 @@ def _selection(summary: Summary) -> list[Block]:
     else:
         words = f"No test is affected by {change}, so nothing was tested. Left out {left_out}."
     blocks: list[Block] = [Paragraph(words)]
+    if record.unreached:
+        tests = counted(record.unreached, "guessed test" if selected.why_guessed else "affected test")
+        blocks.append(Paragraph(f"The budget of {record.options.budget:g} s did not reach {tests}."))
+    is_untested = not (summary.tests.passed or summary.tests.failed or record.causes)
+    if record.options.budget and is_untested and "nothing was tested" not in words:
+        blocks.append(Paragraph("No test passed or failed, so nothing was tested."))
     if selected.not_run:
-        blocks += [
-            Paragraph("No passing test of the map ran this changed code:"),
-            Bullets(selected.not_run, _MOST_PLACES),
-        ]
+        who = "No test of this run" if record.options.budget else "No passing test of the map"
+        blocks += [Paragraph(f"{who} ran this changed code:"), Bullets(selected.not_run, _MOST_PLACES)]
     return blocks
 
 

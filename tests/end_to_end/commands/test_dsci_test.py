@@ -117,7 +117,7 @@ def test_coverage_includes_the_ranks_and_has_the_checkouts_paths(daily, checkout
 
 def test_watch_runs_again_after_each_save_with_the_failures_first(daily, rig, checkout):
     daily.write({IT: TWO, ".gitignore": "*.tmp\n"})
-    assert "Name the tests to watch" in daily.test("--watch").output
+    assert "Spends about 60 s" in daily.test("--watch", "--dry-run").output
     command = daily.command("--watch", IT, "-v", "-pno:randomly", "--junitxml=out.xml")
     # A shell starts its background jobs with SIGINT ignored.
     interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)

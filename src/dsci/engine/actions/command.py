@@ -10,6 +10,8 @@ from pathlib import Path
 
 from dsci.engine.actions.command_failure import command_failure
 from dsci.engine.actions.command_table import tagged_table
+from dsci.engine.actions.selection.change import Change
+from dsci.engine.actions.selection.effects import is_setting_of_a_tool
 from dsci.engine.core.shell import Command
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import Check
@@ -23,6 +25,7 @@ from dsci.model.source import Checkout
 # The user's own settings could convert line endings, run hooks or ask for a signature.
 _PLAIN_GIT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _NAMED_FILES = 5
+_MOST_ARGUMENTS = 1000
 _SHOWN_LINES = 200
 _AUTHOR = ("-c", "user.name=deepspeed-ci", "-c", "user.email=deepspeed-ci@example.invalid")
 
@@ -51,6 +54,8 @@ class RunProgram(Check):
         with self._more_open_files():
             finished = self.shell.attempt(command, timeout=action.timeout)
         if not finished.ok:
+            if finished.outcome.status == action.unready_status:
+                self.shell.log.findings.unstarted.append(self.name)
             cure = self._keep_changes() if action.needs_git else ""
             raise command_failure(action.name, command, finished, self._root, cure)
         if action.table_tag:
@@ -98,7 +103,20 @@ class RunProgram(Check):
 
     def _command(self) -> Command:
         arguments = [str(word) for word in self.action.arguments]
+        if files := self._changed_files():
+            self.shell.log.findings.partial = True
+            arguments = [*self.action.for_files, *files]
         return Command(arguments, self._root / self.action.folder, dict(self.action.variables))
+
+    def _changed_files(self) -> list[str]:
+        """Empty if the command is to look at all files."""
+        if not self.action.for_files or self.plan.options.changed is None:
+            return []
+        change = Change.of_plan(self.plan)
+        if change.files[_MOST_ARGUMENTS:] or any(map(is_setting_of_a_tool, change.files)):
+            return []
+        # With ./ no name can pass for an option.
+        return [f"./{path}" for path in change.files if change.now.mode(path)]
 
     def _git(self, *arguments: str | Path) -> Command:
         return Command(Git(self._root).command(*arguments), variables=_PLAIN_GIT)

@@ -92,6 +92,9 @@ class VerifySignOffs(Check):
         self.shell.log.say(f"{len(commits)} commits are signed off or exempt.")
 
     def _base(self) -> str:
+        if typed := self.plan.options.changed:
+            self._git.commit_of(typed)
+            return typed
         name = self.action.base
         cure = f"Fetch it from DeepSpeed's repository, as origin/{name} or upstream/{name}."
         base = self._git.base_branch(cure, name)

@@ -203,12 +203,11 @@ def test_the_closest_tests_come_first_and_doubtful_ones_last(project):
 
 def test_a_slow_skip_is_left_out_only_on_the_kind_of_machine_that_saw_it(project):
     outcomes(project, quick=("skipped", 1), positive=("skipped", 100))
-    project.use.machines = ["EPYC"]
     project.edit(CODE, "abs(x)", "-x")
-    assert project.chosen("EPYC") == ["negative", "quick"]
-    assert project.chosen("Xeon") == ["negative", "quick", "positive"]
+    assert project.chosen() == ["negative", "quick"]
+    assert project.chosen(is_exact=False) == ["negative", "quick", "positive"]
     project.edit(CODE, "x *= factor", "x += factor")
-    assert "positive" in project.chosen("EPYC")
+    assert "positive" in project.chosen()
 
 
 def test_changed_code_that_no_passing_test_ran_is_listed(project):
@@ -418,3 +417,11 @@ def test_forked_tests_do_not_share_their_late_imports_through_a_session_fixture(
     assert project.chosen() == ["late"]
     project.edit("deepspeed/shared.py", "1", "2")
     assert sorted(project.chosen()) == ["late", "other"]
+
+
+def test_a_map_of_another_machine_also_chooses_those_near_a_branch_that_it_never_took(mapped):
+    code = "import sys\ndef size():\n    if sys.platform == 'other':\n        return 2\n    return 1\n"
+    tests = "from deepspeed.a import size\ndef test_size():\n    size()\ndef test_other():\n    pass\n"
+    project = mapped({"deepspeed/a.py": code, "tests/test_a.py": tests}).record()
+    project.edit("deepspeed/a.py", "return 2", "return 3")
+    assert (project.chosen(), project.chosen(is_exact=False)) == ([], ["size"])

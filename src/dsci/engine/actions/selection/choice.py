@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
-from dsci.engine.actions.selection.effects import Changes, Recorded
+from dsci.engine.actions.selection.effects import Changes, Effect, Recorded
 from dsci.engine.actions.selection.from_payload import Snapshot
 from dsci.engine.actions.selection.start_up import StartUpUsers
 from dsci.engine.actions.selection.use_map import (
@@ -56,6 +56,23 @@ class ChangeImpact:
         """Nothing changed that any test could notice, not even a test that the map lacks."""
         return not self._effects
 
+    @property
+    def own_effects(self) -> list[Effect]:
+        """Those of the change itself, without what lies between the map and the base."""
+        return [effect for effect in self._own if effect not in self._earlier]
+
+    def users_of(self, name: str) -> Tests:
+        return self._recorded.mentions.anywhere(name)
+
+    def not_run_by(self, tests: Tests) -> list[str]:
+        """The places of the changed code that none of these tests ran."""
+        places = {
+            (effect.file, effect.place): effect.where
+            for effect in reversed(self.own_effects)
+            if effect.is_code and not effect.tests & tests
+        }
+        return sorted(places.values())
+
     def start_ups_to_compare(self, phases: Collection[str]) -> list[str]:
         """The keys of the start-ups of which `choose` wants a new snapshot."""
         unsure = union(effect.after_start_up for effect in self._effects)
@@ -63,29 +80,31 @@ class ChangeImpact:
         tests = (self.use.tests[index] for index in members(unsure))
         return sorted({test.start_up for test in tests if test.phase in phases})
 
-    def choose(self, snapshots: Mapping[str, Snapshot], machine: str = "") -> Choice:
-        """A start-up that may have changed, and is not in `snapshots`, chooses all its tests."""
+    def choose(self, snapshots: Mapping[str, Snapshot], is_exact: bool = True) -> Choice:
+        """A start-up that may have changed, and is not in `snapshots`, chooses all its tests.
+
+        `is_exact` says that the map was recorded under the same conditions, on the same kind of machine.
+        """
         use = self.use
         chosen: dict[MappedTest, str] = {}
         taken = 0
-        for tests, reason in self._reasons(snapshots, machine):
+        for tests, reason in self._reasons(snapshots, is_exact):
             fresh = (use.tests[index] for index in members(tests & ~taken))
             chosen |= dict.fromkeys(sorted(fresh, key=lambda test: test.seconds), reason)
             taken |= tests
-        passing = use.those(lambda test: test.outcome == "passed")
-        not_run = {
-            (effect.file, effect.place): effect.where
-            for effect in reversed(self._own)
-            if effect.is_code and not effect.tests & passing and effect not in self._earlier
-        }
+        not_run = self.not_run_by(use.those(lambda test: test.outcome == "passed"))
         left_out = [use.tests[index] for index in members(use.everything & ~taken)]
-        return Choice(chosen, left_out, sorted(not_run.values()))
+        return Choice(chosen, left_out, not_run)
 
-    def _reasons(self, snapshots: Mapping[str, Snapshot], machine: str) -> Iterator[_Reason]:
+    def _reasons(self, snapshots: Mapping[str, Snapshot], is_exact: bool) -> Iterator[_Reason]:
         use = self.use
         direct = [(effect.tests, f"{effect.where} {effect.how}") for effect in self._effects]
         # A test is the closer to a change, the fewer others share it.
         reasons = sorted([*direct, *self._after_start_up(snapshots)], key=lambda one: one[0].bit_count())
+        if not is_exact:
+            reasons += [
+                (effect.nearby, f"{effect.where} changed, and may run here") for effect in self._effects
+            ]
         yield from reasons
         for heirs, name in self._recorded.mentions.heirs(union(tests for tests, _ in reasons)):
             yield heirs, f"uses {name}, which an affected test has changed before it"
@@ -93,7 +112,7 @@ class ChangeImpact:
         if not self.is_empty:
             for program in use.uses.get(LOST, {}):
                 yield use.users(LOST, program), f"started a process that could not be followed: {program}"
-            yield _doubtful_skips(use, machine), "skipped when the map was recorded"
+            yield _doubtful_skips(use, is_exact), "skipped when the map was recorded"
 
     def _after_start_up(self, snapshots: Mapping[str, Snapshot]) -> Iterator[_Reason]:
         compared = self.use.those(lambda test: test.start_up in snapshots)
@@ -106,20 +125,20 @@ class ChangeImpact:
 def can_affect(use: UseMap, repository: Path, tests: Collection[str], old: str, new: str) -> bool:
     """False only if the map shows that these tests do the same at both commits."""
     try:
-        choice = ChangeImpact(use, repository, old, CommitFiles(repository, new)).choose({})
+        choice = ChangeImpact(use, repository, old, CommitFiles(repository, new)).choose({}, is_exact=False)
     except Failure:
         return True
     unaffected = {test.id for test in choice.left_out} - {test.id for test in choice.chosen}
     return not tests or not unaffected.issuperset(tests)
 
 
-def _doubtful_skips(use: UseMap, machine: str) -> Tests:
+def _doubtful_skips(use: UseMap, is_exact: bool) -> Tests:
     """Many tests start their ranks before they skip, which is a third of the time of DeepSpeed's CPU suite.
 
     On the map's own kind of machine they skip again unless something that they ran has changed.
     """
     skipped = use.those(lambda test: test.outcome == "skipped")
-    if use.machines != [machine]:
+    if not is_exact:
         return skipped
     quickest_first = sorted(members(skipped), key=lambda index: use.tests[index].seconds)
     spent = accumulate(use.tests[index].seconds for index in quickest_first)

@@ -36,19 +36,25 @@ class Edit:
     is_in_function: bool
     # The name of a new function or class.
     added: str = ""
+    # The first block of the function that it is in.
+    entry: int = field(default=0, compare=False)
+    # What it binds or unbinds, outside a function.
+    names: frozenset[str] = field(default=frozenset(), compare=False)
 
 
 @dataclass(frozen=True)
 class _Scope:
     place: str = ""
-    is_function: bool = False
+    # The first block of the innermost function. 0 outside functions.
+    entry: int = 0
 
     def inside(self, definition: Definition) -> "_Scope":
         place = f"{self.place}.{definition.name}".lstrip(".")
-        return _Scope(place, self.is_function or isinstance(definition, Function))
+        return _Scope(place, first_block(definition) if isinstance(definition, Function) else self.entry)
 
-    def edit(self, line: int, blocks: set[int], added: str = "") -> Edit:
-        return Edit(self.place, line, frozenset(blocks), self.is_function, added)
+    def edit(self, line: int, blocks: set[int], statement: ast.stmt | None = None, added: str = "") -> Edit:
+        names = frozenset(bound_names(statement) if statement and not self.entry else ())
+        return Edit(self.place, line, frozenset(blocks), bool(self.entry), added, self.entry, names)
 
 
 def find_edits(old: bytes, new: bytes) -> list[Edit]:
@@ -75,11 +81,13 @@ def _in_lists(old: list[ast.stmt], new: list[ast.stmt], scope: _Scope, outer: in
         line = after[min(new_from, len(after) - 1)].lineno if after else start
         for gone, block in before[old_from:old_to]:
             inner = {inner for _, inner in statements_in(gone)} | _lambdas(ast.walk(gone))
-            yield scope.edit(line, {block, *inner})
+            yield scope.edit(line, {block, *inner}, gone)
         # Whoever reaches the place of a new statement ran the block that goes on there.
         block = before[min(old_from, len(before) - 1)][1] if old_from else start
         for fresh in after[new_from:new_to]:
-            yield scope.edit(fresh.lineno, {block}, fresh.name if isinstance(fresh, Definition) else "")
+            yield scope.edit(
+                fresh.lineno, {block}, fresh, fresh.name if isinstance(fresh, Definition) else ""
+            )
 
 
 def _in_versions(old: ast.stmt, new: ast.stmt, scope: _Scope, block: int) -> Iterator[Edit]:

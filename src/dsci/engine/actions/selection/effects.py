@@ -49,11 +49,30 @@ class Effect:
     # The function or class, if the change is in one.
     place: str = ""
     line: int = field(default=0, compare=False)
+    # The tests of each block that it changes, if it is an edit of Python.
+    by_block: tuple[Tests, ...] = field(default=(), compare=False)
+    # The names that it changes on import.
+    names: frozenset[str] = field(default=frozenset(), compare=False)
+    # If nothing reached it, the tests that came nearest. On another machine they may reach it.
+    nearby: Tests = field(default=0, compare=False)
 
     @property
     def where(self) -> str:
         line = f":{self.line}" if self.line else ""
         return f"{self.file}{line} ({self.place})" if self.place else f"{self.file}{line}"
+
+
+def is_set_up(path: str) -> bool:
+    return bool(_SETUP.fullmatch(path))
+
+
+def is_setting_of_a_tool(path: str) -> bool:
+    """Such as `.flake8`. It can change what a linter says of any file."""
+    return path.startswith(".") and "/" not in path
+
+
+def is_prose_or_tool(path: str) -> bool:
+    return bool(_PROSE_AND_TOOLS.fullmatch(path)) and not is_set_up(path)
 
 
 class Recorded:
@@ -169,7 +188,22 @@ class Changes:
             is_code &= not effect.after_start_up
         else:
             is_code &= bool(edit.added) and not self._is_used_in_the_change(edit.added)
-        return replace(effect, is_code=is_code, place=place, line=edit.line)
+        return replace(
+            effect,
+            is_code=is_code,
+            place=place,
+            line=edit.line,
+            by_block=tuple(use.users(RAN, path, [block]) for block in sorted(edit.blocks)),
+            names=edit.names,
+            nearby=0 if effect.tests or effect.after_start_up else self._nearby(path, edit),
+        )
+
+    def _nearby(self, path: str, edit: Edit) -> Tests:
+        use = self._use
+        if not edit.is_in_function or use.users(at_start_up(RAN), path, [edit.entry]):
+            in_file = self._recorded.effect(path, "", IMPORTED, RAN)
+            return in_file.tests | in_file.after_start_up
+        return use.users(RAN, path, [edit.entry]) or use.users(RAN, path)
 
     def _on_text(self, path: str, has_other_docstrings: bool) -> Iterator[Effect]:
         """A comment matters to those who read the file, and a docstring also to those who ask for one."""

@@ -48,6 +48,10 @@ class Mentions:
         found = union(self._in_all_files((_ATTRIBUTE, word)) for word in _spellings(name))
         return found | self._use.users(NAMED, name)
 
+    def anywhere(self, name: str) -> Tests:
+        """The tests that ran code with this word in it."""
+        return self._in_all_files((_VARIABLE, name)) | self.attribute(name)
+
     def imported(self, name: str) -> Tests:
         """The tests that may have imported a module with this last name."""
         return self._in_all_files((_IMPORT, name)) | self._use.users(NAMED, name)

@@ -19,10 +19,15 @@ def includers_of(sources: Iterable[tuple[str, bytes]]) -> dict[str, set[str]]:
     return includers
 
 
-def users_of_native(use: UseMap, path: str, includers: dict[str, set[str]]) -> Tests:
+def reached_from(path: str, includers: dict[str, set[str]]) -> set[str]:
+    """The names of the file and of all that include it, through any others."""
     reached, waiting = set(), {PurePosixPath(path).name}
     while waiting:
         reached |= waiting
         waiting = set().union(*(includers.get(name, ()) for name in waiting)) - reached
-    sources = use.op_sources
+    return reached
+
+
+def users_of_native(use: UseMap, path: str, includers: dict[str, set[str]]) -> Tests:
+    reached, sources = reached_from(path, includers), use.op_sources
     return union(use.users(OP, op) for op in sources if not sources[op] or reached & {*sources[op]})

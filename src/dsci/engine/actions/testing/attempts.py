@@ -37,6 +37,8 @@ class Attempts:
         self.empty_phases: list[str] = []
         self._launcher = Launcher(prepared, phase)
         self.cases: dict[str, Case] = {}
+        # The tests for which a budget left no time.
+        self.unreached: set[str] = set()
         self.imported: set[str] = set()
         self.split = ""
         self.files_of_all_shards: set[str] = set()
@@ -62,7 +64,7 @@ class Attempts:
             else:
                 finished, run = self._first_try(rest, self.workers)
             selected |= set(run.selected or ())
-            left = len(selected - self.cases.keys())
+            left = len(selected - self.cases.keys() - self.unreached)
             if run.reached_maxfail and run.selected is None:
                 # Imports reached the limit. Should they be excused, the other files must still run.
                 self._given_up |= {case.file for case in run.finished.values() if case.outcome == "failed"}
@@ -131,7 +133,7 @@ class Attempts:
         # In a forked phase each test has a process to itself anyway.
         for group in [untried] if self._plan.forks(self._phase) else [[case] for case in untried]:
             targets = sorted({self._target(case.file) for case in group})
-            alone = replace(self._chosen.exactly(case.id for case in group), paths=targets)
+            alone = replace(self._chosen.exactly(case.id for case in group), paths=targets, budget=None)
             run = self._launcher.new_run()
             self._launcher.run_pytest(run, alone, 0)
             for case in group:
@@ -141,9 +143,8 @@ class Attempts:
         """A user who chose the tests, or asked to stop, is waiting."""
         plan = self._plan
         was_debugged = any(case.debugged for case in self.cases.values())
-        is_waiting = (
-            plan.is_narrowed or plan.is_daily or plan.pytest.needs_one_process or plan.pytest.most_failures
-        )
+        is_in_a_hurry = plan.is_narrowed or plan.is_daily or self._chosen.budget
+        is_waiting = is_in_a_hurry or plan.pytest.needs_one_process or plan.pytest.most_failures
         return plan.options.second_try or not (is_waiting or was_debugged)
 
     def list_tests(self) -> int:
@@ -171,6 +172,7 @@ class Attempts:
             raise
         finally:
             self.cases |= run.finished
+            self.unreached = (self.unreached | run.unreached) - self.cases.keys()
         self._refuse_a_typo(run, finished)
         self.imported |= run.deepspeed
         if len(self._runs) == 1:

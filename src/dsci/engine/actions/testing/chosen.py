@@ -23,6 +23,20 @@ class Why(Enum):
     # The phase failed by itself, so a repeat of the failures runs all of it.
     BROKEN_PHASE = auto()
     REPLAY = auto()
+    BUDGET = auto()
+
+
+@dataclass(frozen=True)
+class Budget:
+    seconds: float
+    # The tests that may run, in their order. A function's or a class's id stands for all its tests.
+    order: list[str]
+    # These run even when the time is up, until one test has failed.
+    failures: list[str]
+    # The tests that the map has, if there is one. Any other that pytest finds is new, and may run too.
+    mapped: list[str] | None
+    # A link that the first test makes. Its target is the time at which that began.
+    clock: str
 
 
 @dataclass(frozen=True)
@@ -41,6 +55,7 @@ class ChosenTests:
     # These have their results, from before a restart.
     done: list[str] = field(default_factory=list)
     order: Order = field(default_factory=list)
+    budget: Budget | None = None
 
     @property
     def is_whole_phase(self) -> bool:

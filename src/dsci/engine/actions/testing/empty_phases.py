@@ -27,8 +27,8 @@ def phases_alike(plan: Plan, phase: Phase) -> dict[str, str]:
             item, name="", marker="", workers=0, forked=False, ignores=(), known_failures=(), retry_limit=0
         )
 
-    # Each phase then collects only the files of its own failures.
-    if plan.failures_to_repeat:
+    # Each phase then collects only the files of its own tests.
+    if plan.failures_to_repeat or plan.options.budget:
         return {}
     # An empty -m switches off that of pytest.ini.
     if not plan.is_narrowed or any(not text.strip() for text in plan.pytest.values("-m")):

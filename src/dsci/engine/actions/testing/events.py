@@ -67,6 +67,8 @@ class PytestRun:
     # None if collection never finished.
     selected: list[str] | None = None
     finished: dict[str, Case] = field(default_factory=dict)
+    # Selected tests for which a budget left no time.
+    unreached: set[str] = field(default_factory=set)
     # Tests that were running, and files being imported, when the process ended.
     interrupted: dict[str, Case] = field(default_factory=dict)
     # In the order they began.
@@ -142,6 +144,8 @@ class PytestRun:
                 self._begin(Activity(event.id, event.worker, distributed=event.distributed))
             case "ended":
                 self.under_way.pop(event.worker, None)
+            case "unreached":
+                self.unreached.add(event.id)
             case "result":
                 self._result(event)
             case "deepspeed":
@@ -223,7 +227,8 @@ class PytestRun:
         # A test whose process crashed gets one report, for no stage.
         if event.when not in ("setup", "call"):
             self.interrupted.pop(event.id, None)
-            self.finished[event.id] = case
+            if event.id not in self.unreached or case.outcome == "failed":
+                self.finished[event.id] = case
 
 
 def _unfinished(event: _Event, is_file: bool = False) -> Case:

@@ -67,4 +67,4 @@ def _died_after_its_tests(run: PytestRun, finished: Finished) -> bool:
         return finished.outcome.status != run.returned
     if run.selected is None or run.under_way or run.stopped:
         return False
-    return run.reached_maxfail or run.finished.keys() >= set(run.selected)
+    return run.reached_maxfail or run.finished.keys() | run.unreached >= set(run.selected)

@@ -7,6 +7,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -104,6 +105,7 @@ class Launcher:
             "only": chosen.only,
             "done": chosen.done,
             "order": chosen.order,
+            "budget": chosen.budget and asdict(chosen.budget),
             "only_if_few": only_if_few,
             "events": str(self._events),
             "stacks": str(self._stacks),

@@ -75,13 +75,13 @@ class LiveOutput:
         self._failed += 1
         if self._log.verbose or self._prepared.plan.pytest.shows_output or self._failed > _FAILURES_NAMED:
             return
-        if self._log.is_brief:
-            # The verdict has the rest, and after a short run it comes soon enough.
-            if self._log.elapsed() > _SECONDS_OF_A_SHORT_RUN:
-                self._log.tell(f"FAILED {case.id}")
-            return
         first_line = case.message.strip().partition("\n")[0]
         lines = [f"FAILED {case.id}", f"  {first_line[:200]}"]
+        if self._log.is_brief:
+            # The verdict has the rest, and after a short run it comes soon enough.
+            if self._log.elapsed() > _SECONDS_OF_A_SHORT_RUN or self._prepared.plan.options.budget:
+                self._log.tell("\n".join(lines))
+            return
         if case.output.strip() and self._failed <= _FAILURES_WITH_OUTPUT:
             printed = "\n".join(case.output.strip().splitlines()[-_OUTPUT_LINES:])
             lines += ["  It printed:", textwrap.indent(printed, "  | ")]

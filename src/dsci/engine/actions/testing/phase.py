@@ -56,7 +56,8 @@ class RunTests(PreparedStep):
         targets = targets_of(plan, phase)
         chosen = self._choose(targets)
         missing = [] if chosen.why is Why.FAILURES else targets.missing
-        if phase.name in self.before.empty_phases or (plan.is_narrowed and not (chosen.paths or missing)):
+        is_a_part = plan.is_narrowed or chosen.budget
+        if phase.name in self.before.empty_phases or (is_a_part and not (chosen.paths or missing)):
             log.conclude("holds none of the chosen tests")
             if not plan.pytest.only_lists:
                 result = self._new_result(chosen)
@@ -86,6 +87,7 @@ class RunTests(PreparedStep):
             if older := sum(not test.is_recent for test in plan.stored_failures):
                 log.note(f"Older failures that are not yet mended: {older}. `-- --lf` runs them.", first=True)
         chosen = only_failures(plan, self.phase, choose_tests(plan, self.phase, targets))
+        chosen = self.plugin.narrowed(self.prepared, self.phase, chosen)
         if self.before.failures and (limit := plan.pytest.most_failures):
             return replace(chosen, options=[*chosen.options, f"--maxfail={limit - self.before.failures}"])
         return chosen
@@ -205,6 +207,7 @@ class RunTests(PreparedStep):
         # The job may have been ended before its known failures were excused.
         self._excuse(attempts)
         result.workers, result.split = attempts.workers, attempts.split
+        result.unreached = len(attempts.unreached)
         result.imported = min(attempts.imported, default="")
         if 0 < attempts.workers < phase.workers:
             log.note(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from dsci.engine.actions.testing.chosen import ChosenTests
 from dsci.engine.core.step import StepRunner
 from dsci.engine.prepare.prepared import Prepared
 from dsci.model.case import Case
@@ -23,6 +24,10 @@ class PhasePlugin:
     def attach(self, prepared: Prepared, phase: Phase) -> tuple[Prepared, Phase]:
         """`prepared` and `phase`, with this plugin's variables and pytest arguments."""
         return prepared, phase
+
+    def narrowed(self, prepared: Prepared, phase: Phase, chosen: ChosenTests) -> ChosenTests:
+        """Those of the chosen tests that pytest is to collect."""
+        return chosen
 
     @contextmanager
     def around(self, prepared: Prepared, result: PhaseResult, cases: Mapping[str, Case]) -> Iterator[None]:

@@ -11,7 +11,9 @@ from dsci.store.runs import order_file
 
 
 def order_up_to_last_failure(run: PytestRun, failed: Collection[str]) -> Order:
-    tests = [activity for activity in run.activities if not activity.is_file]
+    tests = [
+        activity for activity in run.activities if not (activity.is_file or activity.id in run.unreached)
+    ]
     while tests and tests[-1].id not in failed:
         tests.pop()
     by_worker: dict[int, list[str]] = {}

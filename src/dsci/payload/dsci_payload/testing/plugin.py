@@ -15,6 +15,7 @@ import pytest
 
 from dsci_payload.own_paths import OwnPaths
 from dsci_payload.patches import find, patch
+from dsci_payload.testing.budget import Budget
 from dsci_payload.testing.debugger import show_own_files
 from dsci_payload.testing.events import write_event
 from dsci_payload.testing.forkserver import preload_forkserver
@@ -54,6 +55,8 @@ def pytest_configure(config: Any) -> None:
     request = json.loads(Path(config.getoption("dsci_request")).read_bytes())
     config.pluginmanager.register(_ChosenTests(request))
     config.pluginmanager.register(_Watched(request))
+    if request["budget"]:
+        config.pluginmanager.register(Budget(request["events"], request["budget"]))
     if request["other_phases"]:
         config.pluginmanager.register(OtherPhases(request["events"], request["other_phases"]))
     if request["has_terminal"] and request["own_paths"]:

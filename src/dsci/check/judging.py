@@ -1,0 +1,130 @@
+"""From a run to its check's line in the summary."""
+
+from pathlib import PurePath
+
+from dsci.accelerators.table import accelerator_named
+from dsci.check.planning import Task
+from dsci.check.verdict import State, Verdict
+from dsci.engine.actions.choosing import ChooseTests
+from dsci.engine.actions.selection.change import Change
+from dsci.engine.actions.selection.effects import is_set_up, is_setting_of_a_tool
+from dsci.engine.prepare.machine import CheckMachine
+from dsci.engine.prepare.packages.step import MakeVirtualenv
+from dsci.engine.prepare.sources.step import FetchSources
+from dsci.engine.prepare.toolchain.step import ProvideToolchain
+from dsci.model.case import Case
+from dsci.model.job import Phase, RunCommand
+from dsci.model.record import Record
+from dsci.report.outline import counted
+from dsci.report.plain import one_line
+from dsci.report.summary import Summary
+
+# These depend on the machine and the network, not on the change.
+_GETTING_READY = {step.name for step in (CheckMachine, FetchSources, MakeVirtualenv, ProvideToolchain)}
+_MOST_PLACES = 10
+
+
+def judge(task: Task, summary: Summary, change: Change) -> Verdict:
+    record = summary.record
+    if could_not_start(record, change):
+        return Verdict(
+            task.name,
+            State.LEFT,
+            f"It could not start: {one_line(record.causes[0].message)}",
+            (_report(record),),
+        )
+    if record.status != "passed":
+        failed = [case for case in summary.cases if case.outcome == "failed"]
+        why = (
+            _failures(task, failed) if failed else one_line(record.causes[0].message if record.causes else "")
+        )
+        return Verdict(task.name, State.FAILED, f"{why}{_in_a_rehearsal(task)}", (_report(record),))
+    if task.plan.phases:
+        return _of_tests(task, summary)
+    if task.part:
+        return Verdict(task.name, State.IN_PART, task.part)
+    follows_files = any(isinstance(action, RunCommand) and action.for_files for action in task.plan.actions)
+    return Verdict(task.name, State.PASSED, "on the changed files" if follows_files else "")
+
+
+def judge_by_another(task: Task, host: Summary | None) -> Verdict:
+    """For a job whose tests are among those that `host` ran on the CPU."""
+    cases = [case for case in host.cases if _is_in(task, case)] if host else []
+    there = f"on the CPU, in {task.shares}"
+    if failed := [case for case in cases if case.outcome == "failed"]:
+        return Verdict(task.name, State.FAILED, f"{_failures(task, failed)}, {there}")
+    if passed := sum(case.outcome == "passed" for case in cases):
+        return Verdict(task.name, State.IN_PART, f"{passed:,} of its tests {there}")
+    return Verdict(task.name, State.LEFT, f"{needs_device(task)} None of its tests ran {there}.")
+
+
+def could_not_start(record: Record, change: Change) -> bool:
+    """A change to requirements or settings may be why, and then GitHub's run would not start either."""
+    steps = {cause.step for cause in record.causes}
+    if record.status != "failed" or not steps or any(phase.tests.failed for phase in record.phases):
+        return False
+    excused = {CheckMachine.name, ChooseTests.name}
+    if not any(is_set_up(path) or path == "version.txt" for path in change.files):
+        excused |= _GETTING_READY
+    if not any(map(is_setting_of_a_tool, change.files)):
+        excused |= {*record.unstarted}
+    return steps <= excused
+
+
+def needs_device(task: Task) -> str:
+    return f"It needs an {accelerator_named(task.plan.job.needs.accelerator).device}."
+
+
+def _of_tests(task: Task, summary: Summary) -> Verdict:
+    record, passed = summary.record, summary.tests.passed
+    assert record.selected
+    selected, skipped = record.selected, summary.tests.skipped
+    details = [f"{task.name} guessed its tests. {selected.why_guessed}"] if selected.why_guessed else []
+    if selected.not_run and not task.plan.is_rehearsal:
+        more = len(selected.not_run[_MOST_PLACES:])
+        details += [f"No test of {task.name} ran this changed code:"]
+        details += [
+            f"  {place}"
+            for place in (*selected.not_run[:_MOST_PLACES], *([f"and {more} more"] if more else []))
+        ]
+    if not passed:
+        why = "No test is affected by the change."
+        if skipped or record.unreached:
+            why = f"No test passed here: {skipped:,} skipped, and {record.unreached:,} not reached."
+        device = f"{needs_device(task)} " if task.plan.is_rehearsal else ""
+        return Verdict(task.name, State.LEFT, f"{device}{why}", () if device else tuple(details))
+    tests = counted(passed, "guessed test" if selected.why_guessed else "affected test")
+    counts = [tests, *([f"{skipped:,} skipped"] if skipped else [])]
+    if record.unreached:
+        counts.append(f"{record.unreached:,} not reached in {record.options.budget:g} s")
+    is_whole = not (record.unreached or selected.why_guessed or task.part or task.plan.is_rehearsal)
+    remark = ", ".join(filter(None, [*counts, task.part])) + _in_a_rehearsal(task)
+    return Verdict(task.name, State.PASSED if is_whole else State.IN_PART, remark, tuple(details))
+
+
+def _failures(task: Task, failed: list[Case]) -> str:
+    """The first one's name can be given to `dsci test` where the command was typed."""
+    paths = task.plan.own_paths
+    name = paths.in_text(failed[0].id) if paths else failed[0].id
+    return one_line(name) + (f" and {len(failed) - 1:,} more" if failed[1:] else "")
+
+
+def _in_a_rehearsal(task: Task) -> str:
+    return ", rehearsed on the CPU" if task.plan.is_rehearsal else ""
+
+
+def _report(record: Record) -> str:
+    return f"More on {record.job}: dsci report --run {record.id}"
+
+
+def _is_in(task: Task, case: Case) -> bool:
+    file = PurePath(case.id.partition("::")[0])
+
+    def has(phase: Phase) -> bool:
+        # An id starts at pytest's root, which is the phase's folder or the project's.
+        path = file.relative_to(phase.folder) if file.is_relative_to(phase.folder) else file
+        is_picked = not phase.picks or any(file.name == one.file and not one.tests for one in phase.picks)
+        is_ignored = any(path.is_relative_to(ignore.path) for ignore in phase.ignores)
+        return is_picked and not is_ignored and any(map(path.is_relative_to, phase.targets))
+
+    return any(map(has, task.plan.phases))

@@ -1,0 +1,177 @@
+"""Deciding for each check what this machine does about it, and in which order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from pathlib import PurePath
+
+from dsci.accelerators.table import CPU
+from dsci.check.ops import reached_ops
+from dsci.check.verdict import State, Verdict
+from dsci.engine.actions.selection.change import Change
+from dsci.engine.core.plan import OWN_PYTHON, Plan, make_plan
+from dsci.engine.core.shell import Shell
+from dsci.engine.prepare.needs import Probed, missing_devices, missing_needs, missing_tools
+from dsci.github.started import ExpectedCheck
+from dsci.model.errors import Failure
+from dsci.model.job import Job, Phase, RunCommand
+from dsci.model.options import USUAL_RANKS, Options, parse_options
+from dsci.project.project import Project
+from dsci.report.outline import counted
+
+# An op takes about a minute of one core.
+_MOST_OPS = 4
+_USUAL_ARCHITECTURE = "8.0"
+
+
+class Turn(IntEnum):
+    """The order of the checks. Tests come early, because their first failure comes within seconds."""
+
+    WITHOUT_INSTALLING = 1
+    TESTS = 2
+    INSTALLING = 3
+    REHEARSALS = 4
+    COMPILING = 5
+
+
+@dataclass(frozen=True)
+class Task:
+    plan: Plan
+    # The part of GitHub's check that it does, if that is known beforehand and is not all.
+    part: str = ""
+    # The job whose run has this one's tests too. Then this one does not run.
+    shares: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.plan.job.name
+
+    @property
+    def turn(self) -> Turn:
+        plan = self.plan
+        if plan.precompiles:
+            return Turn.COMPILING
+        if plan.phases:
+            return Turn.REHEARSALS if plan.is_rehearsal else Turn.TESTS
+        return Turn.INSTALLING if plan.installs_deepspeed else Turn.WITHOUT_INSTALLING
+
+
+@dataclass(frozen=True)
+class Planner:
+    project: Project
+    change: Change
+    # --offline, --wheelhouse and --torch, each with its value.
+    typed: Sequence[Sequence[str]]
+    budget: float
+    shell: Shell
+    probed: Probed
+
+    def plan(self, checks: Sequence[ExpectedCheck]) -> tuple[list[Task], list[Verdict]]:
+        """What to run, in order, and the checks that are left to GitHub from the start."""
+        tasks, left = [], []
+        for check in checks:
+            try:
+                if not check.job:
+                    raise Failure("deepspeed-ci has no job for this workflow.")
+                tasks.append(self._task(check.job))
+            except Failure as obstacle:
+                left.append(
+                    Verdict(check.name, State.LEFT, f"{obstacle.cause.message} {obstacle.cause.cure}")
+                )
+        tasks.sort(key=lambda task: (task.turn, _weight(task.plan)))
+        return list(_sharing_runs(tasks)), left
+
+    def _task(self, job: Job) -> Task:
+        plan = self._plan(job, Options())
+        if any(missing_devices(plan, self.probed)):
+            if not job.all_phases or job.needs.data or job.build.all_ops:
+                raise Failure(f"It needs an {plan.runs_on.device}.")
+            plan = self._plan(job, Options(accelerator=CPU.name))
+        task = self._narrowed(plan)
+        lacking = [] if plan.is_rehearsal else missing_needs(task.plan, self.probed, self.shell.variables)
+        for cause in (*missing_tools(task.plan, self.shell.variables), *lacking):
+            raise Failure(cause.message, cause.cure)
+        return task
+
+    def _narrowed(self, plan: Plan) -> Task:
+        job, options, parts = plan.job, Options(accelerator=plan.options.accelerator), []
+        if job.can_follow_a_change:
+            options = replace(options, changed=self.change.branch)
+        if job.all_phases:
+            options = replace(options, budget=self.budget, ranks=self._ranks(plan))
+        if job.python_matrix[1:]:
+            python = OWN_PYTHON if OWN_PYTHON in job.python_matrix else plan.python
+            options = replace(options, python=python)
+            parts.append(f"on Python {python}, where GitHub takes {', '.join(job.python_matrix)}")
+        elif job.python_matrix:
+            options = replace(options, python=job.python_matrix[0])
+        if job.build.all_ops:
+            if not (ops := reached_ops(plan, self.change)):
+                raise Failure("The change reaches no op, so none was built.")
+            options = replace(options, ops=tuple(ops[:_MOST_OPS]), architectures=self._architecture(job))
+            reach = (
+                f"of the {len(ops)} that the change reaches"
+                if ops[_MOST_OPS:]
+                else "which the change reaches"
+            )
+            parts.append(f"{counted(len(options.ops), 'op')} {reach}: {', '.join(options.ops)}")
+            parts += (f"for the architecture {one}" for one in options.architectures)
+        return Task(self._plan(job, options), ", ".join(parts))
+
+    def _ranks(self, plan: Plan) -> int:
+        """As many as /dev/shm has room for."""
+        if plan.runs_on is not CPU:
+            return 0
+        for ranks in (USUAL_RANKS, 2):
+            tried = replace(plan, options=replace(plan.options, ranks=ranks))
+            if not any(missing_tools(tried, self.shell.variables)):
+                return ranks
+        return 0
+
+    def _architecture(self, job: Job) -> tuple[str, ...]:
+        wanted = [*(gpu.capability for gpu in self.probed.hardware.gpus), _USUAL_ARCHITECTURE]
+        own = job.build.architectures
+        return (next((one for one in wanted if one in own), own[0]),) if own else ()
+
+    def _plan(self, job: Job, options: Options) -> Plan:
+        typed = [word for words in self.typed if _takes(job, options, words) for word in words]
+        arguments = [*options.arguments(), *typed]
+        plan = make_plan(job, parse_options(job, arguments), self.project.typed_in, self.project)
+        return replace(plan, is_daily=True)
+
+
+def _takes(job: Job, options: Options, words: Sequence[str]) -> bool:
+    """A job that builds for a device cannot do with torch's CPU build."""
+    if words[0] != "--torch":
+        return True
+    builds_for = job.build.target or options.accelerator or job.needs.accelerator
+    return job.installs_deepspeed and (words[1] != CPU.name or builds_for == CPU.name)
+
+
+def _weight(plan: Plan) -> tuple[bool, int]:
+    """Among tests, a job with a map goes first. Other jobs are the quicker, the less they run."""
+    return not plan.job.workflow.has_use_map, sum(isinstance(one, RunCommand) for one in plan.actions)
+
+
+def _sharing_runs(tasks: list[Task]) -> Iterator[Task]:
+    """A rehearsal would only repeat what a job for the CPU runs, in a virtualenv of its own."""
+    on_cpu = [task for task in tasks if task.turn is Turn.TESTS and task.plan.runs_on is CPU]
+    for task in tasks:
+        hosts = (
+            host.name
+            for host in on_cpu
+            if task.turn is Turn.REHEARSALS
+            and all(any(_holds(wide, phase) for wide in host.plan.phases) for phase in task.plan.phases)
+        )
+        yield replace(task, shares=next(hosts, ""))
+
+
+def _holds(wide: Phase, phase: Phase) -> bool:
+    def kind(one: Phase) -> tuple[str, ...]:
+        return one.project, one.folder, one.marker, one.added_tests
+
+    return (
+        kind(wide) == kind(phase)
+        and not wide.picks
+        and all(any(map(PurePath(target).is_relative_to, wide.targets)) for target in phase.targets)
+    )

@@ -1,0 +1,65 @@
+"""Running the checks one after another, on one budget."""
+
+import secrets
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from dsci.check.judging import could_not_start, judge, judge_by_another, needs_device
+from dsci.check.planning import Task, Turn
+from dsci.check.verdict import State, Verdict
+from dsci.engine.actions.selection.change import Change
+from dsci.engine.lifecycle import run_job, signals_restored
+from dsci.host import console
+from dsci.report.brief import print_failures
+from dsci.report.publish import publish
+from dsci.report.summary import Summary
+
+# A rehearsal needs a virtualenv of its own, which less than this share of the budget is not worth.
+_LEAST_SHARE_FOR_A_REHEARSAL = 0.25
+_LEAST_SHARE_FOR_A_JOB = 0.1
+
+
+def run_checks(tasks: Sequence[Task], change: Change, budget: float) -> Iterator[Verdict]:
+    """Raises KeyboardInterrupt if a run is cancelled."""
+    summaries: dict[str, Summary] = {}
+    seconds_left = budget
+    for place, task in enumerate(tasks):
+        if task.shares:
+            yield judge_by_another(task, summaries.get(task.shares))
+            continue
+        if task.turn is Turn.REHEARSALS and seconds_left < budget * _LEAST_SHARE_FOR_A_REHEARSAL:
+            yield Verdict(task.name, State.LEFT, f"{needs_device(task)} No time was left to rehearse it.")
+            continue
+        sharers = sum(other.turn is task.turn and not other.shares for other in tasks[place:])
+        seconds = max(seconds_left / sharers, budget * _LEAST_SHARE_FOR_A_JOB)
+        summary = summaries[task.name] = _run(task, change, float(f"{seconds:.3g}"))
+        seconds_left -= summary.record.selected.seconds_spent if summary.record.selected else 0
+        yield judge(task, summary, change)
+
+
+def describe(task: Task) -> str:
+    """For `--dry-run`."""
+    if task.shares:
+        return f"shares the run of {task.shares}"
+    command = shlex.join(["dsci", "run", task.name, *task.plan.options.arguments()])
+    return f"{command}, if time is left" if task.turn is Turn.REHEARSALS else command
+
+
+def _run(task: Task, change: Change, seconds: float) -> Summary:
+    plan = task.plan
+    if plan.phases:
+        plan = replace(plan, options=replace(plan.options, budget=seconds, seed=secrets.randbelow(2**31)))
+    console.show(f"Checking {task.name}")
+    with signals_restored():
+        folder, _ = run_job(plan, ["dsci", "run", task.name], lambda _: None)
+        summary = publish(plan.home, folder, show=partial(_show, task, change), with_page=False)
+    if summary.record.status == "cancelled":
+        raise KeyboardInterrupt
+    return summary
+
+
+def _show(task: Task, change: Change, summary: Summary) -> None:
+    if summary.record.status == "failed" and not could_not_start(summary.record, change):
+        print_failures(summary, task.plan.project.typed_in)

@@ -1,0 +1,153 @@
+"""A budget's part in each test phase."""
+
+import math
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from pathlib import Path
+
+from dsci.engine.actions.budget.candidates import Candidates, PhaseTests
+from dsci.engine.actions.budget.order import Candidate, in_order
+from dsci.engine.actions.selection.change import Change
+from dsci.engine.actions.selection.choice import ChangeImpact, Choice
+from dsci.engine.actions.testing.chosen import Budget, ChosenTests, Why, targets_of
+from dsci.engine.actions.testing.plugin import PhasePlugin
+from dsci.engine.core.plan import Plan, workers_for
+from dsci.engine.core.step import Description
+from dsci.engine.prepare.prepared import Prepared, PreparedStep
+from dsci.engine.prepare.sources.targets import narrowed_to
+from dsci.model.case import Case
+from dsci.model.job import DEEPSPEED, Phase
+from dsci.model.record import PhaseResult
+from dsci.store.failures import WHOLE_PHASE
+
+# Tests may be quicker here than expected, so pytest collects this many times what should fit.
+_SPARE = 3
+# A test that is known to take longer than this, and than the whole budget, starts only if it comes first.
+_SECONDS_OF_A_LONG_TEST = 30
+
+
+@dataclass(frozen=True)
+class OrderTests(PreparedStep):
+    change: Change
+    # None without a map.
+    impact: ChangeImpact | None = None
+    choice: Choice | None = None
+    name = "order tests"
+
+    def perform(self) -> PhasePlugin:
+        plan, log = self.plan, self.shell.log
+        phases = [
+            PhaseTests(one, plan.workspace.tree(one.project), targets_of(plan, one)) for one in plan.phases
+        ]
+        found = Candidates(self.change, plan.workspace.tree(DEEPSPEED), self.impact, self.choice)
+        ordered = in_order(found.of(phases)) if self.change.files else []
+        known = [
+            Candidate(test.phase, test.id, 0.0, "failed in an earlier run")
+            for test in plan.stored_failures
+            if test.id != WHOLE_PHASE
+        ]
+        taken = {(one.phase, one.id) for one in known}
+        ordered = [*known, *(one for one in ordered if (one.phase, one.id) not in taken)]
+        if self.impact and log.findings.selected:
+            log.findings.selected.not_run = self.impact.not_run_by(0)
+        for one in ordered:
+            log.say(f"{one.id}: {one.reason}", live=False)
+        return Spending(self, ordered, plan.options.budget or math.inf)
+
+    def describe(self) -> Description:
+        yield "Puts the tests that are most likely to fail first."
+
+    def dry_result(self) -> PhasePlugin:
+        return PhasePlugin()
+
+
+@dataclass
+class Spending(PhasePlugin):
+    step: OrderTests
+    ordered: list[Candidate]
+    seconds_left: float
+    # By phase: how many candidates pytest was not given.
+    _withheld: dict[str, int] = field(default_factory=dict)
+    _ran: set[tuple[str, str]] = field(default_factory=set)
+
+    def narrowed(self, prepared: Prepared, phase: Phase, chosen: ChosenTests) -> ChosenTests:
+        plan, root = prepared.plan, prepared.plan.workspace.tree(phase.project)
+        own = [one for one in self.ordered if one.phase == phase.name]
+        files = {one.file: narrowed_to(chosen.paths, [one.file], root / phase.folder, root) for one in own}
+        own = [one for one in own if files[one.file]]
+        failures = [test.id for test in plan.stored_failures if test.phase == phase.name]
+        seconds = self._seconds_for(plan, phase)
+        given = self._worth_collecting(plan, phase, own, seconds, failures)
+        self._withheld[phase.name] = len(own) - len(given)
+        assert prepared.shell.log.findings.selected
+        prepared.shell.log.findings.selected.uncollected += self._withheld[phase.name]
+        mapped = (
+            [test.id for test in self.step.impact.use.tests if test.phase == phase.name]
+            if self.step.impact
+            else None
+        )
+        return replace(
+            chosen,
+            why=chosen.why if chosen.repeats_failures else Why.BUDGET,
+            paths=list(dict.fromkeys(path for one in given for path in files[one.file])),
+            budget=Budget(
+                seconds, [one.id for one in given], failures, mapped, str(_clock(plan, phase.name))
+            ),
+        )
+
+    @contextmanager
+    def around(self, prepared: Prepared, result: PhaseResult, cases: Mapping[str, Case]) -> Iterator[None]:
+        selected, impact, choice = prepared.shell.log.findings.selected, self.step.impact, self.step.choice
+        assert selected
+        try:
+            yield
+        finally:
+            if (clock := _clock(prepared.plan, result.name)).is_symlink():
+                spent = time.monotonic() - float(os.readlink(clock))
+                self.seconds_left -= spent
+                selected.seconds_spent = round(selected.seconds_spent + spent, 3)
+            self._ran |= {(result.name, name) for name, case in cases.items() if case.outcome != "skipped"}
+            if impact and choice:
+                result.left_out = sum(test.phase == result.name for test in choice.left_out)
+                selected.not_run = impact.not_run_by(
+                    impact.use.those(lambda one: (one.phase, one.id) in self._ran)
+                )
+
+    def _seconds_for(self, plan: Plan, phase: Phase) -> float:
+        """What is left, less what the later phases need for their part of the first candidates."""
+        later = {one.name: one for one in plan.phases if one.name not in (*self._withheld, phase.name)}
+        phases = {phase.name: phase, **later}
+        waiting = [one for one in self.ordered if one.phase in phases]
+        times = [self._share_of_the_clock(phases[one.phase], one) for one in waiting]
+        reserved = sum(
+            seconds
+            for one, seconds, total in zip(waiting, times, accumulate(times), strict=True)
+            if one.phase in later and total <= self.seconds_left
+        )
+        return max(0.0, self.seconds_left - reserved)
+
+    def _worth_collecting(
+        self, plan: Plan, phase: Phase, own: list[Candidate], seconds: float, failures: list[str]
+    ) -> list[Candidate]:
+        longest = max(_SECONDS_OF_A_LONG_TEST, plan.options.budget or 0.0)
+        own = [one for one in own if one.seconds <= longest or one is self.ordered[0]]
+        starts = accumulate((self._share_of_the_clock(phase, one) for one in own), initial=0.0)
+        # Nothing says which tests the user's -k leaves.
+        files = {
+            one.file
+            for one, start in zip(own, starts, strict=False)
+            if start < seconds * _SPARE or one.id in failures or plan.is_narrowed
+        }
+        return [one for one in own if one.file in files]
+
+    def _share_of_the_clock(self, phase: Phase, one: Candidate) -> float:
+        plan, hardware = self.step.plan, self.step.prepared.hardware
+        return one.cost / max(1, workers_for(plan, phase, plan.device_count(hardware), hardware.cores))
+
+
+def _clock(plan: Plan, phase: str) -> Path:
+    return plan.workspace.temporary / f"{phase}.clock"

@@ -1,0 +1,139 @@
+"""`dsci check` in a contributor's clone, whose remote a nightly has published its map to."""
+
+import re
+import shlex
+import subprocess
+from dataclasses import replace
+
+import pytest
+from support.repositories import commit, edit, git, write
+from support.rig import PROGRAMS
+
+from dsci.store.home import Home
+from dsci.store.residents import residents
+
+JOB = """
+from dsci.model.job import *
+from dsci.model.workflow import *
+WORKFLOW = Workflow({name!r}, Triggers(pull_request=PathFilter()), "ubuntu-24.04")
+JOB = Job({name!r}, "Ours.", WORKFLOW, (Stack("current", "mini", "0.20.3"),), {fields})
+"""
+LINT = '! grep -H TODO "$@" || exit 1; test ! -e no-network || exit 3'
+JOBS = {
+    "unit": "phases=(Phase('plain', ('unit/',)), Phase('alone', ('unit/',), marker='sequential', forked=True))",
+    "gpu": "needs=Needs('npu'), build=Build(target='cpu'), phases=(Phase('few', ('unit/test_sums.py',)),)",
+    "ops": "build=Build(all_ops=True, disabled=('DS_BUILD_AIO',))",
+    "lint": f"actions=(RunCommand('lint', ('false',), for_files=('sh', '-c', {LINT!r}, 'lint'), unready_status=3),)",
+    "absent": "",
+}
+FILES = {
+    **{f".github/workflows/{name}.yml": "on: pull_request\n" for name in JOBS if name != "absent"},
+    ".github/workflows/macos.yml": "on: {pull_request: {paths: ['deepspeed/**']}}\n",
+    ".github/workflows/nightly.yml": "on: [schedule]\n",
+    "deepspeed/sums.py": """
+        def total(numbers):
+            if not numbers:
+                return 0
+            return sum(numbers)
+
+        def unused():
+            return 1
+    """,
+    "tests/unit/test_sums.py": """
+        from deepspeed.sums import total
+
+        def test_none():
+            assert total([]) == 0
+
+        def test_some():
+            assert total([1, 2]) == 3
+    """,
+    "tests/unit/test_other.py": "def test_elsewhere():\n    pass\n",
+}
+
+
+@pytest.fixture
+def clone(rig, checkout, tmp_path):
+    """On a branch, with `checkout` as its origin."""
+    write(tmp_path / "jobs", {f"{name}.py": JOB.format(name=name, fields=JOBS[name]) for name in JOBS})
+    commit(checkout, FILES)
+    git(tmp_path, "clone", "-q", checkout, "clone")
+    git(tmp_path / "clone", "checkout", "-qb", "change")
+    variables = {**rig.variables, "DSCI_SESSIONS": tmp_path / "jobs"}
+    yield replace(rig, home=tmp_path / "home", cwd=tmp_path / "clone", variables=variables)
+    for resident in residents(Home(tmp_path / "home")):
+        resident.stop()
+
+
+def check(clone, *arguments, status=0):
+    done = clone.dsci("check", *arguments)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+def verdicts(printed):
+    lines = re.findall(r"^(failed|passed|passed in part|left to GitHub)  +(\S+) *(.*)", printed, re.MULTILINE)
+    return {name: (state, remark) for state, name, remark in lines}
+
+
+def test_a_fresh_clone_gets_its_verdict_by_the_published_map(clone, checkout):
+    nightly = replace(clone, cwd=checkout)
+    recorded = nightly.run("unit", "--record-use", "--ranks", "2").green()
+    assert "is published" in nightly.dsci("publish-map", "--run", recorded.folder, "--remote", ".").stdout
+    for file in clone.home.glob("maps/*/*.gz"):
+        file.unlink()
+    online = clone.options[1:]
+    assert "nothing to check" in check(clone, *online)
+
+    edit(clone.cwd / "deepspeed/sums.py", "return 0", "return 1")
+    guessed = check(clone, *clone.options, status=1)
+    assert not list(clone.home.glob("maps/*/*.gz"))
+    assert verdicts(guessed)["unit"] == ("failed", "tests/unit/test_sums.py::test_none")
+
+    red = check(clone, *online, status=1)
+    assert red.index("FAILED tests/unit/test_sums.py::test_none") < red.index("left to GitHub")
+    assert {name: state for name, (state, _) in verdicts(red).items()} == {
+        "unit": "failed",
+        "gpu": "failed",
+        "lint": "passed",
+        "ops": "left to GitHub",
+        "macos.yml": "left to GitHub",
+    }
+
+    edit(clone.cwd / "deepspeed/sums.py", "return 1\n    return", "return 0 + 0\n    return")
+    green = verdicts(check(clone, *online))
+    assert green["unit"] == ("passed", "1 affected test")
+    assert green["gpu"] == ("passed in part", "1 of its tests on the CPU, in unit")
+    assert not git(clone.cwd, "for-each-ref", "refs/dsci")
+
+
+def test_with_no_map_it_guesses_and_as_a_hook_it_stops_a_push(clone):
+    edit(clone.cwd / "deepspeed/sums.py", "sum(numbers)", "sum(list(numbers))")
+    edit(clone.cwd / "csrc/beta.cpp", "#include", "// An edit.\n#include")
+    write(clone.cwd, {"no-network": "", "tests/unit/test_other.py": "def test_elsewhere():\n    assert 1\n"})
+    assert "--ops beta" in check(clone, "--dry-run") and not (clone.home / "runs").exists()
+    printed = check(clone, *clone.options)
+    assert verdicts(printed)["unit"] == ("passed in part", "3 guessed tests")
+    assert verdicts(printed)["ops"] == ("passed in part", "1 op which the change reaches: beta")
+    assert verdicts(printed)["lint"] == ("left to GitHub", "It could not start: lint exited with status 3.")
+    assert "unit guessed its tests. There is no map" in printed
+
+    git(clone.cwd, "stash", "-qu")
+    commit(clone.cwd, {"docs/index.md": "TODO"})
+    hook = clone.cwd / ".git/hooks/pre-push"
+    command = shlex.join(map(str, [PROGRAMS / "dsci", "check", *clone.options]))
+    hook.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    hook.chmod(0o755)
+    push = ["git", "push", "origin", "change"]
+    done = subprocess.run(push, cwd=clone.cwd, env=clone.environment(), capture_output=True, text=True)
+    assert done.returncode and verdicts(done.stdout)["lint"][0] == "failed", done.stdout + done.stderr
+    assert verdicts(done.stdout)["unit"] == ("left to GitHub", "No test is affected by the change.")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [(["main"], "--base REF"), (["--budget", "1m"], "number of seconds"), (["--base=nope"], "no commit")],
+)
+def test_a_mistyped_check_is_refused(clone, arguments, words):
+    done = clone.dsci("check", *arguments)
+    assert done.returncode == 1 and words in done.stderr

@@ -1,0 +1,41 @@
+import random
+
+from dsci.engine.actions.budget.order import Candidate, in_order
+from dsci.engine.actions.selection.use_map import union
+
+
+def candidate(name, seconds=1.0, **fields):
+    return Candidate("unit", f"test_{name}.py::test_{name}", seconds, "", **fields)
+
+
+def test_changed_tests_come_first_then_a_cheap_cover_then_the_likely_ones():
+    tests = [
+        candidate("dull", blocks=0b01),
+        candidate("alike", 2.0, blocks=0b01, likeness=1.0),
+        candidate("slow", 50.0, blocks=0b11),
+        candidate("skips", 0.0, blocks=0b11, relevance=0.02),
+        candidate("rare", 5.0, blocks=0b11),
+        candidate("quick", 0.1, blocks=0b01),
+        candidate("changed", 9.0, is_urgent=True),
+    ]
+    names = [one.id.rpartition("_")[2] for one in in_order(tests)]
+    assert names[:4] == ["changed", "quick", "rare", "alike"]
+
+
+def test_every_block_is_run_before_any_test_that_adds_none():
+    for seed in range(100):
+        chance = random.Random(seed)
+        tests = [
+            candidate(
+                number,
+                chance.uniform(0, 9),
+                blocks=chance.getrandbits(8) & chance.getrandbits(8),
+                likeness=chance.random(),
+            )
+            for number in range(chance.randint(0, 30))
+        ]
+        ordered, covered = in_order(tests), 0
+        assert len(ordered) == len(tests) and set(ordered) == set(tests)
+        for one in ordered:
+            assert one.blocks & ~covered or covered == union(test.blocks for test in tests)
+            covered |= one.blocks
