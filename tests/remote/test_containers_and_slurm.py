@@ -246,9 +246,8 @@ def test_apt_gets_the_proxy_and_the_kept_image_does_not(tmp_path, monkeypatch):
 @pytest.mark.parametrize("ending", ["COMPLETED", "FAILED", "TIMEOUT", "FORGOTTEN"])
 def test_a_record_that_shows_late_is_awaited_after_any_end(tmp_path, monkeypatch, ending):
     (part,) = parts_of(tmp_path, 1)
-    monkeypatch.setattr(
-        "time.sleep", lambda _: save_record(part.folder, Record("id", "job", status="failed"))
-    )
+    record = Record("id", "job", status="failed", steps=[StepResult("check machine", "failed")])
+    monkeypatch.setattr("time.sleep", lambda _: save_record(part.folder, record))
     await_records(Log(tmp_path), [Submitted("7", part, tmp_path, QueueState("CANCELLED"))])
     assert not part.has_ended(), "a job that never had a node has no record to wait for"
     await_records(Log(tmp_path), [Submitted("7", part, tmp_path, QueueState(ending, node="n1"))])
