@@ -4,10 +4,15 @@ import math
 
 from dsci.bisection.candidate import WORKING_TREE, short
 from dsci.bisection.finding import Culprit, Finding
+from dsci.report.outline import counted
 from dsci.report.plain import one_line
 
 
 def conclusion(finding: Finding) -> str:
+    if finding.status == "unfinished":
+        return (
+            f"Unfinished: {'it was stopped' if finding.interrupted else 'time ran out'}. {_so_far(finding)}"
+        )
     names = " together with ".join(map(_describe, finding.culprits))
     if finding.status == "unsure":
         chance = percent(finding.confidence)
@@ -15,6 +20,15 @@ def conclusion(finding: Finding) -> str:
     if finding.status == "range":
         return f"Skipped trials hide the culprit. It is {names}"
     return f"{'Culprits' if len(finding.culprits) > 1 else 'Culprit'}: {names}"
+
+
+def _so_far(finding: Finding) -> str:
+    if not (stretch := finding.so_far):
+        return "It had not yet seen the bad end fail and the good end pass."
+    return (
+        f"So far the break lies between {stretch.last_good} (good) and {stretch.first_bad} (bad), "
+        f"which leaves {counted(stretch.candidates, 'candidate')}."
+    )
 
 
 def percent(chance: float) -> str:

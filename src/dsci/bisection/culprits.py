@@ -57,9 +57,8 @@ class CulpritSearch:
             # The pin must move what it holds back, whatever the stack's input says about that.
             cured = self.space.packages.changed(bad, {name: value}, Candidate(bad.revisions))
         self.judge.progress.say("Checking the cure.")
-        line = Line(
-            [f"the bad end with {name} {short(value)}", "the bad end"], [cured, bad].__getitem__, [1, 1]
-        )
+        labels = [f"the bad end with {name} {short(value)}", "the bad end"]
+        line = Line(labels, [cured, bad].__getitem__, [1, 1], is_check=True)
         return self.judge.search(line).last_good == 0
 
     def _releases(self, name: str, good: Candidate, bad: Candidate) -> list[str]:
@@ -224,7 +223,7 @@ class CulpritSearch:
         if not (movable := self.space.packages.moved(good, without)):
             return None
         self.judge.progress.say(f"Trying the packages that {name} brings along, without it.")
-        line = Line([_moving(movable), f"{name} too"], [without, bad].__getitem__, [1, 1])
+        line = Line([_moving(movable), f"{name} too"], [without, bad].__getitem__, [1, 1], is_check=True)
         return without if self._search(line).first_bad == 0 else None
 
 

@@ -26,9 +26,19 @@ class Culprit:
 
 
 @dataclass
+class Stretch:
+    """How far a search has come. Both ends are named as in the list of trials."""
+
+    last_good: str
+    first_bad: str
+    # How many may still be the culprit, `first_bad` among them.
+    candidates: int
+
+
+@dataclass
 class Finding:
     job: str
-    status: Literal["found", "range", "unsure", "no culprit"] = "no culprit"
+    status: Literal["found", "range", "unsure", "unfinished", "no culprit"] = "no culprit"
     # One sentence.
     conclusion: str = ""
     # More than one if only together they break the job.
@@ -50,3 +60,7 @@ class Finding:
     notes: list[str] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
     seconds: float = 0.0
+    # If it is unfinished, and had begun to search.
+    so_far: Stretch | None = None
+    # A signal ended it.
+    interrupted: bool = False

@@ -1,5 +1,6 @@
 """A bisection from its request to its finding."""
 
+import math
 import os
 import shlex
 import time
@@ -17,9 +18,10 @@ from dsci.bisection.journal import migrate_journal
 from dsci.bisection.judge import Judge, NoCulprit
 from dsci.bisection.progress import Progress
 from dsci.bisection.renames import former_test
+from dsci.bisection.repeat import repeat_command
 from dsci.bisection.request import BisectRequest
 from dsci.bisection.search_space import SearchSpace
-from dsci.bisection.trials import TRIALS, Runner
+from dsci.bisection.trials import TRIALS, Runner, TimeIsUp
 from dsci.engine.actions.selection.choice import can_affect
 from dsci.engine.actions.selection.stored import stored_map
 from dsci.engine.actions.selection.use_map import NoChoice
@@ -38,7 +40,7 @@ _SURE_ENOUGH = 0.95
 _OTHER_FAILURES_NAMED = 3
 
 
-def investigate(request: BisectRequest, fresh: bool = False) -> Finding:
+def investigate(request: BisectRequest, fresh: bool = False, seconds: float = math.inf) -> Finding:
     started = time.monotonic()
     with _open_space(request) as space:
         progress = Progress(space.shell.log.redactor)
@@ -56,13 +58,15 @@ def investigate(request: BisectRequest, fresh: bool = False) -> Finding:
             finding.notes.append(
                 "The red run was in a container or on Slurm. The trials run on this machine."
             )
-        judge = Judge(Runner(space, journal, request.seed), progress)
+        judge = Judge(Runner(space, journal, request.seed, started + seconds), progress)
         try:
             _search(request, space, judge, (good, bad), finding)
         except NoCulprit as reason:
             finding.conclusion = f"No culprit. {reason}"
             finding.notes += _changes_of_the_machine(request)
-        if finding.status != "found":
+        except (TimeIsUp, KeyboardInterrupt) as stop:
+            _stop_early(finding, judge, interrupted=isinstance(stop, KeyboardInterrupt))
+        if finding.status not in ("found", "unfinished"):
             # The machine may be mended, or a skipped commit may build, by the next time.
             remove(journal)
         finding.failure = judge.symptom if judge.symptom.message else None
@@ -75,12 +79,24 @@ def investigate(request: BisectRequest, fresh: bool = False) -> Finding:
     return msgspec.convert(redacted, Finding)
 
 
+def _stop_early(finding: Finding, judge: Judge, interrupted: bool) -> None:
+    finding.interrupted = interrupted
+    if finding.culprits:
+        finding.notes.append("It stopped before it had checked a cure.")
+    else:
+        finding.status, finding.so_far = "unfinished", judge.so_far
+    if not interrupted and sum(bool(trial.folder) for trial in judge.trials) == judge.runner.resumed:
+        finding.notes.append("No new trial could finish in this time, so the bisection needs more.")
+    finding.conclusion = conclusion(finding)
+    judge.progress.say("Stopped. The finished trials are kept, and the same command resumes.")
+
+
 @contextmanager
 def _open_space(request: BisectRequest) -> Iterator[SearchSpace]:
     """The same command gets the same folder again."""
     plan = request.plan
     key = digest(plan.job, plan.options, str(plan.source), request.good, request.bad, request.red_folder)
-    folder = plan.home.bisections / f"{plan.job.name}-{key}"
+    folder = request.folder or plan.home.bisections / f"{plan.job.name}-{key}"
     with unused(folder) as is_free:
         if not is_free:
             raise Failure("This bisection is already running.")
@@ -123,7 +139,7 @@ def _search(
     finding.culprits = [boundary.culprit for boundary in boundaries]
     finding.confidence = round(culprit_search.confidence, 4)
     finding.failure_rate = judge.failure_rate()
-    finding.repeat = _repeat_command(space, judge, boundaries[0].first_bad)
+    finding.repeat = repeat_command(request, space, judge, boundaries[0].first_bad)
     finding.status = "range" if any(culprit.skipped for culprit in finding.culprits) else "found"
     if culprit_search.confidence < _SURE_ENOUGH:
         finding.status = "unsure"
@@ -190,13 +206,6 @@ def _find_cure(
         what = ["--job", plan.job.name, "--package", pin] if is_package else ["--git", pin]
         finding.pin, finding.pin_command = pin, shlex.join(["dsci", "lock", *what, *stack])
         return
-
-
-def _repeat_command(space: SearchSpace, judge: Judge, failing: Candidate) -> str:
-    options = judge.scope_at(failing).applied_to(space.options_for(failing, private=False))
-    options = replace(options, seed=judge.seeds.get(failing))
-    tests = ["--", *options.pytest_arguments] if options.pytest_arguments else []
-    return shlex.join(["dsci", "run", space.plan.job.name, *options.arguments(), *tests])
 
 
 def _changes_of_the_machine(request: BisectRequest) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dsci.bisection.candidate import Candidate
+from dsci.bisection.finding import Stretch
 from dsci.bisection.journal import JournalEntry, Scope
 from dsci.bisection.progress import Progress
 from dsci.bisection.request import BisectRequest
@@ -47,6 +48,8 @@ class Line:
     can_differ: Callable[[int, int], bool] | None = None
     # The candidates after this one that may have undone it, the likeliest first.
     likely_mends: Callable[[int], Iterable[int]] | None = None
+    # It tests an answer, and does not lead to one.
+    is_check: bool = False
 
     def starting_at(self, start: int) -> "Line":
         can_differ = self.can_differ
@@ -73,6 +76,7 @@ class Judge:
     seeds: dict[Candidate, int | None] = field(default_factory=dict)
     # The exact messages with which each candidate failed.
     messages: dict[Candidate, set[str]] = field(default_factory=lambda: defaultdict(set))
+    so_far: Stretch | None = None
     # The ids that the test had before it was renamed or moved, the newest first.
     _former_tests: list[str] = field(default_factory=list)
     # For a candidate that lacks today's id: the one by which it is judged.
@@ -128,6 +132,7 @@ class Judge:
         known = {index: line.candidate(index) for index in (0, last)}
         asked: set[tuple[int, int]] = set()
         while (index := (search := self._informed(search, known)).next_trial()) is not None:
+            self._note_stretch(line, search)
             if line.can_differ and (stretch := _stretch_to_pass_over(search, index, line.can_differ, asked)):
                 self.progress.say(f"The use map passes over {counted(stretch[1] - stretch[0], 'commit')}.")
                 search = search.passing_over(*stretch)
@@ -138,6 +143,7 @@ class Judge:
                 self._add(Trial(line.labels[index], "skipped", "no set of packages resolves"))
             elif not (is_new and candidate in self.tallies):
                 self.verdict(candidate, line.labels[index], search.trials_left)
+        self._note_stretch(line, search)
         return search.answer
 
     def verdict(
@@ -198,6 +204,12 @@ class Judge:
     def is_flaky(self) -> bool:
         failed, judged = self.failure_rate()
         return failed < judged
+
+    def _note_stretch(self, line: Line, search: Search) -> None:
+        if not line.is_check:
+            first_bad = next(index for index, tally in enumerate(search.tallies) if tally.failed)
+            good = max((index for index in range(first_bad) if search.tallies[index].passed), default=0)
+            self.so_far = Stretch(line.labels[good], line.labels[first_bad], max(first_bad - good, 1))
 
     def _symptom_at(self, candidate: Candidate) -> Symptom:
         return replace(self.symptom, test=self.test_at(candidate))

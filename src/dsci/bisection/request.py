@@ -50,6 +50,8 @@ class BisectRequest:
     green: GreenRun | Record | None
     # The red run's, or else the user's.
     seed: int | None
+    # Where the trials are kept, if not in the folder that belongs to this very request.
+    folder: Path | None = None
 
 
 def read_request(

@@ -1,5 +1,6 @@
 """Trials: ordinary runs of the job, kept apart from its history and noted so that a bisection can resume."""
 
+import math
 import secrets
 import time
 from collections import Counter
@@ -21,6 +22,10 @@ from dsci.store.home import Home
 from dsci.store.runs import load_record
 
 TRIALS = "trials"
+
+
+class TimeIsUp(Exception):
+    """The bisection may take no longer."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +61,17 @@ class Runner:
     journal: Path
     # The first trial of each candidate gets this seed, since a failure may depend on it.
     seed: int | None
+    # By `time.monotonic`.
+    deadline: float = math.inf
     resumed: int = 0
     _runs: list[JournalEntry] = field(default_factory=list)
     _asked: Counter[tuple[Candidate, Scope]] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        self._runs = read_journal(self.journal)
+        for run in read_journal(self.journal):
+            # A cache may have brought the trials to a machine that has another DSCI_HOME.
+            here = self.space.folder / TRIALS / Path(run.folder).name
+            self._runs.append(replace(run, folder=str(here)) if here.exists() else run)
 
     def run(
         self, candidate: Candidate, scope: Scope, on_start: Callable[[], None]
@@ -76,6 +86,8 @@ class Runner:
                 result = _result_of(earlier[number])
                 self.resumed += 1
                 return earlier[number], result
+        if time.monotonic() >= self.deadline:
+            raise TimeIsUp
         on_start()
         run = self._perform(candidate, scope, self._seed(is_repeat=number > 0))
         if number < len(earlier):
@@ -95,6 +107,8 @@ class Runner:
     def _perform(self, candidate: Candidate, scope: Scope, seed: int | None) -> JournalEntry:
         started = time.monotonic()
         options = scope.applied_to(self.space.options_for(candidate, private=True))
+        if (left := self.deadline - started) < (options.timeout or math.inf):
+            options = replace(options, timeout=max(left, 0.001))
         plan = self._plan(replace(options, seed=self.seed if scope.replay else seed))
         command_start = ["dsci", "run", plan.job.name]
         with (
@@ -106,6 +120,9 @@ class Runner:
             folder, record = run_job(plan, command_start, lambda _: None, last_step=scope.last_step)
         if record.status == "cancelled":
             raise KeyboardInterrupt
+        if record.status != "passed" and time.monotonic() >= self.deadline:
+            # It was cut short, which says nothing about the candidate.
+            raise TimeIsUp
         return JournalEntry(
             candidate, scope, str(folder), round(time.monotonic() - started, 2), plan.options.seed
         )

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from dsci.host.actions import in_actions
 from dsci.model.case import Case
 from dsci.model.pytest_arguments import TEST, PytestArguments
 from dsci.model.record import PASSES_ALONE, Record
-from dsci.store.runs import order_file
+from dsci.store.runs import load_record, order_file
 
 MOST_TESTS = 20
 MOST_FILES = 30
@@ -41,9 +42,15 @@ def same_order_command(record: Record, cases: list[Case]) -> str:
     for folder, names in phases.items():
         kept = [name for name in dict.fromkeys(names) if order_file(folder, name).is_file()]
         if kept:
-            options = [*_phase_options(kept), "--replay", str(folder)]
+            named = as_artifact(record.job, load_record(folder).shard) if in_actions() else folder
+            options = [*_phase_options(kept), "--replay", str(named)]
             lines.append(_join(_unnarrowed(record), options, record.pytest_arguments))
     return "\n".join(lines)
+
+
+def as_artifact(job: str, shard: str) -> Path:
+    """The folder that `gh run download` makes of a workflow's run. Nobody else has the runner's own."""
+    return Path(f"run-{job}-{shard.partition('/')[0] or 0}")
 
 
 def _commands_for(record: Record, failed: list[Case]) -> list[str]:

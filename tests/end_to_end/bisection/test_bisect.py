@@ -125,6 +125,13 @@ def test_other_failures_are_skipped_and_an_interrupted_bisection_resumes(quick, 
     assert any("another matter" in trial["reason"] for trial in finding["trials"])
 
 
+def test_a_trial_that_is_cut_short_by_the_time_limit_is_not_judged(quick, checkout):
+    commit(checkout, {"deepspeed/value.py": "import time; time.sleep(600)"})
+    finding = bisect(quick, "--good", "HEAD~1", "--minutes", "0.02", *quick.options)
+    assert (finding["status"], finding["trials"]) == ("unfinished", [])
+    assert "time ran out" in finding["conclusion"] and "needs more" in finding["notes"][0]
+
+
 def test_commits_that_only_rename_the_test_are_not_blamed(rig, checkout):
     test = "import deepspeed\ndef test_{}():\n    assert deepspeed.GREETING != 'bye'"
     good = commit(checkout, {"tests/unit/test_old.py": test.format("old")})
