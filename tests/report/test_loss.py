@@ -4,9 +4,11 @@ import random
 import shutil
 
 import pytest
+from support.repositories import write
 
 from dsci.model.record import Cause, Revision
 from dsci.report.history import past_of, remember
+from dsci.report.publish import publish
 from dsci.report.results import load_results
 from dsci.report.summary import summarize
 
@@ -157,3 +159,46 @@ def test_a_history_with_only_a_green_run_is_the_yardstick(store):
     file.parent.mkdir(parents=True)
     file.write_bytes(gzip.compress(json.dumps({"runs": [], "green": green, "failing": []}).encode()))
     assert lost_in(store, SKIPPING) == lost_in(store, SKIPPING) == LOST
+
+
+SOURCE = "def t0(): ...\nclass C:\n    def t1(self): ...\n@parametrize(1, 2)\ndef t2(n): ...\n"
+IN_SOURCE = ["a.py::t0", "a.py::C::t1", "a.py::t2[1]", "a.py::t2[2]", "b.py::t"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "absent", "is_lost"),
+    [
+        (("def t0(): ...", ""), ["a.py::t0"], False),
+        (("class C:", "if False:"), ["a.py::C::t1"], False),
+        (("(1, 2)", "(1)"), ["a.py::t2[2]"], False),
+        (None, ["b.py::t"], False),
+        (("", ""), ["a.py::t0", "a.py::t2[2]", "b.py::t"], True),
+        (("class C:", "class C:\n    __test__ = False"), ["a.py::C::t1"], True),
+    ],
+)
+@pytest.mark.parametrize("shards", [[""], ["1/2", "2/2"]])
+def test_only_a_test_that_a_commit_deletes_is_no_loss(store, tmp_path, edit, absent, is_lost, shards):
+    tree, source = tmp_path / "tree", {"deepspeed": Revision("url", copy=str(tmp_path / "tree"))}
+
+    def night(tests):
+        folder = tmp_path / f"artifacts-{store.clock:%j%H}"
+        for index, shard in enumerate(shards):
+            share = dict.fromkeys([test for test in tests if ("t2" in test) == index or not shard], "passed")
+            run = store.add(share, shard=shard, revisions=source)
+            publish(store.home, run, show=lambda _: None, with_page=False)
+            shutil.copytree(run, folder / run.name)
+        return lost(store, folder)
+
+    write(tree, {"tests/a.py": SOURCE, "tests/b.py": "def t(): ..."})
+    night(IN_SOURCE)
+    (tree / "tests/a.py").write_text(SOURCE.replace(*edit)) if edit else (tree / "tests/b.py").unlink()
+    rest = [test for test in IN_SOURCE if test not in absent]
+    assert night(rest) == night(rest) == (absent if is_lost else [])
+
+
+def test_on_github_a_manual_run_accepts_for_the_schedule_too(store, monkeypatch):
+    finish(store, ALL, ranks=4)
+    assert lost_in(store, SKIPPING, ranks=4) == LOST
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    store.add(SKIPPING, accepts_loss=True, published=True)
+    assert lost_in(store, SKIPPING, ranks=4) == []

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from dsci.model.record import Cause
-from dsci.report.loss_notice import describe_loss
+from dsci.report.loss_notice import HOW_TO_ACCEPT_ON_GITHUB, describe_loss
 from dsci.report.outline import counted
 from dsci.report.plain import one_line, plain
 from dsci.report.summary import Summary
@@ -40,7 +40,7 @@ def loss_annotations(summary: Summary) -> list[str]:
     loss = summary.loss
     if loss is None or loss.accepted:
         return []
-    detail = "\n".join([*loss.tests[:5], "If that is meant, run the job once with --accept-loss."])
+    detail = "\n".join([*loss.tests[:5], HOW_TO_ACCEPT_ON_GITHUB])
     return [
         _command("warning", f"{summary.record.job}: lost tests", Cause(describe_loss(loss), detail=detail))
     ]

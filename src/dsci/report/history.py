@@ -13,7 +13,7 @@ from dsci.host.json_files import read_cached_json, write_json
 from dsci.model.job import DEEPSPEED
 from dsci.model.record import Counts, Hardware, Record, Revision, Status, identity_of
 from dsci.report.invocation import chosen_parts, portable_pytest_arguments
-from dsci.report.loss import Expected, expected_after, guided_by_full_runs
+from dsci.report.loss import Expected, expected_after, guided_by_full_runs, with_losses_accepted
 from dsci.report.results import Results
 from dsci.store.home import Home, locked
 
@@ -112,6 +112,14 @@ def remember(home: Home, results: Results, past: Past) -> None:
         kinds = sorted(file.parent.glob("*.json.gz"), key=lambda kind: kind.stat().st_mtime)
         for stale in kinds[:-KEPT_KINDS]:
             stale.unlink()
+
+
+def accept_losses_of_every_kind(home: Home, job: str) -> None:
+    folder = home.history / job
+    with locked(folder, "write"):
+        for file in folder.glob("*.json.gz"):
+            past = _load(file)
+            write_json(file, replace(past, expected=with_losses_accepted(past.expected)))
 
 
 def _expected(home: Home, past: Past, record: Record) -> Expected:

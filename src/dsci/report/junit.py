@@ -86,6 +86,7 @@ class _Reader:
             id=properties.get("nodeid") or _guess_id(attributes),
             outcome=self._outcome,
             seconds=_number(attributes.get("time", "0")),
+            file=attributes.get("file", ""),
         )
         if "flaky" in properties and case.outcome == "passed":
             case.flaky = one_line(properties["flaky"]) or "No message"
@@ -94,7 +95,6 @@ class _Reader:
             reason = in_collection[1] if in_collection else self._message
             case.message = one_line(reason).removeprefix("Skipped: ") or "No reason given"
         elif case.outcome == "failed":
-            case.file = attributes.get("file", "")
             if "line" in attributes:
                 # pytest's own files count lines from 0.
                 case.line = int(_number(attributes["line"])) + ("nodeid" not in properties)

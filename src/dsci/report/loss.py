@@ -1,7 +1,7 @@
 """Tests that used to pass, and are now skipped or gone.
 
 The last green run cannot be the yardstick, since a run that lost its tests is green too. So the history
-keeps every test that has passed, until a run accepts its loss.
+keeps every test that has passed, until a commit deletes it or a run accepts its loss.
 """
 
 from collections import Counter
@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 
 from dsci.model.job import DEEPSPEED
 from dsci.model.record import Record, Revision
+from dsci.report.deleted_tests import TestFile, deleted_by_an_edit, read_test_files
 from dsci.report.invocation import chosen_parts
 from dsci.report.results import Results
 
@@ -34,6 +35,8 @@ class Expected:
     new_sources: dict[str, str] = field(default_factory=dict)
     # For a partial run or a shard: the tests that pass in full runs. Never stored in the history.
     in_full_runs: list[str] = field(default_factory=list)
+    # The files of the tests, as they were when their tests last ran.
+    files: dict[str, TestFile] = field(default_factory=dict)
 
 
 @dataclass
@@ -76,23 +79,31 @@ def expected_after(results: Results, expected: Expected) -> Expected:
     loss = find_loss(results, expected)
     ran, skipped = _ran_and_skipped(results)
     now = _with_run(expected, results)
-    lost = {*expected.lost, *(loss.tests if loss else ())} - ran
+    lost = {*now.lost, *(loss.tests if loss else ())} - ran
     if record.accepts_loss:
         # A shard cannot tell which of its absent tests are gone. Those that moved are another's now.
         dropped = lost | (now.missing_since.keys() if _ran_all_it_could(record) else set())
-        lost = set()
-        now = replace(
-            now,
-            accepted_in=record.id,
-            arrived_in={test: run for test, run in now.arrived_in.items() if test not in dropped},
-            missing_since={test: run for test, run in now.missing_since.items() if test not in dropped},
-        )
+        now, lost = replace(_without(now, dropped), accepted_in=record.id), set()
     return replace(
         now,
         last_run=record.id,
         lost=sorted(lost),
         skipped=sorted(skipped - lost) if results.cases else expected.skipped,
         in_full_runs=[],
+    )
+
+
+def with_losses_accepted(expected: Expected) -> Expected:
+    """Stop expecting all that the last run of this kind missed."""
+    return _without(expected, {*expected.lost, *expected.missing_since})
+
+
+def _without(expected: Expected, tests: Collection[str]) -> Expected:
+    return replace(
+        expected,
+        arrived_in={test: run for test, run in expected.arrived_in.items() if test not in tests},
+        missing_since={test: run for test, run in expected.missing_since.items() if test not in tests},
+        lost=[test for test in expected.lost if test not in tests],
     )
 
 
@@ -145,6 +156,7 @@ def _with_run(expected: Expected, results: Results) -> Expected:
     record = results.record
     if not results.cases and record.status != "passed":
         return expected
+    expected = _without_deleted(expected, results)
     ran, _ = _ran_and_skipped(results)
     were_skipped = set(expected.skipped)
     passed = (case.id for case in results.cases if case.outcome == "passed")
@@ -158,6 +170,17 @@ def _with_run(expected: Expected, results: Results) -> Expected:
         source=source,
         new_sources=expected.new_sources | changed,
     )
+
+
+def _without_deleted(expected: Expected, results: Results) -> Expected:
+    noted, present = read_test_files(results), {case.id for case in results.cases}
+    deleted = deleted_by_an_edit(expected.arrived_in.keys() - present, present, noted)
+    # A run that stopped before it came to an edited file leaves that edit for the next one to judge.
+    reached = {test.partition("::")[0] for test in present}
+    files = expected.files | {name: file for name, file in noted.files.items() if name in reached}
+    rest = _without(expected, deleted)
+    in_use = reached | {test.partition("::")[0] for test in rest.arrived_in}
+    return replace(rest, files={name: file for name, file in files.items() if name in in_use})
 
 
 def _renamed(absent: Collection[str], expected: Expected) -> set[str]:

@@ -2,10 +2,14 @@
 
 from collections import Counter
 
+from dsci.host.actions import in_actions
 from dsci.report.loss import Loss
 from dsci.report.outline import Block, Bullets, Paragraph, counted
 from dsci.report.summary import Summary
 
+HOW_TO_ACCEPT_ON_GITHUB = (
+    'If that is meant, start the workflow by hand and tick "Stop warning of the tests that no longer run".'
+)
 _NAMED_TESTS = 3
 
 
@@ -26,9 +30,5 @@ def loss_notice(summary: Summary) -> list[Block]:
     skipped = {*loss.skipped, *(test.partition("::")[0] for test in loss.skipped)}
     reasons = Counter(case.message for case in summary.cases if case.id in skipped)
     blocks += [Paragraph(f"Most common reason: {reason}") for reason, _ in reasons.most_common(1)]
-    blocks.append(
-        Paragraph(
-            f"First missed in {loss.since}. This stays until they run again, or a run has --accept-loss."
-        )
-    )
-    return blocks
+    advice = HOW_TO_ACCEPT_ON_GITHUB if in_actions() else "If that is meant, run once with --accept-loss."
+    return [*blocks, Paragraph(f"First missed in {loss.since}. This stays until they run again. {advice}")]

@@ -11,7 +11,8 @@ from dsci.host import console
 from dsci.host.actions import in_actions
 from dsci.host.files import write_atomically
 from dsci.report.annotations import annotations
-from dsci.report.history import past_of, remember
+from dsci.report.deleted_tests import note_test_files
+from dsci.report.history import accept_losses_of_every_kind, past_of, remember
 from dsci.report.html import render_html
 from dsci.report.markdown import render_markdown
 from dsci.report.results import load_results
@@ -37,6 +38,8 @@ def publish(
     """
     results = load_results(folder)
     past = past_of(home, folder, results.record)
+    with _writing("the list of test files"):
+        note_test_files(results, past.expected.files)
     summary = summarize_results(results, past)
     (show or partial(print_verdict, verbose=verbose))(summary)
     if in_actions():
@@ -47,6 +50,9 @@ def publish(
     with _writing("the job's history"):
         remember(home, results, past)
         remember_failures(home, results.record, results.cases)
+        if results.record.accepts_loss and in_actions():
+            # A manual run cannot have the schedule's options, so it accepts for the schedule too.
+            accept_losses_of_every_kind(home, results.record.job)
     if with_page and summary.record.status != "cancelled":
         with _writing(PAGE):
             write_atomically(folder / PAGE, render_html(summary).encode())
