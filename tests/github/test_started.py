@@ -23,7 +23,7 @@ def started(checkout, files=("deepspeed/a.py",), branch="master"):
         ("on: {pull_request: {paths-ignore: ['docs/**']}}", True),
         ("on: {pull_request: {types: [labeled]}}", False),
         ("on: [", True),
-        ("", True),
+        ("# on: pull_request", False),
     ],
 )
 def test_a_workflow_starts_by_its_own_triggers(tmp_path, text, starts):

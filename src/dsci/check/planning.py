@@ -14,7 +14,7 @@ from dsci.engine.core.shell import Shell
 from dsci.engine.prepare.needs import Probed, missing_devices, missing_needs, missing_tools
 from dsci.github.started import ExpectedCheck
 from dsci.model.errors import Failure
-from dsci.model.job import Job, Phase, RunCommand
+from dsci.model.job import DEEPSPEED, Job, Phase, RunCommand
 from dsci.model.options import USUAL_RANKS, Options, parse_options
 from dsci.project.project import Project
 from dsci.report.outline import counted
@@ -84,9 +84,13 @@ class Planner:
     def _task(self, job: Job) -> Task:
         plan = self._plan(job, Options())
         if any(missing_devices(plan, self.probed)):
-            if not job.all_phases or job.needs.data or job.build.all_ops:
+            # A companion's tests would need its clone and its models, and no map speaks for them.
+            own = tuple(phase.name for phase in job.all_phases if phase.project == DEEPSPEED)
+            if not own or job.needs.data or job.build.all_ops:
                 raise Failure(f"It needs an {plan.runs_on.device}.")
-            plan = self._plan(job, Options(accelerator=CPU.name))
+            plan = self._plan(
+                job, Options(accelerator=CPU.name, phases=() if len(own) == len(job.all_actions) else own)
+            )
         task = self._narrowed(plan)
         lacking = [] if plan.is_rehearsal else missing_needs(task.plan, self.probed, self.shell.variables)
         for cause in (*missing_tools(task.plan, self.shell.variables), *lacking):
@@ -94,7 +98,8 @@ class Planner:
         return task
 
     def _narrowed(self, plan: Plan) -> Task:
-        job, options, parts = plan.job, Options(accelerator=plan.options.accelerator), []
+        job, parts = plan.job, []
+        options = Options(accelerator=plan.options.accelerator, phases=plan.options.phases)
         if job.can_follow_a_change:
             options = replace(options, changed=self.change.branch)
         if job.all_phases:

@@ -56,7 +56,9 @@ def _by_its_triggers(file: Path, files: Sequence[str], branch: str) -> GateVerdi
 
 def _triggers(file: Path) -> Iterator[dict[str, Any]]:
     # This loader keeps `on` a word. Others read it as true.
-    events = yaml.load(file.read_bytes(), getattr(yaml, "CBaseLoader", yaml.BaseLoader))["on"]
+    workflow = yaml.load(file.read_bytes(), yaml.BaseLoader)
+    # Upstream retires a workflow by turning all its lines into comments.
+    events = workflow["on"] if workflow else {}
     if not isinstance(events, dict):
         events = dict.fromkeys(_listed(events))
     return (events[event] or {} for event in _EVENTS if event in events)
