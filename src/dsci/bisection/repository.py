@@ -5,11 +5,10 @@ from pathlib import Path
 
 from dsci.engine.core.shell import Command, Shell
 from dsci.host.files import remove
-from dsci.host.git import Git
+from dsci.host.git import AS_COMMITTED, Git
 from dsci.model.errors import Failure
 
-# The user's settings must neither run programs nor change files.
-_SETTINGS = ("core.hooksPath=/dev/null", "core.autocrlf=false", "core.fsmonitor=false", "gc.auto=0")
+_SETTINGS = (*AS_COMMITTED, "gc.auto=0")
 _EVERY_REF = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
 

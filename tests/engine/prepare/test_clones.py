@@ -5,8 +5,12 @@ import os
 import pytest
 from support.repositories import commit, git, write
 
+from dsci.engine.actions.selection.origin import _edited
+from dsci.engine.actions.selection.versions import CommitFiles, WorkingFiles
+from dsci.engine.prepare.sources.tree import Tree
 from dsci.engine.prepare.sources.working_tree import WorkingTree
 from dsci.host.git import Git
+from dsci.store.home import Home
 from dsci.store.mirror import mirror
 
 SETTINGS = [
@@ -78,3 +82,14 @@ def test_another_users_clone_is_read(origin, tmp_path):
         os.lchown(path, 4321, 4321)
     for folder in (clone, tmp_path / "worktree"):
         assert Git(folder).text("rev-parse", "--is-shallow-repository") == "false" and copied(folder)
+
+
+@pytest.mark.parametrize("settings", [SETTINGS[0], SETTINGS[3], SETTINGS[4]], ids=" ".join)
+def test_choosing_tests_sees_only_real_edits(origin, tmp_path, settings):
+    clone = cloned(origin, tmp_path / "odd", settings)
+    committed, working = CommitFiles(clone, "HEAD"), WorkingFiles(clone, Home(tmp_path / "home"))
+    names = ["ops/a.py", "run", "start", "loop", "windows.py"]
+    assert working.read(names) == committed.read(names)
+    assert list(map(working.mode, names)) == list(map(committed.mode, names))
+    (clone / "c.text").write_text("edited")
+    assert _edited(committed, Tree(clone.with_suffix(".copy"), "HEAD", copied(clone))) == ["c.text"]

@@ -7,6 +7,7 @@ from dsci.engine.actions.selection.versions import CommitFiles
 from dsci.engine.core.plan import Plan
 from dsci.engine.prepare.sources.tree import Tree
 from dsci.host.files import digest, file_sha256
+from dsci.host.git import Git
 from dsci.model.record import Hardware
 from dsci.model.source import Checkout
 
@@ -40,9 +41,17 @@ def _edited(commit: CommitFiles, tree: Tree) -> list[str]:
     """Judged by the copy that the tests ran on: the user may have gone on editing."""
     copied = {path: checksum.partition(":") for path, checksum in tree.checksums.items()}
     committed = commit.read(commit.blobs)
-    return sorted(
-        path
-        for path in copied.keys() | committed.keys()
-        if not (path in copied and path in committed)
-        or (copied[path][0] != "link" and copied[path][2] != hashlib.sha256(committed[path]).hexdigest())
-    )
+
+    def differs(path: str) -> bool:
+        if not (path in copied and path in committed):
+            return True
+        if copied[path][0] == "link" or copied[path][2] == hashlib.sha256(committed[path]).hexdigest():
+            return False
+        # A filter, such as that of Git LFS, makes a file differ from its commit without any edit.
+        file = tree.root / path
+        return (
+            not file.is_file()
+            or Git(commit.repository).blob_id(path, file.read_bytes()) != commit.blobs[path][1]
+        )
+
+    return sorted(filter(differs, copied.keys() | committed.keys()))

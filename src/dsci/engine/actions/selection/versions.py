@@ -10,6 +10,7 @@ from typing import Protocol
 from dsci.engine.prepare.sources.working_tree import WorkingTree
 from dsci.host.git import Git
 from dsci.store.home import Home
+from dsci.store.source_file import AS_IT_LOOKS, SourceFile
 
 # git's modes.
 LINK, _PROGRAM, _FILE = "120000", "100755", "100644"
@@ -74,7 +75,7 @@ class WorkingFiles:
 
     @cached_property
     def uncommitted(self) -> set[str]:
-        tree = WorkingTree(self.root, os.environ)
+        tree = self._tree
         state = [folder for folder in self.home.own_folders if self.root in folder.parents]
         return {
             *tree.changed_tracked_files(),
@@ -88,15 +89,23 @@ class WorkingFiles:
     def read(self, paths: Iterable[str]) -> dict[str, bytes]:
         contents = {}
         for path in paths:
-            file = self.root / path
-            if file.is_symlink():
-                contents[path] = os.fsencode(os.readlink(file))
-            elif file.is_file():
-                contents[path] = file.read_bytes()
+            file, place = self._converted.get(path, AS_IT_LOOKS), self.root / path
+            if link := file.link_target(place):
+                contents[path] = os.fsencode(link)
+            elif place.is_file():
+                contents[path] = file.content(place)
         return contents
 
     def mode(self, path: str) -> str:
-        file = self.root / path
-        if file.is_symlink():
+        file, place = self._converted.get(path, AS_IT_LOOKS), self.root / path
+        if file.link_target(place):
             return LINK
-        return "" if not file.is_file() else _PROGRAM if file.stat().st_mode & 0o100 else _FILE
+        return "" if not place.is_file() else _PROGRAM if file.mode(place) & 0o100 else _FILE
+
+    @cached_property
+    def _tree(self) -> WorkingTree:
+        return WorkingTree(self.root, os.environ)
+
+    @cached_property
+    def _converted(self) -> dict[str, SourceFile]:
+        return self._tree.converted_files()
