@@ -18,7 +18,9 @@ from dsci.engine.prepare.packages.uv import run_uv, uv
 from dsci.host.downloads import Downloader
 from dsci.host.files import file_sha256
 from dsci.host.variables import clean_variables
+from dsci.maintenance.doctor import diagnose
 from dsci.model.errors import Failure
+from dsci.project.project import Project
 
 PIP, UV, SYSTEM_UV = "user/pip/pip.conf", "user/uv/uv.toml", "system/uv/uv.toml"
 # A name with a slash is a file, and any other a variable.
@@ -191,3 +193,12 @@ def test_a_file_with_another_hash_is_not_kept(apply, tmp_path):
     with pytest.raises(Failure, match="has the SHA-256"):
         download(tmp_path, "0" * 64)
     assert not list(tmp_path.glob("*got.whl*"))
+
+
+def test_doctor_calls_no_job_ready_that_could_not_download(apply, network, tmp_path):
+    apply({"PIP_INDEX_URL": "{down}", "DSCI_CONDA_CHANNEL": "{down}"})
+    project = Project.find(tmp_path)
+    project.__dict__["job_files"] = {tmp_path: project.job("cpu_torch_latest")}
+    machine, _, job = "\n".join(diagnose(project, asks_network=True)).partition("\nJobs\n")
+    assert machine.count(f"Asking {network['refusing']} gave: HTTP 403") == 2
+    assert "not ready" in job and "index cannot be reached" in job and "conda-forge cannot be reached" in job

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from dsci.host.secrets import Redactor
-from dsci.model.errors import Failure, UsageError, as_failure
+from dsci.model.errors import Failure, UsageError
+from dsci.store.system_errors import explain_system_error
 
 if TYPE_CHECKING:
     # Importing invoke would slow the start of every job.
@@ -26,7 +27,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def explain(error: Failure | OSError) -> str:
-    failure = error if isinstance(error, Failure) else as_failure(error)
+    failure = error if isinstance(error, Failure) else explain_system_error(error)
     # No record keeps the failed command's output, so this is the only place to read it.
     detail = "" if isinstance(failure, UsageError) else failure.cause.detail
     return Redactor(os.environ).text(f"{detail}\n{failure}".lstrip("\n"))

@@ -18,7 +18,7 @@ def doctor(context: Context) -> None:
     from dsci.remote.run import diagnose_remote
 
     with plain_errors():
-        print("\n".join([*diagnose(Project.find(Path.cwd())), *diagnose_remote()]))
+        print("\n".join([*diagnose(Project.find(Path.cwd()), asks_network=True), *diagnose_remote()]))
 
 
 @task(

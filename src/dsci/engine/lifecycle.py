@@ -19,12 +19,15 @@ from dsci.engine.core.shell import open_shell
 from dsci.engine.core.step import Step
 from dsci.engine.steps import run_steps
 from dsci.host.files import digest, empty_folder, remove
-from dsci.model.errors import Cancelled, Failure, OutOfTime, UsageError, as_failure
+from dsci.model.errors import Cancelled, Failure, OutOfTime, UsageError
 from dsci.model.record import Cause, Record, job_command
+from dsci.model.source import Checkout
 from dsci.store.home import commands_running, in_use, unused
 from dsci.store.runs import new_run_id
+from dsci.store.system_errors import explain_system_error, put_full_disk_first
 
 T = TypeVar("T")
+_RESERVED_BYTES = 1 << 19
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM)
 
 
@@ -45,6 +48,7 @@ def run_job(
     options, record = plan.options, new_record(plan, command_start)
     folder = plan.run_folder or plan.home.runs / record.id
     log = RunLog(folder, record, options)
+    checkout = plan.source.path if isinstance(plan.source, Checkout) else None
     with (
         _deleted_if_mistyped(folder),
         in_use(folder),
@@ -55,7 +59,7 @@ def run_job(
         log.save()
         on_start(folder)
         with (
-            ending_recorded(log, plan.workspace.temporary, keeps_mistyped),
+            ending_recorded(log, plan.workspace.temporary, keeps_mistyped, checkout),
             interruptible(options.timeout),
             suppress(_LastStepDone),
         ):
@@ -154,8 +158,12 @@ def _check_that_something_ran(plan: Plan, log: RunLog) -> None:
 
 
 @contextmanager
-def ending_recorded(log: RunLog, temporary: Path, keeps_mistyped: bool = True) -> Iterator[None]:
+def ending_recorded(
+    log: RunLog, temporary: Path, keeps_mistyped: bool = True, checkout: Path | None = None
+) -> Iterator[None]:
     record = log.record
+    with suppress(OSError):
+        (temporary / "room-for-the-record").write_bytes(os.urandom(_RESERVED_BYTES))
     try:
         yield
     except Failure as failure:
@@ -168,14 +176,15 @@ def ending_recorded(log: RunLog, temporary: Path, keeps_mistyped: bool = True) -
     except OutOfTime as late:
         log.fail(Cause(str(late), "Raise --timeout if the job needs longer."))
     except (OSError, tarfile.TarError, EOFError) as error:
-        # Frees the room that the record needs.
-        remove(temporary)
-        log.fail(as_failure(error).cause)
+        log.fail(explain_system_error(error, checkout).cause)
     except Exception as error:
         log.fail(Cause(f"deepspeed-ci has a bug: {error!r}", detail=traceback.format_exc()))
     if record.status == "running":
         failed = record.causes or any(step.status != "passed" for step in record.steps)
         record.status = "failed" if failed else "passed"
+    if record.status == "failed" and put_full_disk_first(record.causes):
+        # Frees the room that the record needs.
+        remove(temporary)
     log.save()
 
 

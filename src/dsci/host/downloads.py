@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
+from io import BufferedIOBase
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -13,7 +14,7 @@ import urllib3
 from packaging.utils import canonicalize_name
 from pypi_simple import ACCEPT_ANY, PYPI_SIMPLE_ENDPOINT, DistributionPackage, Link, ProjectPage
 
-from dsci.host.files import file_sha256
+from dsci.host.files import errors_naming, file_sha256
 from dsci.host.network.session import open_session, proxy_for
 from dsci.host.package_settings import (
     NETWORK_CURE,
@@ -63,6 +64,15 @@ class Downloader:
         finally:
             draft.unlink(missing_ok=True)
 
+    def check(self, url: str) -> None:
+        """Fail as `fetch` would, if that can be seen from the start of a download."""
+
+        def start(route: Variables) -> None:
+            with _opened(url, "Cannot download from there", route):
+                pass
+
+        by_either_route(self._variables, start)
+
 
 def _offered(settings: Variables, project: str) -> Files:
     """As in uv, the first index that has the project is the last that is asked."""
@@ -98,10 +108,17 @@ def _listed(settings: Variables, place: str, project: str) -> Files:
 
 
 def _save(url: str, target: Path, trouble: str, route: Variables) -> None:
+    with _opened(url, trouble, route) as stream, errors_naming(target), target.open("wb") as out:
+        shutil.copyfileobj(stream, out)
+
+
+@contextmanager
+def _opened(url: str, trouble: str, route: Variables) -> Iterator[BufferedIOBase | urllib3.HTTPResponse]:
     if path := _local_path(url):
         if not path.is_file():
             raise Failure(f"{trouble}: there is no {path}.")
-        shutil.copyfile(path, target)
+        with path.open("rb") as file:
+            yield file
         return
     settings = all_settings(route)
     # Some servers call a .tar.gz file gzip-encoded, and decoding it would change its hash.
@@ -109,11 +126,9 @@ def _save(url: str, target: Path, trouble: str, route: Variables) -> None:
     with (
         _explained(settings, url, trouble),
         open_session(settings).get(url, headers=as_it_is, stream=True) as reply,
-        target.open("wb") as out,
     ):
         reply.raise_for_status()
-        for block in reply.raw.stream(1 << 20, decode_content=False):
-            out.write(block)
+        yield reply.raw
 
 
 def _local_path(place: str) -> Path | None:

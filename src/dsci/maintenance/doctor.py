@@ -19,6 +19,7 @@ from dsci.engine.prepare.toolchain.cuda import expected_objections, toolkits_on_
 from dsci.host.capacity import usable_memory_mib
 from dsci.host.facts import free_shared_memory_mib, nearest_existing, shared_memory_gib
 from dsci.host.variables import clean_variables
+from dsci.maintenance.reach import Reach, try_network
 from dsci.model.errors import Failure
 from dsci.model.options import Options
 from dsci.model.record import Cause, Device
@@ -27,14 +28,16 @@ from dsci.project.requirement_files import cuda_version, python_markers, read_lo
 from dsci.store.home import Home
 
 
-def diagnose(project: Project) -> Iterator[str]:
+def diagnose(project: Project, asks_network: bool = False) -> Iterator[str]:
     with open_shell(Log(Path("/"))) as shell:
         probed = probe(shell)
         yield "This machine"
-        yield from (f"  {name:16}{value}" for name, value in _facts(shell, probed).items())
+        reach = try_network(project, shell) if asks_network else Reach()
+        yield from (f"  {name:16}{value}" for name, value in (_facts(shell, probed) | reach.facts).items())
         yield "\nJobs"
         for job in project.jobs:
-            missing = list(_obstacles(make_plan(job, Options(), project.typed_in, project), shell, probed))
+            plan = make_plan(job, Options(), project.typed_in, project)
+            missing = [*_obstacles(plan, shell, probed), *reach.obstacles(plan)]
             yield f"  {job.name:24}{'not ready' if missing else 'ready'}"
             yield from (f"      {cause.message} {cause.cure}".rstrip() for cause in missing)
 

@@ -16,11 +16,12 @@ from dsci.engine.core.step import Step
 from dsci.engine.lifecycle import claimed_workspace
 from dsci.engine.prepare.toolchain.cuda import fetch_pinned_toolkit
 from dsci.engine.steps import install_projects, prepare_virtualenv
-from dsci.model.errors import Failure, as_failure
+from dsci.model.errors import Failure
 from dsci.model.job import Needs, RunCommand
 from dsci.model.options import parse_options
 from dsci.project.project import Project
 from dsci.remote.handover import as_handed_over
+from dsci.store.system_errors import explain_system_error
 
 T = TypeVar("T")
 
@@ -64,7 +65,7 @@ def main(name: str, *arguments: str) -> None:
     except Failure as failure:
         sys.exit(f"{failure.cause.detail}\n{failure}".lstrip())
     except OSError as error:
-        sys.exit(str(as_failure(error)))
+        sys.exit(str(explain_system_error(error)))
 
 
 if __name__ == "__main__":

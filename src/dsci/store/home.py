@@ -13,7 +13,8 @@ from pathlib import Path
 
 import platformdirs
 
-from dsci.host.facts import folder_problem
+from dsci.host.facts import folder_problem, is_full
+from dsci.host.files import errors_naming
 from dsci.model.errors import Failure
 from dsci.model.record import Cause
 
@@ -26,6 +27,10 @@ def _is_harmless(character: str) -> bool:
     return character.isprintable() and character not in ":"
 
 
+def _is_closed(folder: Path) -> bool:
+    return os.path.exists(folder) and not os.access(folder, os.W_OK | os.X_OK)
+
+
 @dataclass(frozen=True)
 class Home:
     root: Path
@@ -33,7 +38,10 @@ class Home:
     @classmethod
     def locate(cls) -> "Home":
         named = os.path.expanduser(os.environ.get("DSCI_HOME", ""))
-        return cls(Path(named or platformdirs.user_cache_dir("dsci")).resolve())
+        folder = named or platformdirs.user_cache_dir("dsci")
+        if not named and folder.startswith("~"):
+            raise Failure("HOME is not set, and this user has no home folder.", "Set DSCI_HOME to a folder.")
+        return cls(Path(os.path.realpath(folder)))
 
     def problems(self) -> Iterator[Cause]:
         """Why no job could run with this folder."""
@@ -49,8 +57,18 @@ class Home:
                 f"The path of DSCI_HOME is {length} bytes long, and toolchains allow {LONGEST_PATH}.",
                 _CHOOSE_ANOTHER,
             )
-        if problem := folder_problem(self.root):
+        if is_full(self.root):
+            yield Cause(
+                f"DSCI_HOME ({path}) is on a full disk.",
+                f"Free some space: `dsci clean` shows what DSCI_HOME holds. {_CHOOSE_ANOTHER}",
+            )
+        elif problem := folder_problem(self.root):
             yield Cause(f"DSCI_HOME ({path}) {problem}.", _CHOOSE_ANOTHER)
+        elif closed := [folder for folder in self.own_folders if _is_closed(folder)]:
+            yield Cause(
+                f"DSCI_HOME has the folder {closed[0]}, which you cannot write to. Did a run use sudo?",
+                f"Take it back with chown. {_CHOOSE_ANOTHER}",
+            )
 
     def check(self) -> None:
         for cause in self.problems():
@@ -133,9 +151,12 @@ def lock_file(entry: Path, purpose: str = "use") -> Path:
 @contextmanager
 def locked(entry: Path, purpose: str, *, shared: bool = False, wait: bool = True) -> Iterator[bool]:
     """Hold one of an entry's locks. Without `wait`, yields False at once if another process has it."""
-    with lock_file(entry, purpose).open("a") as lock:
+    kind = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
+    # Over NFS, a shared lock takes a file that is open for reading, and any other one for writing.
+    with lock_file(entry, purpose).open("a+") as lock:
         try:
-            fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+            with errors_naming(lock.name):
+                fcntl.flock(lock, kind)
         except BlockingIOError:
             is_held = False
         else:
@@ -157,5 +178,6 @@ def unused(entry: Path) -> AbstractContextManager[bool]:
 def commands_running(workspace: Path) -> Iterator[int]:
     """Yields a locked file for the watchdog. A killed run's commands go on until that has ended them."""
     with lock_file(workspace, "commands").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        with errors_naming(lock.name):
+            fcntl.flock(lock, fcntl.LOCK_EX)
         yield lock.fileno()

@@ -10,7 +10,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path, PurePath
 
-from dsci.host.files import remove
+from dsci.host.files import errors_naming, remove
 from dsci.host.json_files import read_cached_json, write_json
 from dsci.store.entries import MANIFEST
 from dsci.store.source_file import AS_IT_LOOKS, SourceFile
@@ -129,7 +129,8 @@ def _update(source: Path, name: str, target: Path, file: SourceFile) -> str:
             if bytecode.name.startswith(f"{target.stem}."):
                 bytecode.unlink()
         target.unlink(missing_ok=True)
-        target.write_bytes(content)
+        with errors_naming(target):
+            target.write_bytes(content)
         target.chmod(mode)
     return f"{mode:o}:{hashlib.sha256(content).hexdigest()}"
 

@@ -1,6 +1,7 @@
 """The step that checks the job's definition and the machine, before anything is installed."""
 
 import os
+import platform
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,11 @@ _OPEN_FILES = 1024
 
 def probe(shell: Shell, with_devices: bool = True) -> Probed:
     """A vendor's program that fails does not show that there is no device, so its words are kept."""
+    if (system := platform.system()) != "Linux":
+        raise Failure(
+            f"Jobs need Linux, and this is {system.replace('Darwin', 'macOS')}.",
+            "Run the job on a Linux machine, or in a Linux container or virtual machine.",
+        )
     complaints: dict[str, str] = {}
 
     def ask(arguments: Sequence[str]) -> str | None:

@@ -1,9 +1,9 @@
 """What a job needs that a machine lacks."""
 
 import os
-import platform
 import shutil
 import sysconfig
+import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,8 +33,6 @@ class Probed:
 
 def missing_tools(plan: Plan, variables: Mapping[str, str]) -> Iterator[Cause]:
     """What even a rehearsal cannot do without."""
-    if platform.system() != "Linux":
-        yield Cause("This is not Linux.", "Run the job on Linux.")
     if not shutil.which("git", path=variables.get("PATH")):
         yield Cause("git is not installed.", "Install it: apt install git, or dnf install git.")
     if plan.installs_deepspeed:
@@ -51,6 +49,12 @@ def missing_tools(plan: Plan, variables: Mapping[str, str]) -> Iterator[Cause]:
         problem = folder_problem(Path(scratch)) if os.path.isdir(scratch) else "is not a folder"
         if problem:
             yield Cause(f"DSCI_SCRATCH ({scratch}) {problem}.", "Set it to a folder that you can write to.")
+    if (cache := variables.get("UV_CACHE_DIR")) and (problem := folder_problem(Path(cache))):
+        yield Cause(f"UV_CACHE_DIR ({cache}) {problem}.", "Set it to another folder, or unset it.")
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError:
+        yield Cause("No folder for temporary files can be written.", "Set TMPDIR to one that can.")
     if plan.phases and (special := sorted(_SPECIAL_TO_A_SHELL & set(str(plan.home.root)))):
         yield Cause(
             f"DSCI_HOME has {' '.join(special)} in its path, which torch's JIT builds do not quote.",

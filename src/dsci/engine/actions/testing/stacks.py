@@ -10,8 +10,6 @@ from pathlib import Path
 
 import psutil
 
-# The one that dsci_payload.testing.ranks answers.
-_STACK_SIGNAL = signal.SIGRTMAX - 1
 _ANSWER_SECONDS = 3
 _FRAMES_SHOWN = 8
 _FRAME = re.compile(r'^  File "(.+)", line (\d+) in (.+)$', re.MULTILINE)
@@ -61,7 +59,8 @@ def describe_processes(
 def _ask_for_stacks(processes: Sequence[psutil.Process], folder: Path) -> None:
     for process in processes:
         with suppress(psutil.Error):
-            process.send_signal(_STACK_SIGNAL)
+            # The one that dsci_payload.testing.ranks answers. Only Linux has it, so it is no constant here.
+            process.send_signal(signal.SIGRTMAX - 1)
     deadline = time.monotonic() + _ANSWER_SECONDS
     sizes: list[int] = []
     while time.monotonic() < deadline:
