@@ -144,6 +144,7 @@ def _job_values(job: Job) -> dict[str, Any]:
         "container": job.container_for(job.stacks[0], python),
         "check": workflow.check.replace("{python}", python),
         "form": _form(job),
+        "runs_on": _runs_on(workflow),
         "gate_check": _gate_check(workflow),
         "checkout_inputs": _checkout_inputs(workflow),
         "container_options": _container_options(workflow.container),
@@ -161,6 +162,10 @@ def _job_values(job: Job) -> dict[str, Any]:
         "command": command,
         "variables": dict(workflow.variables) | variables,
     }
+
+
+def _runs_on(workflow: Workflow) -> Sequence[str]:
+    return workflow.runner if workflow.runner[1:] else workflow.runner[0]
 
 
 def _nox_step(job: Job) -> tuple[str, dict[str, object]]:
@@ -219,7 +224,7 @@ def _try_locks_values(jobs: Sequence[Job]) -> dict[str, Any]:
         setup = {name: value for name, value in _setup_inputs(job, leg).items() if value}
         container = job.container_for(job.stacks[0], python)
         # New packages do not go onto a machine that lasts.
-        runner = "ubuntu-24.04" if "self-hosted" in workflow.runner else workflow.runner[0]
+        runner = "ubuntu-24.04" if "self-hosted" in workflow.runner else _runs_on(workflow)
         legs.append(setup | {"runner": runner, "image": container.image if container else ""})
         names |= setup
     return {"legs": legs, "setup_names": list(names)}
