@@ -36,7 +36,8 @@ class _Place:
 
     def without_room(self) -> Cause:
         cleaning = ": `dsci clean` shows what DSCI_HOME holds" if self.name == "DSCI_HOME" else ""
-        return Cause(f"There is no room left in {self}.", f"Free some space{cleaning}.\n{self.cure}")
+        cure = f"Free some space{cleaning}. Or {self.cure[0].lower()}{self.cure[1:]}"
+        return Cause(f"There is no room left in {self}.", cure)
 
 
 def explain_system_error(error: Exception, checkout: Path | None = None) -> Failure:
@@ -97,6 +98,6 @@ def _places(checkout: Path | None) -> Iterator[_Place]:
             yield moved_by(variable, folder, holds)
     with suppress(FileNotFoundError):
         yield moved_by("TMPDIR", tempfile.gettempdir(), "temporary files")
-    yield _Place(SHARED_MEMORY, "shared memory", "the ranks' buffers", "In Docker, --shm-size enlarges it.")
+    yield _Place(SHARED_MEMORY, "shared memory", "the ranks' buffers", "Enlarge it; in Docker, --shm-size.")
     if checkout:
         yield _Place(checkout, "the checkout", "the source to test", "Mend that file, or have git ignore it.")
