@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from dsci.engine.actions.budget.likeness import likeness
-from dsci.engine.actions.budget.order import Candidate
+from dsci.engine.actions.budget.order import SECONDS_OF_A_LONG_TEST, Candidate
 from dsci.engine.actions.budget.outline import TestFunction, functions_in, functions_of
 from dsci.engine.actions.selection.change import Change
 from dsci.engine.actions.selection.choice import ChangeImpact, Choice
@@ -88,13 +88,15 @@ class Candidates:
             known.update(keys)
             if reason := choice.chosen.get(test):
                 guess = next((guesses[key] for key in keys if key in guesses), None)
-                is_relevant = own >> index & 1 and test.outcome != "skipped"
+                # One that ran into its deadline in the nightly must not take every budget.
+                failed_quickly = test.outcome == "failed" and test.seconds <= SECONDS_OF_A_LONG_TEST
+                is_relevant = own >> index & 1 and (test.outcome == "passed" or failed_quickly)
                 yield Candidate(
                     test.phase,
                     test.id,
                     test.seconds,
                     reason,
-                    is_urgent=test.outcome == "failed" or bool(guess and guess.is_urgent),
+                    is_urgent=failed_quickly or bool(guess and guess.is_urgent),
                     likeness=guess.likeness if guess else 0.0,
                     blocks=blocks[test],
                     relevance=1.0 if is_relevant else _OF_LITTLE_RELEVANCE,

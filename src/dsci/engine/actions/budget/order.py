@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from dsci.engine.actions.selection.use_map import members
 
+# A test that is known to take longer than this, and than the whole budget, starts only if it comes first.
+SECONDS_OF_A_LONG_TEST = 30
 # What any test costs beyond its own time, for its process and its part of the collection.
 _OVERHEAD_SECONDS = 0.5
 # A test that is twice as like the change as another is taken to be 2 ** 3 times as likely to fail.

@@ -10,7 +10,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from dsci.engine.actions.budget.candidates import Candidates, PhaseTests
-from dsci.engine.actions.budget.order import Candidate, in_order
+from dsci.engine.actions.budget.order import SECONDS_OF_A_LONG_TEST, Candidate, in_order
 from dsci.engine.actions.selection.change import Change
 from dsci.engine.actions.selection.choice import ChangeImpact, Choice
 from dsci.engine.actions.testing.chosen import Budget, ChosenTests, Why, targets_of
@@ -26,8 +26,6 @@ from dsci.store.failures import WHOLE_PHASE
 
 # Tests may be quicker here than expected, so pytest collects this many times what should fit.
 _SPARE = 3
-# A test that is known to take longer than this, and than the whole budget, starts only if it comes first.
-_SECONDS_OF_A_LONG_TEST = 30
 
 
 @dataclass(frozen=True)
@@ -133,8 +131,10 @@ class Spending(PhasePlugin):
     def _worth_collecting(
         self, plan: Plan, phase: Phase, own: list[Candidate], seconds: float, failures: list[str]
     ) -> list[Candidate]:
-        longest = max(_SECONDS_OF_A_LONG_TEST, plan.options.budget or 0.0)
-        own = [one for one in own if one.seconds <= longest or one is self.ordered[0]]
+        longest = max(SECONDS_OF_A_LONG_TEST, plan.options.budget or 0.0)
+        own = [
+            one for one in own if one.seconds <= longest or (one is self.ordered[0] and one.relevance == 1)
+        ]
         starts = accumulate((self._share_of_the_clock(phase, one) for one in own), initial=0.0)
         # Nothing says which tests the user's -k leaves.
         files = {
