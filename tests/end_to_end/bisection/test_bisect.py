@@ -4,10 +4,12 @@ import json
 import shutil
 import signal
 import subprocess
+from dataclasses import replace
 
 import pytest
+from support.network import mirror
 from support.own_jobs import add_job
-from support.repositories import commit, git, write
+from support.repositories import commit, edit, git, write
 from support.rig import PROGRAMS, Rig, wait_for
 from support.wheels import make_wheel
 
@@ -130,6 +132,21 @@ def test_a_trial_that_is_cut_short_by_the_time_limit_is_not_judged(quick, checko
     finding = bisect(quick, "--good", "HEAD~1", "--minutes", "0.02", *quick.options)
     assert (finding["status"], finding["trials"]) == ("unfinished", [])
     assert "time ran out" in finding["conclusion"] and "needs more" in finding["notes"][0]
+
+
+def test_a_mirror_without_upload_times_is_named_and_no_release_is_blamed(
+    quick, checkout, wheelhouse, tmp_path
+):
+    shutil.copytree(wheelhouse, tmp_path / "index/alpha", ignore=shutil.ignore_patterns("[!a]*"))
+    edit(checkout / ".dsci/sessions/quick.py", "'0.20.3'", "'0.20.3', as_of='2026-01-01'")
+    write(checkout, {".dsci/requirements/stacks/quick.in": "alpha\n"})
+    with mirror(tmp_path / "index") as port:
+        rig = replace(
+            quick, options=(), variables=quick.variables | {"UV_DEFAULT_INDEX": f"http://127.0.0.1:{port}"}
+        )
+        assert "gives no upload times for alpha" in rig.run("quick").red().cause["message"]
+        done = rig.dsci("bisect", "quick", "--good", "alpha==1.0", "--bad", "alpha==3.0")
+    assert (done.returncode, done.stdout) == (1, "") and "gives no upload times" in done.stderr
 
 
 def test_commits_that_only_rename_the_test_are_not_blamed(rig, checkout):

@@ -1,10 +1,12 @@
 """uv's command lines."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
 from dsci.engine.core.plan import Plan
@@ -120,6 +122,10 @@ def run_uv(shell: Shell, what: str, command: Command, conflict_cure: str = "") -
             return
         offline_cure = OFFLINE_CURE if shell.offline else ""
         if "No solution found" in finished.text:
+            if "--exclude-newer" in command.arguments or re.search(
+                "exclude-newer|publish time", finished.text
+            ):
+                _refuse_undated_index(replace(shell, variables=route), what, command, finished.text)
             cause = finished.failure(what).cause
             raise _Conflict(cause.message, offline_cure or conflict_cure, detail=cause.detail)
         is_unreachable = "Failed to fetch" in finished.text
@@ -134,3 +140,19 @@ def run_uv(shell: Shell, what: str, command: Command, conflict_cure: str = "") -
 
     if conflict := shell.with_retries(attempt):
         raise conflict
+
+
+def _refuse_undated_index(shell: Shell, what: str, command: Command, conflict: str) -> None:
+    """uv drops a file without an upload time as if it were too new. Only its warnings tell the two apart."""
+    lines: list[str] = []
+    talkative = replace(command, arguments=[word for word in command.arguments if word != "--quiet"])
+    shell.attempt(talkative, timeout=NETWORK_TIMEOUT, listed=False, on_line=lines.append)
+    undated = map(
+        canonicalize_name, re.findall(r"`(\S+?)-\d\S*` is missing an upload date", "\n".join(lines))
+    )
+    if names := sorted(set(re.findall(r"[\w-]+", conflict)).intersection(undated)):
+        raise _Conflict(
+            f"{what} needs the packages as of a date, but the index gives no upload times for {names[0]}.",
+            "Use an index or mirror that gives them. Or run `dsci wheelhouse` on a machine that has one, "
+            "and bring that folder here for --offline --wheelhouse.",
+        )
