@@ -21,10 +21,14 @@ def failure_kinds(result: str, summary: Summary | None) -> list[str]:
     # A scheduled run that someone cancels never gets as far as its issue.
     kinds = [DEADLINE] if result == "cancelled" else []
     if summary:
-        kinds += map(_of_cause, summary.record.causes if summary.record.status != "cancelled" else ())
-        kinds += (DEADLINE if _OVERDUE.search(group.message) else TEST for group in summary.failures)
-        if summary.record.status == "cancelled":
+        record = summary.record
+        if record.status == "cancelled":
             kinds.append(DEADLINE)
+        else:
+            kinds += (
+                SET_UP if cause.step in record.unstarted else _of_cause(cause) for cause in record.causes
+            )
+        kinds += (DEADLINE if _OVERDUE.search(group.message) else TEST for group in summary.failures)
     return list(dict.fromkeys(kinds)) or [SET_UP]
 
 
