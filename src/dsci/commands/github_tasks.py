@@ -85,6 +85,8 @@ def init(
             print(line, flush=True)
         adoption.write(force)
     print("\n".join(f"Wrote {name}" for name in adoption.changes) or "Everything is already in place.")
+    for line in adoption.next_steps():
+        print(line)
 
 
 @task(

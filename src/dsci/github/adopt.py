@@ -1,19 +1,22 @@
 """`dsci init`: giving a DeepSpeed checkout the sessions, the tasks and the workflows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dsci.github.adopted import LIST_FILE, RELOCK, jobs_to_write, list_text
 from dsci.github.comparison import differences, losses
+from dsci.github.contributor_notes import suggested_changes
 from dsci.github.generated import is_generated, listed_names, workflow_files
-from dsci.github.package_source import package_source
+from dsci.github.package_source import PackageSource, package_source
 from dsci.github.render import CHECKOUT_PINS, PACKAGE_FILE, render_files
+from dsci.github.step_comparison import step_differences
 from dsci.host.files import write_atomically
 from dsci.model.errors import Failure
 from dsci.model.job import Job
 from dsci.model.source import enclosing_checkout, missing_landmarks
-from dsci.report.plain import plain
+from dsci.project.project import Project
+from dsci.report.plain import one_line
 
 # DeepSpeed's hooks want these two lines in every Python file.
 _LICENCE = "# SPDX-License-Identifier: Apache-2.0\n\n# DeepSpeed Team\n\n"
@@ -40,6 +43,10 @@ class Adoption:
     left_alone: dict[str, str]
     # The workflows whose pull requests run only some of the tests.
     selecting: tuple[str, ...] = ()
+    # For each hand-written workflow: how its steps differ from its job.
+    step_differences: dict[str, list[str]] = field(default_factory=dict)
+    # None if the checkout keeps the deepspeed-ci that it has.
+    source: PackageSource | None = None
 
     @property
     def replaced(self) -> list[str]:
@@ -50,23 +57,32 @@ class Adoption:
     def describe(self) -> Iterator[str]:
         compared = {
             name: differences(path.read_text("utf-8-sig", "replace"), self.changes[name].decode())
+            + self.step_differences.get(name, [])
             for name in self.replaced
             if name.startswith(".github/workflows/") and (path := self.root / name).is_file()
         }
         for name, lines in compared.items():
             yield f"{name}:"
-            yield from (f"  {plain(line)}" for line in lines or ["no difference"])
+            yield from (f"  {one_line(line, 200)}" for line in lines or ["no difference"])
             if name in self.selecting:
                 yield "  Pull requests run only the tests that their change can affect. Other runs test all."
         if compared:
             losing = sum(bool(losses(lines)) for lines in compared.values())
-            yield (
-                f"Of {len(compared)} to replace, {losing or 'none'} would lose a trigger, "
-                "an input, a runner, an image, a check or a secret."
-            )
+            yield f"Of {len(compared)} to replace, {losing or 'none'} would lose something or lower a pin."
         for reason in dict.fromkeys(self.left_alone.values()):
             yield f"Left alone, as {reason}:"
             yield from (f"  {name}" for name, own in self.left_alone.items() if own == reason)
+        if self.source and self.source.note and self.source.files.keys() & self.changes.keys():
+            yield self.source.note
+
+    def next_steps(self) -> Iterator[str]:
+        """What is left for the user once the files are written."""
+        if not self.source:
+            return
+        for wheel in sorted(self.root.glob(".github/deepspeed_ci-*.whl")):
+            if (name := wheel.relative_to(self.root).as_posix()) not in self.source.files:
+                yield f"Nothing uses {name} any more, so delete it."
+        yield from suggested_changes(self.root, self.source.requirement)
 
     def write(self, force: bool) -> None:
         """All the files or none."""
@@ -93,7 +109,7 @@ def plan_adoption(jobs: Sequence[Job], folder: Path, package: str, request: Want
         LIST_FILE: list_text(names),
         **render_files(written, (), CHECKOUT_PINS if RELOCK in names else ""),
     }
-    files = {}
+    files, source = {}, None
     # Taking one more workflow is no upgrade.
     if package or request == WantedWorkflows() or not (root / PACKAGE_FILE).exists():
         source = package_source(package)
@@ -114,7 +130,13 @@ def plan_adoption(jobs: Sequence[Job], folder: Path, package: str, request: Want
     }
     changes = {name: content for name, content in wanted.items() if not _holds(root / name, content)}
     selecting = tuple(job.workflow.file for job in written if job.workflow.selects_tests)
-    return Adoption(root, changes, left_alone, selecting)
+    pins = Project.find(root).pins
+    steps = {
+        job.workflow.file: step_differences(path.read_text("utf-8-sig", "replace"), job, pins)
+        for job in written
+        if (path := root / job.workflow.file).is_file() and not is_generated(path)
+    }
+    return Adoption(root, changes, left_alone, selecting, steps, source)
 
 
 def adopt(jobs: Sequence[Job], folder: Path, package: str, force: bool) -> list[str]:

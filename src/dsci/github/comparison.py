@@ -32,7 +32,7 @@ def differences(old: str, new: str) -> list[str]:
 
 
 def losses(lines: list[str]) -> list[str]:
-    return [line for line in lines if not line.startswith("adds ")]
+    return [line for line in lines if not line.startswith(("adds ", "raises ", "pins "))]
 
 
 def _is_covered(fact: Fact, after: set[Fact]) -> bool:

@@ -20,6 +20,11 @@ from dsci.host.git import Git
 from dsci.model.errors import Failure
 
 _FORMS = "Pass --package with a git URL@REF, the https URL of a wheel, a wheel file, or a clone's folder."
+_PACKAGED = ("src", "sessions", "requirements", "pyproject.toml")
+_HOSTED = re.compile(
+    r"(?:https://(?:[^/]*@)?(?P<https>[^/]+)/|ssh://(?:\w+@)?(?P<ssh>[^/:]+)(?::\d+)?/"
+    r"|\w+@(?P<short>[^/:]+):)(?P<path>[^@\s]+)"
+)
 _WHEEL_NAME = re.compile(r"deepspeed_ci-[\w.+!-]+\.whl")
 
 
@@ -29,6 +34,8 @@ class PackageSource:
     requirement: str
     # What the repository must hold for that line to work, by path from its root.
     files: dict[str, bytes] = field(default_factory=dict)
+    # What the user should know before committing it.
+    note: str = ""
 
 
 class _Vcs(msgspec.Struct):
@@ -83,19 +90,37 @@ def _from_url(named: str) -> PackageSource:
 def _from_clone(clone: Path) -> PackageSource:
     """Name the clone's commit if a runner could fetch exactly this code, or else build a wheel."""
     git = Git(clone)
-    if (clone / ".git").exists() and not git.has_uncommitted_changes():
-        origin = git.origin_url()
-        public = re.fullmatch(r"https://[^@]+", origin)
-        if public and git.text("for-each-ref", "--contains=HEAD", "refs/remotes/origin"):
-            return _from_url(f"{origin}@{git.commit_of('HEAD')}")
+    if not (clone / ".git").exists():
+        reason = f"{clone} is not a git clone."
+    elif git.output("status", "--porcelain", "--", *_PACKAGED):
+        reason = f"{clone} has uncommitted changes."
+    elif url := _remote_with_head(git):
+        return _from_url(f"{url}@{git.commit_of('HEAD')}")
+    else:
+        reason = f"The commit of {clone} is on no remote that a runner can reach."
     with tempfile.TemporaryDirectory() as output:
         command = [find_uv_bin(), "build", "--quiet", "--wheel", "--out-dir", output, str(clone)]
         # uv's own message goes straight to the terminal.
         if subprocess.run(command).returncode:
             raise Failure(f"Cannot build a wheel from {clone}.", _FORMS)
-        return _from_wheel(next(Path(output).glob("*.whl")))
+        return _from_wheel(next(Path(output).glob("*.whl")), f"{reason} ")
 
 
-def _from_wheel(wheel: Path) -> PackageSource:
-    copy = f".github/{wheel.name}"
-    return PackageSource(f"./{copy}", {copy: wheel.read_bytes()})
+def _remote_with_head(git: Git) -> str:
+    """As an https address without credentials: a runner has neither an ssh key nor the user's token."""
+    for remote in sorted(git.text("remote").split(), key=lambda name: name != "origin"):
+        address = _HOSTED.fullmatch(git.ask("config", f"remote.{remote}.url") or "")
+        if address and git.text("for-each-ref", "--contains=HEAD", f"refs/remotes/{remote}"):
+            return f"https://{address['https'] or address['ssh'] or address['short']}/{address['path']}"
+    return ""
+
+
+def _from_wheel(wheel: Path, reason: str = "") -> PackageSource:
+    copy, content = f".github/{wheel.name}", wheel.read_bytes()
+    note = (
+        f"{reason}The runners will install a copy of the wheel, {copy}.\n"
+        f"That is {len(content) / 1e6:.1f} MB that nobody can review, and each upgrade adds as much to the "
+        "history for good.\nA git URL costs one line: push deepspeed-ci to a repository that runners "
+        "can read, and pass --package URL@COMMIT."
+    )
+    return PackageSource(f"./{copy}", {copy: content}, note)

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support.repositories import write
 
 from dsci.catalog import all_jobs
 from dsci.github.adopt import adopt
@@ -79,6 +80,7 @@ def test_it_shows_what_would_be_lost_and_takes_only_what_is_there_or_asked_for(r
         "check: upload",
         "secret: UPLOAD",
         "environment: live",
+        "command: upload",
     ]
     assert "adds image: python:3.12-slim" in printed and "Of 2 to replace, 2 would lose" in printed
     assert set(
@@ -180,15 +182,32 @@ def clone(run, project, tmp_path):
     return clone
 
 
-def test_a_pushed_clone_is_recorded_by_its_commit(run, checkout, clone):
-    run("git", "update-ref", "refs/remotes/origin/main", "HEAD", cwd=clone)
-    run("dsci", "init", "--package", clone, cwd=checkout.path)
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://hidden@example.invalid/ci.git",
+        "git@example.invalid:ci.git",
+        "ssh://git@example.invalid:22/ci.git",
+    ],
+)
+def test_a_pushed_clone_is_recorded_by_its_commit(run, checkout, clone, address):
+    run("git", "remote", "add", "team", address, cwd=clone)
+    run("git", "update-ref", "refs/remotes/team/main", "HEAD", cwd=clone)
+    (clone / "notes.txt").touch()
+    write(
+        checkout.path,
+        {"Makefile": "test:\n\tpytest --forked tests/unit/\n", "CONTRIBUTING.md": "", f".github/{WHEEL}": ""},
+    )
+    printed = run("dsci", "init", "--package", clone, cwd=checkout.path)
     commit = run("git", "rev-parse", "HEAD", cwd=clone).strip()
     assert recorded(checkout) == f"deepspeed-ci @ git+https://example.invalid/ci.git@{commit}"
+    assert "Makefile:2\n    - pytest --forked tests/unit/\n    + dsci test tests/unit/" in printed
+    assert f"+ pip install '{recorded(checkout)}'" in printed and f"Nothing uses .github/{WHEEL}" in printed
 
 
 def test_a_runner_installs_an_unpushed_clone_from_its_wheel(run, checkout, clone, tmp_path):
-    run("dsci", "init", "--package", clone, cwd=checkout.path)
+    before_writing = run("dsci", "init", "--package", clone, cwd=checkout.path).partition("Wrote")[0]
+    assert "on no remote" in before_writing and re.search(r"\d\.\d MB that nobody can review", before_writing)
     assert recorded(checkout).endswith(".whl")
     shutil.rmtree(clone)
     checkout.commit()
