@@ -152,6 +152,14 @@ def test_uv_and_the_downloader_reach_the_mirror(apply, network, tmp_path, name):
     assert both_reach_it(tmp_path, network["wheel"])
 
 
+@pytest.mark.parametrize("named", [{}, {"REQUESTS_CA_BUNDLE": "{certificates}/stranger.crt"}])
+def test_the_systems_certificates_count_as_they_do_for_pip(apply, network, tmp_path, monkeypatch, named):
+    trusted = str(network["authority"].parent)
+    monkeypatch.setattr("dsci.host.package_settings.SYSTEM_CERTIFICATES", trusted)
+    apply({"PIP_INDEX_URL": "{tls}", **named})
+    assert both_reach_it(tmp_path, network["wheel"])
+
+
 def test_a_password_comes_from_uvs_store(apply, network, tmp_path):
     apply({"UV_DEFAULT_INDEX": "http://{private}"})
     login = ["auth", "login", f"http://{network['private']}", "--username=me", "--password=p@ss"]

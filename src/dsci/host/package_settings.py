@@ -20,6 +20,7 @@ NETWORK_CURE = (
     "UV_DEFAULT_INDEX names a mirror for Python packages, and DSCI_CONDA_CHANNEL one for toolchains. "
     "HTTPS_PROXY names a proxy, and NO_PROXY the hosts that need none."
 )
+SYSTEM_CERTIFICATES = "/etc/ssl/certs"
 PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 # The variables that hold lists, with what separates their items.
 _LISTS = {"UV_INDEX": " ", "UV_EXTRA_INDEX_URL": " ", "UV_INSECURE_HOST": " ", "UV_FIND_LINKS": ","}
@@ -86,11 +87,11 @@ def by_either_route(variables: Variables, reach: Callable[[Variables], T]) -> T:
         return reach(variables)
     except Failure as failure:
         pips = _pips_route(variables)
-        # Unlike uv, pip trusts the system's certificates.
+        # Unlike uv, pip trusts the system's certificates, even beside a bundle that was named.
         if _compared(pips) == _compared(variables) and "certificate" not in _all_of(failure):
             raise
         try:
-            return reach({**pips, "UV_SYSTEM_CERTS": "1"})
+            return reach({"SSL_CERT_DIR": SYSTEM_CERTIFICATES, **pips, "UV_SYSTEM_CERTS": "1"})
         except Failure as second:
             if _all_of(second) != _all_of(failure):
                 failure.cause.detail += f"\nWith pip's settings: {second.cause.message}"
