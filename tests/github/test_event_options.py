@@ -70,7 +70,7 @@ def test_pull_requests_leave_tests_out_only_by_choice(options_for):
     request = {"pull_request": {"base": {"sha": "abc"}, "head": {"sha": "def"}}}
     selecting = replace(JOB, workflow=replace(JOB.workflow, selects_tests=True))
     assert options_for("pull_request", **request) == options_for("merge_group", selecting) == [Options()]
-    assert options_for("pull_request", selecting, **request) == [Options(changed="abc", ranks=4)]
+    assert options_for("pull_request", selecting, **request) == [Options(changed="abc")]
 
 
 def test_a_workflow_that_spells_out_its_options_gets_no_others(monkeypatch):

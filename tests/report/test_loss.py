@@ -6,7 +6,7 @@ import shutil
 import pytest
 from support.repositories import write
 
-from dsci.model.record import Cause, Revision
+from dsci.model.record import Cause, Identity, Revision
 from dsci.report.history import past_of, remember
 from dsci.report.publish import publish
 from dsci.report.results import load_results
@@ -202,3 +202,16 @@ def test_on_github_a_manual_run_accepts_for_the_schedule_too(store, monkeypatch)
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     store.add(SKIPPING, accepts_loss=True, published=True)
     assert lost_in(store, SKIPPING, ranks=4) == []
+
+
+def test_a_pull_request_expects_what_both_runs_of_the_nightly_passed(store):
+    def kind(ranks=0, unpinned=()):
+        return {"ranks": ranks, "identity": Identity("demo", "current", ranks=ranks, unpinned=unpinned)}
+
+    distributed, needs_head = "b.py::distributed", "b.py::needs_head"
+    finish(
+        store, ALL | {distributed: "skipped: ranks", needs_head: "passed"}, **kind(unpinned=("transformers",))
+    )
+    finish(store, ALL | {distributed: "passed", needs_head: "skipped: old"}, **kind(ranks=4))
+    tests = SKIPPING | {distributed: "skipped: ranks", needs_head: "skipped: old"}
+    assert lost_in(store, tests, **kind()) == lost_in(store, tests, **kind()) == LOST

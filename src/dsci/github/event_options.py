@@ -24,12 +24,12 @@ def runs_for_event(job: Job) -> list[list[str]]:
         case "workflow_dispatch":
             return [list(manual_options(job, read_event().inputs or {}))]
         case "pull_request" if workflow.selects_tests and (request := read_event().pull_request):
-            return [[f"--changed={request.base.sha}", *workflow.map_options]]
+            return [[f"--changed={request.base.sha}"]]
     return [[]]
 
 
 def scheduled_runs(workflow: Workflow) -> list[list[str]]:
-    """A map only serves runs with its own options. Where the schedule has others, a second run records it."""
+    """Where the schedule or the map has options of its own, a second run records the map."""
     scheduled = list(workflow.triggers.scheduled_options)
     if not workflow.has_use_map:
         return [scheduled]

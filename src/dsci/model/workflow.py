@@ -118,7 +118,7 @@ class Workflow:
     bisect_minutes: int = 0
     # Scheduled runs record the map for `--changed`, also if pull requests do not use it.
     records_use: bool = False
-    # Job options for the run that records the map, such as ("--ranks", "4"), and for those that choose by it.
+    # Job options for the run that records the map, such as ("--ranks", "4").
     map_options: tuple[str, ...] = ()
 
     @property

@@ -11,9 +11,15 @@ from pathlib import Path
 from dsci.host.files import digest
 from dsci.host.json_files import read_cached_json, write_json
 from dsci.model.job import DEEPSPEED
-from dsci.model.record import Counts, Hardware, Record, Revision, Status, identity_of
+from dsci.model.record import Counts, Hardware, Identity, Record, Revision, Status, identity_of
 from dsci.report.invocation import chosen_parts, portable_pytest_arguments
-from dsci.report.loss import Expected, expected_after, guided_by_full_runs, with_losses_accepted
+from dsci.report.loss import (
+    Expected,
+    expected_after,
+    expected_by_both,
+    guided_by_full_runs,
+    with_losses_accepted,
+)
 from dsci.report.results import Results
 from dsci.store.home import Home, locked
 
@@ -57,6 +63,8 @@ class Past:
     expected: Expected = field(default_factory=Expected)
     # In the history of partial runs: what each choice of tests expects, least recently used first.
     selections: dict[str, Expected] = field(default_factory=dict)
+    # Of its runs. None in files that don't say.
+    identity: Identity | None = None
 
 
 def total_tests(record: Record) -> Counts:
@@ -125,10 +133,30 @@ def accept_losses_of_every_kind(home: Home, job: str) -> None:
 def _expected(home: Home, past: Past, record: Record) -> Expected:
     own = _stored(past, record)
     if not (record.partial or record.shard):
-        return own
+        return own if own.last_run else _expected_of_a_first_run(home, record)
     whole = replace(record, partial=False, install_only=False, shard="")
     full = _stored(_history(home, whole), whole)
     return guided_by_full_runs(own, full) if full.last_run < record.id else own
+
+
+def _expected_of_a_first_run(home: Home, record: Record) -> Expected:
+    """The tests that pass both with other ranks and with other pins.
+
+    A pull request has only the nightly's two runs to go by, and each differs from it in one of these.
+    """
+    own = record.identity
+    if own is None or record.install_only:
+        return Expected()
+    files = (home.history / own.job).glob("*.json.gz")
+    pasts = [_load(file) for file in files if not re.search("-(partial|install-only|shard)", file.name)]
+    alike = [
+        (past.identity, past.expected)
+        for past in sorted(pasts, key=lambda past: -len(past.runs))
+        if past.identity and replace(past.identity, ranks=own.ranks, unpinned=own.unpinned) == own
+    ]
+    same_pins = next((expected for other, expected in alike if other.unpinned == own.unpinned), None)
+    same_ranks = next((expected for other, expected in alike if other.ranks == own.ranks), None)
+    return expected_by_both(same_pins, same_ranks) if same_pins and same_ranks else Expected()
 
 
 def _stored(past: Past, record: Record) -> Expected:
@@ -161,7 +189,7 @@ def _selection(record: Record) -> str:
 def _extended(past: Past, results: Results) -> Past:
     record = results.record
     runs = sorted({run.id: run for run in (*past.runs, as_past_run(record))}.values(), key=lambda run: run.id)
-    extended = replace(past, runs=runs[-KEPT_RUNS:])
+    extended = replace(past, runs=runs[-KEPT_RUNS:], identity=record.identity)
     if past.green and past.green.id > record.id:
         return extended
     passed, failed, skipped = (

@@ -93,6 +93,13 @@ def expected_after(results: Results, expected: Expected) -> Expected:
     )
 
 
+def expected_by_both(one: Expected, other: Expected) -> Expected:
+    """The tests that the last runs of two kinds both ran."""
+    first, second = (kind.arrived_in.keys() - kind.missing_since.keys() for kind in (one, other))
+    last_run = max(one.last_run, other.last_run)
+    return Expected(last_run, arrived_in=dict.fromkeys(sorted(first & second), ""), files=one.files)
+
+
 def with_losses_accepted(expected: Expected) -> Expected:
     """Stop expecting all that the last run of this kind missed."""
     return _without(expected, {*expected.lost, *expected.missing_since})
