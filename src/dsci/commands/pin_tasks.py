@@ -50,7 +50,7 @@ def lock(
         if git:
             print("{} -> {}".format(*locking.bump_git_pin(project.pins, git, stack, stacks.keys())))
         if toolchains:
-            locking.lock_toolchains(project.pins)
+            locking.lock_toolchains(project.pins, upgrade=not keep)
         if driver:
             locking.lock_driver(upgrade=not keep)
         if not (git or toolchains or driver):

@@ -1,11 +1,9 @@
 """`invoke lock`: writing the pins afresh."""
 
-import asyncio
 import os
 import sys
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -14,7 +12,7 @@ from packaging.requirements import Requirement
 from dsci.engine.core.log import Log
 from dsci.engine.core.shell import Arguments, Command, open_shell
 from dsci.engine.prepare.packages.uv import Resolution, excluded_packages, stack_options, uv
-from dsci.engine.prepare.toolchain.conda import channel
+from dsci.engine.prepare.toolchain.conda import solve
 from dsci.host.downloads import Downloader
 from dsci.host.files import write_atomically
 from dsci.host.git import Git
@@ -23,7 +21,7 @@ from dsci.host.variables import clean_variables
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, PYTHONS, Job, Stack
 from dsci.model.names import checked_ref
-from dsci.project.pins import CondaPackage, Pins, read_toml
+from dsci.project.pins import Pins, ToolchainInput, read_toml, toolchain_lock_text
 from dsci.project.project import Project
 from dsci.project.requirement_files import (
     describe_moves,
@@ -33,15 +31,6 @@ from dsci.project.requirement_files import (
     read_requirements,
     with_versions,
 )
-
-
-@dataclass(frozen=True)
-class ToolchainInput:
-    specs: list[str]
-    # conda's names for them, by `uname -m`.
-    platforms: dict[str, str]
-    # Packages that the solution has and the lock leaves out.
-    without: tuple[str, ...] = ()
 
 
 def own_file(pins: Pins, name: str) -> Path:
@@ -56,12 +45,23 @@ def own_file(pins: Pins, name: str) -> Path:
 
 def stacks_to_lock(project: Project, jobs: Collection[Job], name: str) -> dict[str, tuple[Job, Stack]]:
     """The jobs' stacks of this name, by their pins. Shared pins go to a job that leaves none out."""
-    everyone = [(job, stack) for job in project.jobs for stack in job.stacks if stack.name == name]
+    everyone = [
+        (job, _with_rehearsals_torch(job, stack))
+        for job in project.jobs
+        for stack in job.stacks
+        if stack.name == name
+    ]
     found = {}
     for job, stack in (pair for pair in everyone if pair[0] in jobs):
         sharing = [pair for pair in everyone if (pair[1].pins, pair[1].as_of) == (stack.pins, stack.as_of)]
         found[stack.pins] = min((job, stack), *sharing, key=lambda pair: len(excluded_packages(*pair)))
     return found
+
+
+def _with_rehearsals_torch(job: Job, stack: Stack) -> Stack:
+    """A run leaves the torch of a lock alone if its image has one. A rehearsal needs it."""
+    is_shared = stack.image_torch and stack.rehearsal_pins == stack.pins
+    return job.rehearsed(stack.name).stack(stack.name) if is_shared else stack
 
 
 def lock_stack(pins: Pins, job: Job, stack: Stack, upgrade: bool, packages: Mapping[str, str]) -> list[str]:
@@ -152,37 +152,17 @@ def _add_entries(path: Path, entries: Mapping[str, object]) -> None:
     write_atomically(path, msgspec.toml.encode({**present, **entries}))
 
 
-def lock_toolchains(pins: Pins) -> None:
-    import rattler
-    from rattler.exceptions import GatewayError, SolverError
-
-    inputs = read_toml(pins.path("toolchains.toml"), dict[str, ToolchainInput])
-    # The oldest system that torch's wheels run on.
-    system = [
-        rattler.GenericVirtualPackage(
-            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
-        )
-        for name, version in (("__unix", "0"), ("__linux", "4.18"), ("__glibc", "2.28"))
-    ]
+def lock_toolchains(pins: Pins, upgrade: bool) -> None:
+    """Without `upgrade`, only the locks that are missing are written."""
+    inputs = {}
+    for name, wanted in read_toml(pins.path("toolchains.toml"), dict[str, ToolchainInput]).items():
+        versioned = {f"{name}-{version}": wanted.of_version(version) for version in wanted.versions}
+        inputs |= versioned or {name: wanted}
     for name, wanted in inputs.items():
-        for machine, subdir in wanted.platforms.items():
-            solving = rattler.solve(
-                [channel()],
-                wanted.specs,
-                platforms=[rattler.Subdir(subdir), "noarch"],
-                virtual_packages=system,
-            )
-            try:
-                records = asyncio.run(solving)
-            except (SolverError, GatewayError) as error:
-                raise Failure(f"Cannot resolve the toolchain {name} for {machine}: {error}") from error
-            packages = [
-                CondaPackage(f"{record.subdir}/{record.file_name}", (record.sha256 or b"").hex())
-                for record in sorted(records, key=lambda record: record.file_name)
-                if record.name.normalized not in wanted.without
-            ]
-            lock = own_file(pins, f"toolchains/{name}-{machine}.toml")
-            write_atomically(lock, msgspec.toml.encode({"package": packages}))
+        for machine in wanted.platforms:
+            lock = f"toolchains/{name}-{machine}.toml"
+            if upgrade or not pins.path(lock).exists():
+                write_atomically(own_file(pins, lock), toolchain_lock_text(solve(name, wanted, machine)))
 
 
 def bump_git_pin(pins: Pins, typed: str, stack: str, pins_names: Collection[str]) -> tuple[str, str]:

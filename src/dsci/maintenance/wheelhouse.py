@@ -21,7 +21,8 @@ from dsci.engine.prepare.packages.stale_lock import carried_lock_name
 from dsci.engine.prepare.sources import checkouts
 from dsci.engine.prepare.sources.release import obtain_sdist
 from dsci.engine.prepare.toolchain.conda import obtain_package
-from dsci.engine.prepare.toolchain.cuda import pinned_name
+from dsci.engine.prepare.toolchain.cuda import short
+from dsci.engine.prepare.toolchain.cuda_locks import pinned_lock
 from dsci.engine.prepare.toolchain.step import TOOLS
 from dsci.host.downloads import Downloader
 from dsci.host.files import file_sha256
@@ -89,8 +90,9 @@ def _comes_with_torch(name: str) -> bool:
 
 def _toolchains(plan: Plan, lock: Mapping[str, Locked], with_torch: bool) -> Iterator[str]:
     names = [TOOLS] if plan.installs_deepspeed else []
-    if with_torch and plan.needs_cuda_toolkit:
-        names.append(pinned_name(plan.pins, cuda_version(lock), plan.builds_native_companion))
+    cuda = short(cuda_version(lock)) if with_torch and plan.needs_cuda_toolkit else ""
+    if toolkit := cuda and pinned_lock(plan, cuda):
+        names.append(toolkit.name)
     return (name for name in names if plan.pins.toolchain_lock(name).exists())
 
 

@@ -1,7 +1,7 @@
 """A project's pins: Python locks, git commits, release hashes and toolchain locks."""
 
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -45,6 +45,22 @@ class CondaPackage:
     sha256: str
 
 
+@dataclass(frozen=True)
+class ToolchainInput:
+    """A table of toolchains.toml."""
+
+    specs: list[str]
+    # conda's names for them, by `uname -m`.
+    platforms: dict[str, str]
+    # Packages that the solution has and the lock leaves out.
+    without: tuple[str, ...] = ()
+    # Each of these stands for {version} in `specs`, and gets a lock of its own.
+    versions: tuple[str, ...] = ()
+
+    def of_version(self, version: str) -> "ToolchainInput":
+        return replace(self, specs=[spec.replace("{version}", version) for spec in self.specs], versions=())
+
+
 class Pins(Layers):
     def stack_input(self, stack: Stack) -> Path:
         return self.path(f"stacks/{stack.pins}.in")
@@ -56,7 +72,11 @@ class Pins(Layers):
         return self.path(f"toolchains/{name}-{platform.machine()}.toml")
 
     def toolchain_packages(self, name: str) -> list[CondaPackage]:
-        return read_toml(self.toolchain_lock(name), dict[str, list[CondaPackage]])["package"]
+        return read_toolchain_lock(self.toolchain_lock(name))
+
+    @cached_property
+    def toolchain_inputs(self) -> dict[str, ToolchainInput]:
+        return self._entries("toolchains.toml", ToolchainInput)
 
     @cached_property
     def release_hashes(self) -> dict[str, str]:
@@ -87,6 +107,14 @@ class Pins(Layers):
                 except ValueError as error:
                     raise Failure(f"Cannot read [{key}] in {file}: {error}") from error
         return entries
+
+
+def read_toolchain_lock(path: Path) -> list[CondaPackage]:
+    return read_toml(path, dict[str, list[CondaPackage]])["package"]
+
+
+def toolchain_lock_text(packages: list[CondaPackage]) -> bytes:
+    return msgspec.toml.encode({"package": packages})
 
 
 def read_toml(path: Path, shape: type[T]) -> T:

@@ -1,7 +1,6 @@
-"""Installing a toolchain lock from conda-forge into DSCI_HOME."""
+"""Resolving a toolchain on conda-forge, and installing it into DSCI_HOME."""
 
 import os
-import platform
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,12 +9,53 @@ from dsci.engine.core.shell import Shell
 from dsci.engine.prepare.sources.files import obtain_file
 from dsci.host.files import digest, remove
 from dsci.model.errors import Cancelled, Failure, OutOfTime
-from dsci.project.pins import CondaPackage
+from dsci.project.pins import CondaPackage, ToolchainInput
 from dsci.store.entries import ensure_entry
+
+# The oldest system that torch's wheels run on.
+_SYSTEM = (("__unix", "0"), ("__linux", "4.18"), ("__glibc", "2.28"))
+
+
+class NoSolution(Failure):
+    """The channel answered, and has no such toolchain."""
 
 
 def channel() -> str:
     return os.environ.get("DSCI_CONDA_CHANNEL") or "conda-forge"
+
+
+def solve(name: str, wanted: ToolchainInput, machine: str, cache: Path | None = None) -> list[CondaPackage]:
+    """The newest packages that fit, for a machine whose `uname -m` is `machine`."""
+    import asyncio
+
+    import rattler
+    from rattler.exceptions import GatewayError, SolverError
+
+    if machine not in wanted.platforms:
+        raise NoSolution(f"toolchains.toml has no {name} for {machine}.")
+    system = [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(part), rattler.Version(version), rattler.BuildString("0")
+        )
+        for part, version in _SYSTEM
+    ]
+    platforms = [rattler.Subdir(wanted.platforms[machine]), rattler.Subdir("noarch")]
+    solving = rattler.solve(
+        [channel()], wanted.specs, rattler.Gateway(cache), platforms=platforms, virtual_packages=system
+    )
+    try:
+        records = asyncio.run(solving)
+    except SolverError as error:
+        raise NoSolution(f"conda-forge has no {name} for {machine}.", detail=str(error)) from error
+    except GatewayError as error:
+        raise Failure(
+            f"Cannot ask conda-forge for {name}: {error}", "DSCI_CONDA_CHANNEL names a mirror of it."
+        ) from error
+    return [
+        CondaPackage(f"{record.subdir}/{record.file_name}", (record.sha256 or b"").hex())
+        for record in sorted(records, key=lambda record: record.file_name)
+        if record.name.normalized not in wanted.without
+    ]
 
 
 def obtain_package(plan: Plan, shell: Shell, package: CondaPackage) -> Path:
@@ -27,22 +67,21 @@ def obtain_package(plan: Plan, shell: Shell, package: CondaPackage) -> Path:
     return obtain_file(plan, shell, Path(package.file).name, package.sha256, locate)
 
 
-def toolchain_folder(plan: Plan, name: str) -> Path:
-    return plan.home.toolchains / f"{name}-{digest(plan.pins.toolchain_packages(name))}"
+def toolchain_folder(plan: Plan, name: str, packages: list[CondaPackage]) -> Path:
+    return plan.home.toolchains / f"{name}-{digest(packages)}"
 
 
-def install_toolchain(plan: Plan, shell: Shell, name: str, arrange: Callable[[Path], None]) -> Path:
+def install_toolchain(
+    plan: Plan, shell: Shell, name: str, packages: list[CondaPackage], arrange: Callable[[Path], None]
+) -> Path:
     """A folder with the packages in `prefix`, and whatever `arrange` adds beside that."""
-    if not plan.pins.toolchain_lock(name).exists():
-        raise Failure(f"There is no pinned {name} for {platform.machine()}.")
-    packages = plan.pins.toolchain_packages(name)
 
     def fill(folder: Path) -> None:
         files = [obtain_package(plan, shell, package) for package in packages]
         _link(packages, files, folder)
         arrange(folder)
 
-    entry = shell.hold(toolchain_folder(plan, name))
+    entry = shell.hold(toolchain_folder(plan, name, packages))
     ensure_entry(entry, fill)
     return entry
 

@@ -1,24 +1,32 @@
-"""Choosing a CUDA toolkit that suits torch: the machine's if it does, else the pinned one."""
+"""Choosing a CUDA toolkit that suits torch: the machine's if it does, else one from conda-forge."""
 
 import os
+import platform
 import re
+import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell
 from dsci.engine.prepare.compilers import IN_ENGLISH, host_compiler
-from dsci.engine.prepare.toolchain.conda import install_toolchain, obtain_package, toolchain_folder
+from dsci.engine.prepare.toolchain.conda import (
+    NoSolution,
+    install_toolchain,
+    obtain_package,
+    toolchain_folder,
+)
+from dsci.engine.prepare.toolchain.cuda_locks import ToolkitLock, pinned_lock, toolkit_lock
 from dsci.model.errors import Failure
 from dsci.model.record import Cause
-from dsci.project.pins import Pins
 
 _NEEDED = ("bin/nvcc", "bin/cuobjdump", "include/cuda_runtime.h", "include/cublas_v2.h", "include/curand.h")
 
 _HOST_CONFIG = "include/crt/host_config.h"
 # What that header says in the pinned toolkits, for `doctor` before they are installed.
-_NEWEST_GCC = {"12.6": 13, "12.8": 14}
+_NEWEST_GCC = {"12.6": 13, "12.8": 14, "13.0": 15, "13.2": 15}
 _OTHER_COMPILER = "Name a compiler that it takes, as in CXX=g++-12. If CC is set, nvcc uses that one."
 
 
@@ -27,26 +35,17 @@ class Toolkit:
     home: Path
     # As in "12.8.93".
     version: str
-    pinned: bool = False
+    # "pinned" or "resolved". Empty for the machine's own.
+    origin: str = ""
 
 
 def short(version: str, parts: int = 2) -> str:
     return ".".join(version.split(".")[:parts])
 
 
-def pinned_name(pins: Pins, torch_cuda: str, exact: bool) -> str:
-    """The toolchain lock for this CUDA version, or failing that one of its major version."""
-    own = pins.toolchain_lock(f"cuda-{short(torch_cuda)}")
-    of_major_version = pins.toolchain_lock(f"cuda-{short(torch_cuda, 1)}.*").name
-    others = [] if exact else pins.glob(f"toolchains/{of_major_version}")
-    lock = own if own.exists() or not others else others[-1]
-    return lock.stem.rpartition("-")[0]
-
-
 def choose_toolkit(plan: Plan, shell: Shell, torch_cuda: str, architectures: tuple[str, ...]) -> Toolkit:
     if not torch_cuda:
         raise Failure("This torch was built without CUDA, so no CUDA code can be compiled for it.")
-    exact = plan.builds_native_companion
     objections = []
     for toolkit in toolkits_on_machine(shell):
         if not (objection := _objection(plan, shell, toolkit, torch_cuda, architectures)):
@@ -55,20 +54,47 @@ def choose_toolkit(plan: Plan, shell: Shell, torch_cuda: str, architectures: tup
     situation = (
         f"torch was built with CUDA {torch_cuda}, and {' and '.join(objections) or 'there is no toolkit'}"
     )
-    shell.log.say(f"{situation}. Using the pinned one.")
+    shell.log.say(f"{situation}. Taking one from conda-forge.")
     try:
-        home = install_toolchain(plan, shell, pinned_name(plan.pins, torch_cuda, exact), _arrange) / "cuda"
+        toolkit = _install(plan, shell, toolkit_lock(plan, shell, short(torch_cuda)))
     except Failure as failure:
         cure = f"Point CUDA_HOME at a CUDA {short(torch_cuda)} toolkit. {failure.cause.cure}"
         if "refuses" in situation:
             cure = f"{_OTHER_COMPILER} {cure}"
         raise Failure(f"{situation}. {failure.cause.message}", cure.strip()) from failure
-    toolkit = Toolkit(home, _version(shell, home), pinned=True)
-    if objection := _unsupported(shell, toolkit, architectures):
-        raise Failure(f"CUDA {toolkit.version} {objection}.", "Choose others with --arch.")
+    if objection := _unsupported(plan, shell, toolkit, architectures):
+        raise Failure(
+            f"CUDA {toolkit.version} {objection}.",
+            "Choose others with --arch, or a torch for another CUDA with --with torch==VERSION.",
+        )
     if refusal := _refusal_of_host_compiler(shell, toolkit):
         raise Failure(f"CUDA {short(toolkit.version)} {refusal}.", _OTHER_COMPILER)
     return toolkit
+
+
+def _install(plan: Plan, shell: Shell, lock: ToolkitLock) -> Toolkit:
+    home = install_toolchain(plan, shell, lock.name, lock.packages, _arrange) / "cuda"
+    toolkit = Toolkit(home, _version(shell, home), "pinned" if lock.is_pinned else "resolved")
+    if lacking := _lacking(toolkit) or ("" if toolkit.version else "nvcc that starts"):
+        raise Failure(f"conda-forge's {lock.name} has no {lacking}.")
+    if not lock.is_pinned:
+        shutil.copy(lock.file, shell.log.folder)
+        shell.log.note(
+            f"CUDA {toolkit.version} is not pinned. The run folder has its packages and hashes in "
+            f"{lock.file.name}; copy that file to {plan.pins.folders[0] / 'toolchains'} to pin them."
+        )
+    return toolkit
+
+
+def dropped_architectures(plan: Plan, shell: Shell, toolkit: Toolkit) -> tuple[str, ...]:
+    """Those of the job's own list that are too old for this toolkit, such as 7.0 for CUDA 13.
+
+    One that the user typed is never among them. Nor is the whole list.
+    """
+    listed = () if plan.options.architectures else plan.job.build.architectures
+    oldest = min(_known_architectures(shell, toolkit), default=0) if listed else 0
+    dropped = tuple(name for name in listed if _number(name) < oldest)
+    return () if dropped == listed else dropped
 
 
 def expected_objections(
@@ -77,14 +103,16 @@ def expected_objections(
     """What would stop `choose_toolkit`, as far as that shows without installing anything."""
     if any(not _objection(plan, shell, one, torch_cuda, architectures) for one in toolkits_on_machine(shell)):
         return
-    name = pinned_name(plan.pins, torch_cuda, plan.builds_native_companion)
-    version = name.removeprefix("cuda-")
-    if not plan.pins.toolchain_lock(name).exists():
-        yield Cause(
-            f"No toolkit here suits CUDA {short(torch_cuda)}, and none is pinned.", "Set CUDA_HOME to one."
-        )
+    if not (lock := pinned_lock(plan, short(torch_cuda))):
+        wanted = plan.pins.toolchain_inputs.get("cuda")
+        if not wanted or platform.machine() not in wanted.platforms:
+            yield Cause(
+                f"No toolkit here suits CUDA {short(torch_cuda)}, and none is pinned.",
+                "Set CUDA_HOME to one.",
+            )
         return
-    home = toolchain_folder(plan, name) / "cuda"
+    version = lock.name.removeprefix("cuda-")
+    home = toolchain_folder(plan, lock.name, lock.packages) / "cuda"
     refusal = (
         _refusal_of_host_compiler(shell, Toolkit(home, version))
         if (home / _HOST_CONFIG).exists()
@@ -95,10 +123,9 @@ def expected_objections(
 
 
 def fetch_pinned_toolkit(plan: Plan, shell: Shell, torch_cuda: str) -> None:
-    """Download the pinned toolkit for this torch, if there is one, so that an offline run can install it."""
-    name = pinned_name(plan.pins, torch_cuda, plan.builds_native_companion)
-    if torch_cuda and plan.pins.toolchain_lock(name).exists():
-        for package in plan.pins.toolchain_packages(name):
+    """Download the toolkit for this torch, if there is one, so that an offline run can install it."""
+    with suppress(NoSolution):
+        for package in toolkit_lock(plan, shell, short(torch_cuda)).packages if torch_cuda else ():
             obtain_package(plan, shell, package)
 
 
@@ -128,9 +155,13 @@ def _objection(
     parts = 2 if plan.builds_native_companion else 1
     if short(toolkit.version, parts) != short(torch_cuda, parts):
         return f"is CUDA {short(toolkit.version)}"
-    if lacking := [name for name in _NEEDED if not (toolkit.home / name).exists()]:
-        return f"has no {lacking[0]}"
-    return _unsupported(shell, toolkit, architectures) or _refusal_of_host_compiler(shell, toolkit)
+    if lacking := _lacking(toolkit):
+        return f"has no {lacking}"
+    return _unsupported(plan, shell, toolkit, architectures) or _refusal_of_host_compiler(shell, toolkit)
+
+
+def _lacking(toolkit: Toolkit) -> str:
+    return next((name for name in _NEEDED if not (toolkit.home / name).exists()), "")
 
 
 def _refusal_of_host_compiler(shell: Shell, toolkit: Toolkit) -> str:
@@ -159,10 +190,20 @@ def _expected_refusal(shell: Shell, version: str) -> str:
     return f"refuses {compiler}: it takes gcc up to {newest}" if is_too_new else ""
 
 
-def _unsupported(shell: Shell, toolkit: Toolkit, architectures: tuple[str, ...]) -> str:
-    known = (shell.ask([toolkit.home / "bin" / "nvcc", "--list-gpu-code"]) or "").split()
-    unknown = [name for name in architectures if f"sm_{re.sub(r'[^0-9]', '', name)}" not in known]
+def _unsupported(plan: Plan, shell: Shell, toolkit: Toolkit, architectures: tuple[str, ...]) -> str:
+    known, dropped = _known_architectures(shell, toolkit), dropped_architectures(plan, shell, toolkit)
+    unknown = [name for name in architectures if _number(name) not in known and name not in dropped]
     return f"cannot compile for {', '.join(unknown)}" if unknown else ""
+
+
+def _known_architectures(shell: Shell, toolkit: Toolkit) -> set[int]:
+    listing = shell.ask([toolkit.home / "bin" / "nvcc", "--list-gpu-code"]) or ""
+    return {int(number) for number in re.findall(r"sm_(\d+)", listing)}
+
+
+def _number(architecture: str) -> int:
+    """90 for "9.0a"."""
+    return int(re.sub(r"\D", "", architecture))
 
 
 def _arrange(folder: Path) -> None:

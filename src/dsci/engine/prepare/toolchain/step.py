@@ -8,6 +8,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.compilers import (
@@ -23,7 +24,7 @@ from dsci.engine.prepare.prepared import Prepared, PreparedStep
 from dsci.engine.prepare.sources.files import NeedsNetwork
 from dsci.engine.prepare.toolchain.cache_settings import remote_cache_variables
 from dsci.engine.prepare.toolchain.conda import install_toolchain, toolchain_folder
-from dsci.engine.prepare.toolchain.cuda import Toolkit, choose_toolkit, short
+from dsci.engine.prepare.toolchain.cuda import Toolkit, choose_toolkit, dropped_architectures, short
 from dsci.host.facts import cpu_field
 from dsci.host.files import digest, empty_folder, file_sha256
 
@@ -50,8 +51,9 @@ class ProvideToolchain(PreparedStep):
             versions |= {
                 "nvcc": toolkit.version,
                 "nvcc's host compiler": host_compiler(shell.variables) or "none",
-                "toolkit": "pinned" if toolkit.pinned else str(toolkit.home),
+                "toolkit": toolkit.origin or str(toolkit.home),
             }
+            plan = self._without_dropped_architectures(toolkit)
         tools = self._install_tools()
         ccache = str(tools / "prefix" / "bin" / "ccache") if tools else ""
         if ccache:
@@ -87,7 +89,7 @@ class ProvideToolchain(PreparedStep):
         )
         shell = shell.with_variables(self._variables(toolkit, tools))
         shell = shell.with_variables(remote_cache_variables(plan, shell, compilers))
-        return replace(self.prepared, shell=shell, toolchain=compilers)
+        return replace(self.prepared, plan=plan, shell=shell, toolchain=compilers)
 
     def describe(self) -> Description:
         yield self._banner_command()
@@ -95,9 +97,10 @@ class ProvideToolchain(PreparedStep):
 
     def dry_result(self) -> Prepared:
         plan = self.plan
-        home = Path("<the machine's toolkit if it suits torch, else the pinned one from conda-forge>")
+        home = Path("<the machine's toolkit if it suits torch, else one from conda-forge>")
         toolkit = Toolkit(home, self._torch_cuda) if plan.needs_cuda_toolkit else None
-        tools = toolchain_folder(plan, TOOLS) if plan.pins.toolchain_lock(TOOLS).exists() else None
+        is_pinned = plan.pins.toolchain_lock(TOOLS).exists()
+        tools = toolchain_folder(plan, TOOLS, plan.pins.toolchain_packages(TOOLS)) if is_pinned else None
         return replace(self.prepared, shell=self.shell.with_variables(self._variables(toolkit, tools)))
 
     @property
@@ -112,6 +115,17 @@ class ProvideToolchain(PreparedStep):
     def _empty_libaio(self) -> Path:
         # gcc searches a folder of LIBRARY_PATH before the system's only if it is named lib.
         return self.plan.workspace.root / "no-libaio" / "lib"
+
+    def _without_dropped_architectures(self, toolkit: Toolkit) -> Plan:
+        plan, log = self.plan, self.shell.log
+        if not (dropped := dropped_architectures(plan, self.shell, toolkit)):
+            return plan
+        names = log.findings.toolchain["architectures that nvcc has dropped"] = ", ".join(dropped)
+        log.note(
+            f"Nothing is built for {names}, which CUDA {short(toolkit.version)} has dropped.", first=True
+        )
+        kept = tuple(name for name in plan.job.build.architectures if name not in dropped)
+        return replace(plan, job=replace(plan.job, build=replace(plan.job.build, architectures=kept)))
 
     def _banner_command(self) -> Command:
         return Command([self._cxx, "-E", "-v", "-x", "c++", os.devnull], variables=IN_ENGLISH)
@@ -139,7 +153,8 @@ class ProvideToolchain(PreparedStep):
             log.note("Building without ccache: none is pinned for this kind of processor.")
             return None
         try:
-            return install_toolchain(self.plan, self.shell, TOOLS, _set_libaio_apart)
+            packages = self.plan.pins.toolchain_packages(TOOLS)
+            return install_toolchain(self.plan, self.shell, TOOLS, packages, _set_libaio_apart)
         except NeedsNetwork:
             log.note("Building without the pinned ccache and libaio: the cache and the wheelhouse lack them.")
             return None
