@@ -9,6 +9,9 @@ from pathlib import Path, PurePath
 from dsci.model.job import Phase
 from dsci.model.pytest_arguments import TEST, PytestArguments
 
+# Folders of DeepSpeed's tests that got another name. A move under the same name is found without a list.
+_RENAMED = {"model_parallelism": "autotp"}
+
 
 @dataclass
 class Targets:
@@ -43,7 +46,8 @@ def locate(name: str, present: Sequence[PurePath]) -> PurePath | None:
     for candidates in (deeper, namesakes if wanted.suffix == ".py" else []):
         if len(candidates) == 1:
             return candidates[0]
-    return None
+    renamed = PurePath(*(_RENAMED.get(part, part) for part in wanted.parts))
+    return None if renamed == wanted else locate(str(renamed), present)
 
 
 def find_targets(phase: Phase, root: Path, typed: Sequence[str]) -> Targets:
