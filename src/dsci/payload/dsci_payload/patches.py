@@ -37,6 +37,8 @@ PATCHES = {
     "_pytest.mark:deselect_by_keyword": (NOTE, "skip the phases that -k leaves empty"),
     "_pytest.mark.expression:Expression": (NOTE, "skip the phases whose marker no test has"),
     "pytest_timeout:timeout_timer": (NOTE, "end the ranks of a test that pytest-timeout ends"),
+    "pytest_forked:forked_run_report": (NOTE, "run a test unforked if its fork cannot use CUDA"),
+    "_pytest.runner:runtestprotocol": (NOTE, "run a test unforked if its fork cannot use CUDA"),
     "_pytest._io:TerminalWriter.write": (NOTE, "show your own files in pytest's output"),
     "bdb:Bdb.canonic": (NOTE, "show your own files in the debugger"),
     "pdb:set_trace": (NOTE, "show the debugger of a worker or a rank"),

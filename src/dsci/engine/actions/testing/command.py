@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from dsci.accelerators.table import CPU
 from dsci.engine.actions.testing.chosen import ChosenTests
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command
@@ -57,6 +58,8 @@ def pytest_command(
         words += ["-n", str(workers), "--dist=worksteal"]
     if plan.forks(phase):
         words.append("--forked")
+    if plan.forks(phase) and plan.runs_on is not CPU:
+        words += ["-p", "dsci_payload.testing.cuda_in_forks"]
     if plan.forks(phase) and any(word.startswith("--timeout") for word in (*phase.words, *chosen.options)):
         words += _TIMEOUT_IN_CHILD
     words += [f"--ignore={path}" for path in chosen.ignores]
