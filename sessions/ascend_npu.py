@@ -56,7 +56,7 @@ JOB = Job(
         ),
     ),
     stacks=(
-        Stack("current", pins="ascend_npu", deepspeed="0.20.3"),
+        Stack("current", pins="ascend_npu", deepspeed="0.20.4"),
         Stack(
             "original",
             pins="ascend_npu-original",

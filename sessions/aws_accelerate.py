@@ -21,10 +21,18 @@ JOB = Job(
         checkout_lfs=True,
     ),
     # The triton of torch 2.7 asks for a GPU as soon as DeepSpeed defines a kernel.
-    stacks=(Stack("current", pins="accelerate", deepspeed="0.20.3", rehearsal_without=("triton",)),),
+    stacks=(Stack("current", pins="accelerate", deepspeed="0.20.4", rehearsal_without=("triton",)),),
     needs=Needs(accelerator="cuda"),
     diagnostics=(("nvcc", "--version"), ("nvidia-smi",)),
     build=Build(extras=("dev",), jit_ops=("fused_adam", "cpu_adam")),
     companions=(Companion("accelerate", extras=("testing",)),),
-    phases=(Phase("accelerate", project="accelerate", targets=("deepspeed",), arguments=("--verbose",)),),
+    phases=(
+        Phase(
+            "accelerate",
+            project="accelerate",
+            targets=("deepspeed",),
+            arguments=("--verbose",),
+            added_tests="aws_accelerate_tests",
+        ),
+    ),
 )

@@ -26,7 +26,7 @@ JOB = Job(
         checkout_lfs=True,
     ),
     # The triton of torch 2.7 asks for a GPU as soon as DeepSpeed defines a kernel.
-    stacks=(Stack("current", pins="aws_torch_latest", deepspeed="0.20.3", rehearsal_without=("triton",)),),
+    stacks=(Stack("current", pins="aws_torch_latest", deepspeed="0.20.4", rehearsal_without=("triton",)),),
     needs=Needs(accelerator="cuda", devices=4, shared_memory_gib=32),
     diagnostics=(("nvcc", "--version"), ("nvidia-smi",)),
     build=Build(extras=("dev", "deepcompile"), jit_ops=("fused_adam", "cpu_adam", "async_io", "pin_memory")),

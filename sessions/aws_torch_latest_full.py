@@ -35,7 +35,7 @@ JOB = Job(
         variables=(("DSCI_SCRATCH", "/mnt/aio"),),
     ),
     stacks=(
-        Stack("current", pins="aws_torch_latest_full", deepspeed="0.20.3"),
+        Stack("current", pins="aws_torch_latest_full", deepspeed="0.20.4"),
         Stack(
             "original",
             pins="aws_torch_latest_full-original",

@@ -4,7 +4,7 @@ from dsci.model.job import Build, Companion, Job, Needs, Phase, Stack
 from dsci.model.presets import CODE_GATE, EVERY_CHANGE, LATEST_TRANSFORMERS, version_inputs
 from dsci.model.workflow import Workflow
 
-INPUTS = version_inputs(("2.7.1", "2.8.0", "2.9.1", "2.10.0"), default="2.10.0", build="cpu")
+INPUTS = version_inputs(("2.7.1", "2.8.0", "2.9.1", "2.10.0", "2.14.0"), default="2.14.0", build="cpu")
 
 JOB = Job(
     name="cpu_torch_latest",
@@ -19,7 +19,10 @@ JOB = Job(
         records_use=True,
         map_options=("--ranks", "4"),
     ),
-    stacks=(Stack("current", pins="cpu_torch_latest", deepspeed="0.20.3"),),
+    stacks=(
+        Stack("current", pins="cpu_torch_latest", deepspeed="0.20.4"),
+        Stack("torch-2.10", pins="cpu_torch_2.10", deepspeed="0.20.4"),
+    ),
     needs=Needs(programs=("numactl", "pdsh")),
     build=Build(
         extras=("dev", "autotuning"),

@@ -14,6 +14,6 @@ JOB = Job(
         checkout_history=True,
         variables=(("GITHUB_TOKEN", "${{ github.token }}"),),
     ),
-    stacks=(Stack("current", pins="none", deepspeed="0.20.3"),),
+    stacks=(Stack("current", pins="none", deepspeed="0.20.4"),),
     actions=(CheckSignOffs(base="master"),),
 )

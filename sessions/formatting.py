@@ -12,7 +12,7 @@ JOB = Job(
         triggers=EVERY_CHANGE,
         runner=("ubuntu-22.04",),
     ),
-    stacks=(Stack("current", pins="formatting", deepspeed="0.20.3"),),
+    stacks=(Stack("current", pins="formatting", deepspeed="0.20.4"),),
     # A SKIP in the user's shell would leave hooks out.
     variables=(("SKIP", ""), ("PRE_COMMIT_HOME", "{data}/pre-commit")),
     actions=(

@@ -58,7 +58,7 @@ JOB = Job(
         ),
     ),
     stacks=(
-        Stack("current", "cpu_torch_latest", "0.20.3", image_torch="2.6", rehearsal_pins="cpu_torch_latest"),
+        Stack("current", "image_torch_2.6", "0.20.4", image_torch="2.6", rehearsal_pins="image_torch_2.6"),
     ),
     needs=Needs(accelerator="hpu"),
     variables=(("PT_HPU_LAZY_MODE", "0"), ("TORCHINDUCTOR_COMPILE_THREADS", "1")),

@@ -21,7 +21,7 @@ JOB = replace(
         ),
         kept_because=MODAL_LAUNCHER,
     ),
-    stacks=(Stack("current", pins="aws_torch_latest_full", deepspeed="0.20.3"),),
+    stacks=(Stack("current", pins="aws_torch_latest_full", deepspeed="0.20.4"),),
     needs=Needs(accelerator="cuda", devices=2),
     companions=(Companion("transformers"),),
     phases=tuple(replace(phase, forked=False) for phase in AWS.all_phases),

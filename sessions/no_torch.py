@@ -11,7 +11,7 @@ JOB = Job(
         triggers=nightly("no-torch", "accelerator/**", "op_builder/**"),
         runner=("ubuntu-24.04",),
     ),
-    stacks=(Stack("current", pins="no_torch", deepspeed="0.20.3"),),
+    stacks=(Stack("current", pins="no_torch", deepspeed="0.20.4"),),
     # A blank build string keeps the commit out of the version, as in a release.
     actions=(BuildSdist(variables=(("DS_BUILD_STRING", " "),), without=("torch",)),),
 )

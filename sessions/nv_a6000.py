@@ -36,7 +36,7 @@ JOB = Job(
         ),
     ),
     stacks=(
-        Stack("current", pins="nv_a6000", deepspeed="0.20.3"),
+        Stack("current", pins="nv_a6000", deepspeed="0.20.4"),
         Stack(
             "original",
             pins="nv_a6000-original",
@@ -71,7 +71,8 @@ JOB = Job(
             "mii",
             project="mii",
             targets=("./",),
-            arguments=REPORTING,
+            # A test gives its server one second to exit, and the next test needs the same ports.
+            arguments=(*REPORTING, "-p", "dsci_payload.testing.await_servers"),
             # Mixtral needs that kernel too.
             known_failures=(MOE_GEMM,),
             multi_device_tests=(MultiDeviceTest("test_multi_gpu"), MultiDeviceTest("test_multi_replica")),

@@ -4,6 +4,8 @@ from dsci.model.workflow import Container, Workflow
 
 # The image has flash-attn. Without it the tests that need it would only skip.
 IMPORT = "from flash_attn.flash_attn_interface import _flash_attn_backward, _flash_attn_forward"
+# Before DeepSpeed 0.20, and since.
+TESTS = ("tests/unit/sequence_parallelism/**", "tests/unit/v1/sequence_parallelism/**")
 
 JOB = Job(
     name="nv_flash_attn",
@@ -11,14 +13,14 @@ JOB = Job(
     workflow=Workflow(
         name="nv-flash-attn",
         check="nv-flash-attn / sequence parallelism tests",
-        triggers=nightly("nv-flash-attn", "deepspeed/sequence/**", "tests/unit/sequence_parallelism/**"),
+        triggers=nightly("nv-flash-attn", "deepspeed/sequence/**", *TESTS),
         runner=("self-hosted", "nvidia", "a6000"),
         container=Container(
             "nvcr.io/nvidia/pytorch:24.12-py3", ports=(80,), options=("--gpus all", "--shm-size 8G")
         ),
     ),
     stacks=(
-        Stack("current", "cpu_torch_latest", "0.20.3", image_torch="2.6", rehearsal_pins="cpu_torch_latest"),
+        Stack("current", "image_torch_2.6", "0.20.4", image_torch="2.6", rehearsal_pins="image_torch_2.6"),
     ),
     needs=Needs(accelerator="cuda", devices=4, shared_memory_gib=8),
     diagnostics=(("ldd", "--version"), ("nvcc", "--version"), ("nvidia-smi",)),

@@ -14,7 +14,9 @@ JOB = Job(
         container=Container("nvidia/cuda:12.6.3-devel-ubuntu22.04"),
     ),
     stacks=(
-        Stack("current", pins="build", deepspeed="0.20.3"),
+        # The last torch for CUDA 12, which the workflow's image has, and which still compiles for 7.0.
+        Stack("current", pins="build", deepspeed="0.20.4"),
+        Stack("torch-2.14", pins="build_torch_2.14", deepspeed="0.20.4"),
         Stack("original", pins="build", deepspeed="0.20.3", as_of="2026-12-11", torch_index="cu126"),
     ),
     build=Build(

@@ -14,6 +14,6 @@ JOB = Job(
         container=Container("python:{python}-slim"),
         split_pythons=True,
     ),
-    stacks=(Stack("current", pins="build", deepspeed="0.20.3"),),
+    stacks=(Stack("current", pins="build_torch_2.14", deepspeed="0.20.4"),),
     python_matrix=("3.10", "3.11", "3.12"),
 )

@@ -10,6 +10,6 @@ JOB = Job(
         runner=("ubuntu-24.04",),
         kept_because="it publishes the release, with its secrets",
     ),
-    stacks=(Stack("current", pins="none", deepspeed="0.20.3"),),
+    stacks=(Stack("current", pins="none", deepspeed="0.20.4"),),
     actions=(CheckReleaseTag(),),
 )

@@ -44,10 +44,10 @@ JOB = Job(
         Stack(
             "current",
             pins="xpu",
-            deepspeed="0.20.3",
-            as_of="2026-12-20",
+            deepspeed="0.20.4",
+            as_of="2026-12-23",
             torch_index="xpu",
-            rehearsal_pins="cpu_torch_latest",
+            rehearsal_pins="xpu",
         ),
     ),
     needs=Needs(accelerator="xpu"),

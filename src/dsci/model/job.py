@@ -36,7 +36,8 @@ class Stack:
     overrides: tuple[str, ...] = ()
     # Its image, where that is not the workflow's.
     image: str = ""
-    # The locked pins that a rehearsal installs, because this stack's torch is a vendor's or an image's.
+    # The pins that a rehearsal takes from the default index, because this stack's torch is a vendor's or an
+    # image's. Naming its own `pins` here rehearses the very versions that the device gets.
     rehearsal_pins: str = ""
     # Packages that a rehearsal does without, because importing them takes a device.
     rehearsal_without: tuple[str, ...] = ()
@@ -301,7 +302,9 @@ class Job:
     def rehearsed(self, stack_name: str) -> "Job":
         """This job as a machine without its devices can install it."""
         stack = own = self.stack(stack_name)
-        if own.rehearsal_pins:
+        if own.rehearsal_pins == own.pins:
+            stack = replace(own, torch_index="", image_torch="")
+        elif own.rehearsal_pins:
             stack = Stack(own.name, own.rehearsal_pins, own.deepspeed, serves=own.serves, image=own.image)
         return replace(
             self,
