@@ -35,7 +35,7 @@ def built(rig):
 @pytest.fixture(scope="module")
 def checkout(rig, built):
     make_checkout(
-        next(rig.home.glob("sources/deepspeed-0.20.3-*/deepspeed-0.20.3")), rig.cwd / "ds", light=True
+        next(rig.home.glob("sources/deepspeed-0.20.4-*/deepspeed-0.20.4")), rig.cwd / "ds", light=True
     )
     return rig.cwd / "ds"
 

@@ -9,6 +9,7 @@ from dsci.catalog import all_jobs, find_job
 from dsci.engine.actions.command_table import tagged_table
 from dsci.engine.core.plan import make_plan
 from dsci.engine.prepare.definition import check_definition
+from dsci.engine.prepare.packages.uv import excluded_packages
 from dsci.maintenance.locking import stacks_to_lock
 from dsci.model.errors import Failure
 from dsci.model.options import Options
@@ -67,19 +68,20 @@ def test_a_table_is_found_among_other_output():
 @pytest.mark.parametrize(
     "job", [job for job in all_jobs() if job.needs.accelerator != "cpu"], ids=lambda job: job.name
 )
-def test_every_job_for_a_device_can_be_rehearsed_from_a_lock(job, tmp_path):
-    plan = make_plan(job, Options(accelerator="cpu"), tmp_path)
+def test_every_job_for_a_device_is_rehearsed_with_its_own_versions(job, tmp_path):
+    plan, own = make_plan(job, Options(accelerator="cpu"), tmp_path), job.stack("current")
     check_definition(plan)
-    assert not (plan.uses_host_torch or plan.stack.torch_index or plan.stack.as_of)
+    assert not (plan.uses_host_torch or plan.stack.torch_index)
+    assert (plan.stack.pins, plan.stack.as_of) == (own.pins, own.as_of)
+    lock = "" if own.as_of else plan.pins.stack_lock(plan.stack).read_text()
+    assert own.as_of or f"\ntorch=={own.image_torch}" in lock
     # That triton asks for a GPU when DeepSpeed is imported.
-    assert ("triton" in plan.job.build.without) == (
-        "\ntriton==3.3" in plan.pins.stack_lock(plan.stack).read_text()
-    )
+    assert "triton" in plan.job.build.without or "\ntriton==3.3" not in lock
 
 
-def test_a_shared_lock_keeps_its_torch_when_it_is_locked_for_a_job_with_an_images(tmp_path):
+def test_a_lock_keeps_its_torch_when_it_is_locked_for_a_job_with_an_images(tmp_path):
     ((job, stack),) = stacks_to_lock(Project.find(tmp_path), [find_job("hpu_gaudi2")], "current").values()
-    assert (job.name, stack.pins) == ("cpu_torch_latest", find_job("hpu_gaudi2").stacks[0].pins)
+    assert "torch" not in excluded_packages(job, stack)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ IMPORTS_DEEPSPEED = """
     import {package}
 
     def test_it_sees_the_deepspeed_under_test():
-        assert deepspeed.__version__.startswith("0.20.3+") and {package}.__name__
+        assert deepspeed.__version__.startswith("0.20.4+") and {package}.__name__
 """
 APEX_MODULE = """
     #include <Python.h>

@@ -154,7 +154,7 @@ def _add_entries(path: Path, entries: Mapping[str, object]) -> None:
 
 def lock_toolchains(pins: Pins, upgrade: bool) -> None:
     """Without `upgrade`, only the locks that are missing are written."""
-    inputs = {}
+    inputs: dict[str, ToolchainInput] = {}
     for name, wanted in read_toml(pins.path("toolchains.toml"), dict[str, ToolchainInput]).items():
         versioned = {f"{name}-{version}": wanted.of_version(version) for version in wanted.versions}
         inputs |= versioned or {name: wanted}

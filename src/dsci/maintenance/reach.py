@@ -35,7 +35,8 @@ class Reach:
         if self.complaints.get(_INDEX) and not plan.workspace.python.exists():
             yield Cause("The package index cannot be reached.", _INSTEAD)
         needs_tools = plan.installs_deepspeed and plan.pins.toolchain_lock(TOOLS).exists()
-        if self.complaints.get(_CHANNEL) and needs_tools and not is_whole(toolchain_folder(plan, TOOLS)):
+        tools = toolchain_folder(plan, TOOLS, plan.pins.toolchain_packages(TOOLS)) if needs_tools else None
+        if self.complaints.get(_CHANNEL) and tools and not is_whole(tools):
             yield Cause("conda-forge cannot be reached, for ccache and libaio.", _INSTEAD)
 
 

@@ -42,3 +42,9 @@ def test_named_tests_narrow_the_phase_from_any_folder(tmp_path):
             phase, tmp_path, ["-k", "b", f"{prefix}a/test_a.py::test[x/y]", f"{prefix}c"]
         )
         assert (selection.targets, selection.arguments) == (["a/test_a.py::test[x/y]"], ["-k", "b"])
+
+
+def test_a_folder_that_upstream_has_renamed_is_followed(tmp_path):
+    write(tmp_path, {"tests/unit/v1/autotp/test_a.py": ""})
+    found = find_targets(Phase("unit", ("model_parallelism",), folder="tests/unit"), tmp_path, [])
+    assert (found.targets, found.missing) == (["v1/autotp"], []) and "has moved" in found.notes[0]
