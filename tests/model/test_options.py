@@ -97,3 +97,17 @@ def test_help_shows_the_command_as_typed_and_the_groups_that_apply_to_the_job(ca
     assert text.index("What to compile:") < text.index("--arch") < text.index("Which tests:")
     text = help_of("dco", capsys)
     assert "What to install:" in text and "--arch" not in text and "Which tests" not in text
+
+
+def test_torch_is_cpu_or_host_and_the_last_one_counts():
+    job = find_job("cpu_torch_latest")
+    options = parse_options(job, ["--torch", "host", "--torch", " CPU"])
+    assert (options.cpu_torch, options.host_torch, options.arguments()) == (True, False, ["--torch", "cpu"])
+    for name, word, message in (
+        ("cpu_torch_latest", "cu126", "takes cpu or host"),
+        ("precompile_ops", "cpu", "compiles for cuda"),
+        ("nv_a6000", "cpu", "--accelerator cpu"),
+        ("formatting", "cpu", "installs no torch"),
+    ):
+        with pytest.raises(Failure, match=message):
+            parse_options(find_job(name), ["--torch", word])

@@ -30,7 +30,7 @@ from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, TORCH_FAMILY
 from dsci.model.record import Hardware
 from dsci.model.source import GitRef, Release
-from dsci.project.requirement_files import Locked, cuda_version, python_markers, read_lock
+from dsci.project.requirement_files import Locked, cuda_version, is_cuda_library, python_markers, read_lock
 
 
 def fill_wheelhouse(plan: Plan, folder: Path, with_torch: bool) -> None:
@@ -39,6 +39,11 @@ def fill_wheelhouse(plan: Plan, folder: Path, with_torch: bool) -> None:
         raise Failure(
             f"The torch of the stack {plan.stack.name} is on PyTorch's own index, which this cannot read.",
             "Add --without-torch, and run the job with --torch host.",
+        )
+    if plan.options.cpu_torch:
+        raise Failure(
+            "torch's CPU build is on PyTorch's own index, which this cannot read.",
+            "Give --without-torch instead, and put the +cpu wheels into the folder yourself.",
         )
     if plan.options.versions:
         raise Failure(
@@ -85,7 +90,7 @@ def _lock(plan: Plan, shell: Shell, folder: Path) -> dict[str, Locked]:
 
 
 def _comes_with_torch(name: str) -> bool:
-    return name in TORCH_FAMILY or (name.startswith(("nvidia-", "cuda-")) and name != "nvidia-ml-py")
+    return name in TORCH_FAMILY or is_cuda_library(name)
 
 
 def _toolchains(plan: Plan, lock: Mapping[str, Locked], with_torch: bool) -> Iterator[str]:

@@ -263,6 +263,8 @@ class Job:
     accept_flaky: bool = False
     # What it checks, in this order and before `phases`. With neither, it checks that DeepSpeed installs.
     actions: tuple[Action, ...] = ()
+    # For a job on the CPU: the value of `--ranks`, unless the user gives another.
+    ranks: int = 0
 
     @property
     def all_actions(self) -> tuple[Action, ...]:

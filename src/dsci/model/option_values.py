@@ -59,8 +59,13 @@ def only(word: str) -> Callable[[list[str]], str]:
     return read
 
 
-def host(typed: list[str]) -> bool:
-    return bool(only("host")(typed))
+def torch_is(kind: str) -> Callable[[list[str]], bool]:
+    def read(typed: list[str]) -> bool:
+        if (word := typed[-1].strip().lower()) not in ("cpu", "host"):
+            raise ValueError("cpu or host")
+        return word == kind
+
+    return read
 
 
 def path(typed: list[str]) -> Path:

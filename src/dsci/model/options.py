@@ -136,9 +136,9 @@ class Options:
         False,
         _INSTALL,
         "--torch",
-        "use the torch of the Python that started nox",
-        "host",
-        read=values.host,
+        "cpu: the CPU build of the job's torch; host: the torch of the Python that started the job",
+        "cpu|host",
+        read=values.torch_is("host"),
         write=lambda _: ["host"],
     )
     offline: bool = _option(False, _INSTALL, "--offline", "use no network")
@@ -274,6 +274,10 @@ class Options:
         may_stand_alone=True,
     )
     shards: int = _option(0, _RUN, "--shards", "with --slurm, an array of N shards", "N", read=values.shards)
+    # The other value of host_torch's flag.
+    cpu_torch: bool = _option(
+        False, _INSTALL, "--torch", "", "cpu|host", read=values.torch_is("cpu"), write=lambda _: ["cpu"]
+    )
 
     @property
     def is_remote(self) -> bool:
@@ -299,14 +303,18 @@ class Options:
 
 
 _FLAGS: dict[str, Flag] = {item.name: item.metadata["flag"] for item in fields(Options) if item.metadata}
+# Fields may share a flag. The first of them declares it, and each reads what was typed.
+_FIRST_FIELDS = {flag.name: name for name, flag in reversed(_FLAGS.items())}
 
 
 def parse_options(job: Job, arguments: Sequence[str], usage: str = "") -> Options:
     """`usage` is the form of the command that was typed, for `--help`. Default: nox's."""
     own, for_pytest = split_at_dashes(arguments)
     given: dict[str, Any] = {}
-    for name, typed in vars(_parser(job, usage).parse_args(own)).items():
-        flag = _FLAGS[name]
+    parsed = vars(_parser(job, usage).parse_args(own))
+    for name, flag in _FLAGS.items():
+        if (typed := parsed.get(_FIRST_FIELDS[flag.name])) is None:
+            continue
         try:
             given[name] = flag.check(_read(name, typed), job)
         except ValueError as error:
@@ -337,14 +345,13 @@ def takes_words(word: str) -> str | None:
 
 def options_in_stored_command(command: Sequence[str]) -> Options:
     """The options that `Options.arguments` wrote into an old record's command. Its job may be gone."""
-    fields_by_flag = {flag.name: name for name, flag in _FLAGS.items()}
     shorthands = {short.name: (name, short) for name, flag in _FLAGS.items() for short in flag.shorthands}
     typed: dict[str, list[str]] = {}
     texts: list[str] = []
     shorthand = None
     for word in command:
-        if word in fields_by_flag or word in shorthands:
-            name, shorthand = shorthands.get(word) or (fields_by_flag[word], None)
+        if word in _FIRST_FIELDS or word in shorthands:
+            name, shorthand = shorthands.get(word) or (_FIRST_FIELDS[word], None)
             texts = typed.setdefault(name, [])
         elif word != "--":
             texts += shorthand.expand(word) if shorthand else [word]
@@ -375,6 +382,8 @@ def _refuse_contradictions(job: Job, options: Options) -> None:
     compiles = options.ops or options.architectures or options.jit_ops or options.debug_info
     if not job.installs_deepspeed and (compiles or options.host_torch or options.shard or options.shards):
         raise Failure(f"{job.name} installs no DeepSpeed, so it takes no options for ops, torch or shards.")
+    if options.cpu_torch:
+        _refuse_cpu_torch(job, options)
     unpinned = {name for name, _ in options.versions}
     if (options.host_torch or job.stack(options.stack).image_torch) and unpinned & set(TORCH_FAMILY):
         raise Failure("This run uses the host's torch, so --with cannot choose another.")
@@ -405,6 +414,18 @@ def _refuse_contradictions(job: Job, options: Options) -> None:
         raise Failure("--shards N runs all N shards on Slurm, so it takes --slurm and no --shard.")
 
 
+def _refuse_cpu_torch(job: Job, options: Options) -> None:
+    if not job.installs_deepspeed:
+        raise Failure(f"{job.name} installs no torch, so it takes no --torch.")
+    if job.build.target not in (None, "cpu"):
+        raise Failure(f"{job.name} compiles for {job.build.target}, which torch's CPU build cannot.")
+    if "cpu" not in (job.needs.accelerator, options.accelerator):
+        raise Failure(
+            f"{job.name} needs a torch for {job.needs.accelerator}.",
+            "Add --accelerator cpu to rehearse it with torch's CPU build.",
+        )
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         dashes = "another --" if self.prog == "nox" else "--"
@@ -422,6 +443,8 @@ def _parser(job: Job, usage: str) -> _Parser:
     )
     sections = {group: parser.add_argument_group(group.title) for group in _GROUPS}
     for name, flag in _FLAGS.items():
+        if name != _FIRST_FIELDS[flag.name]:
+            continue
         add, is_shown = sections[flag.group].add_argument, flag.group.applies_to(job)
         text = flag.help if is_shown else argparse.SUPPRESS
         if not flag.metavar:

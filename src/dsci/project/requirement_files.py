@@ -96,6 +96,11 @@ def cuda_version(lock: Mapping[str, Locked]) -> str:
     )
 
 
+def is_cuda_library(name: str) -> bool:
+    """Whether torch's default build brings this package, and its CPU build does not."""
+    return name.startswith(("nvidia-", "cuda-")) and name != "nvidia-ml-py"
+
+
 def with_versions(wanted: Iterable[Requirement], versions: Mapping[str, str]) -> list[Requirement]:
     """The requirements with these packages pinned. One that was there keeps its extras and marker."""
     result = [normalized(item) for item in wanted]

@@ -31,6 +31,7 @@ class Conditions:
             stack=run.stack,
             python=run.python,
             host_torch=run.host_torch,
+            cpu_torch=run.cpu_torch,
             versions=run.versions,
             refs=run.refs,
             ops=run.ops,

@@ -63,6 +63,10 @@ class Plan:
                 source = url
             case Release():
                 source = "a release"
+        unpinned = [name for name, _ in (*self.options.refs, *self.options.versions)]
+        if self.options.cpu_torch:
+            # Some tests skip by how torch was built.
+            unpinned.append("torch+cpu")
         return Identity(
             job=self.job.name,
             stack=self.stack.name,
@@ -70,7 +74,7 @@ class Plan:
             ranks=self.options.ranks,
             python=self.python,
             host_torch=self.uses_host_torch,
-            unpinned=tuple(sorted(name for name, _ in (*self.options.refs, *self.options.versions))),
+            unpinned=tuple(sorted(unpinned)),
             source=source,
         )
 
@@ -196,6 +200,8 @@ class Plan:
         parts = [self.job.name, self.stack.name, f"py{self.python}"]
         if self.uses_host_torch:
             parts.append("host")
+        if self.options.cpu_torch:
+            parts.append("cpu")
         if self.options.versions:
             # A trial of other versions leaves the pinned virtualenv as it is.
             parts.append("with")
@@ -272,12 +278,13 @@ def _plan_with(job: Job, options: Options, typed_in: Path, project: Project) -> 
     moved = dict(options.versions)
     if (
         CPU.name in (options.accelerator, job.needs.accelerator)
-        and "torch" in moved
+        and ("torch" in moved or options.cpu_torch)
         and "triton" not in moved
     ):
         # As in torch's own CPU builds. The triton of torch 2.7 asks for a GPU when DeepSpeed is imported.
         job = replace(job, build=replace(job.build, without=(*job.build.without, "triton")))
     stack = job.stack(options.stack)
+    options = replace(options, ranks=options.ranks or job.ranks)
     if options.wheelhouse:
         options = replace(options, wheelhouse=typed_in / options.wheelhouse)
     if options.replay:

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell
+from dsci.engine.prepare.packages.cpu_torch import CPU_BUILDS, cpu_index_options
 from dsci.engine.prepare.packages.inventory import take_inventory
 from dsci.engine.prepare.packages.uv import as_uri, install_command, run_uv, uv, write_list
 from dsci.engine.prepare.packages.virtualenv import Virtualenv, VirtualenvState, distributions, state_file
@@ -31,6 +32,13 @@ def locked_command(plan: Plan) -> Command:
         *("--no-deps", "--require-hashes"),
         *("--build-constraints", as_uri(folder / "build-tools.txt"), "-r", folder / "locked.txt"),
     )
+
+
+def cpu_builds_command(plan: Plan) -> Command:
+    # uv checks the hashes that there are. A plain folder of wheels, served as a mirror, gives none.
+    options = (*cpu_index_options(plan), "--no-deps")
+    file = plan.workspace.temporary / "locked-cpu.txt"
+    return Command(uv("pip", "install", "--python", plan.workspace.python, *options, "-r", file))
 
 
 @dataclass
@@ -59,6 +67,11 @@ class Installer:
 
     def install_locked(self, packages: Mapping[str, Locked]) -> None:
         folder = self.plan.workspace.temporary
+        if self.plan.options.cpu_torch:
+            builds = {name: locked for name, locked in packages.items() if name in CPU_BUILDS}
+            packages = {name: locked for name, locked in packages.items() if name not in builds}
+            (folder / "locked-cpu.txt").write_text(lock_text(builds))
+            run_uv(self.shell, "Installing torch's CPU build", cpu_builds_command(self.plan))
         (folder / "locked.txt").write_text(lock_text(packages))
         # A few requirements have only an sdist, and a new setuptools must not break their build.
         tools = {

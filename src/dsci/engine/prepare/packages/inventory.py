@@ -77,4 +77,4 @@ def dry_inventory(plan: Plan) -> Inventory:
         return Inventory({}, {"torch": Installed("<version>", [], own=True)}, "<version>")
     lock = read_lock(plan.pins.stack_lock(plan.stack), python_markers(plan.python))
     packages = {name: Installed(locked.version, [], own=True) for name, locked in lock.items()}
-    return Inventory({}, packages, cuda_version(lock))
+    return Inventory({}, packages, "" if plan.options.cpu_torch else cuda_version(lock))

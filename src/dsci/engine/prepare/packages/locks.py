@@ -8,6 +8,7 @@ from packaging.specifiers import SpecifierSet
 
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell
+from dsci.engine.prepare.packages.cpu_torch import lock_with_cpu_torch
 from dsci.engine.prepare.packages.interpreter import Interpreter
 from dsci.engine.prepare.packages.stale_lock import carried_lock
 from dsci.engine.prepare.packages.uv import Resolution, index_options, run_uv
@@ -18,6 +19,11 @@ from dsci.project.requirement_files import describe_moves, read_lock, read_requi
 
 
 def lock_path(plan: Plan, shell: Shell, interpreter: Interpreter) -> Path:
+    lock = _lock_with_versions(plan, shell, interpreter)
+    return lock_with_cpu_torch(plan, shell, interpreter, lock) if plan.options.cpu_torch else lock
+
+
+def _lock_with_versions(plan: Plan, shell: Shell, interpreter: Interpreter) -> Path:
     """The stack's own lock or, with `--with`, one that differs from it as little as it can."""
     pinned = _pinned_lock(plan, shell, interpreter)
     if not plan.options.versions:

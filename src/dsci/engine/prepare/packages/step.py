@@ -9,7 +9,8 @@ from pathlib import Path
 from dsci.engine.core.plan import OWN_PYTHON, Plan
 from dsci.engine.core.shell import Command, Shell
 from dsci.engine.core.step import Description
-from dsci.engine.prepare.packages.installer import Installer, locked_command
+from dsci.engine.prepare.packages.cpu_torch import cpu_resolve_command
+from dsci.engine.prepare.packages.installer import Installer, cpu_builds_command, locked_command
 from dsci.engine.prepare.packages.interpreter import Interpreter, find_interpreter
 from dsci.engine.prepare.packages.inventory import Inventory, dry_inventory
 from dsci.engine.prepare.packages.locks import lock_path, requested_pins, resolve_command
@@ -81,6 +82,10 @@ class MakeVirtualenv:
         if plan.stack.as_of or plan.options.versions:
             yield resolve_command(plan, python)
         yield self._venv_command(python)
+        if plan.options.cpu_torch:
+            yield "Takes the CPU build of that torch, and leaves out the CUDA libraries."
+            yield cpu_resolve_command(plan, python)
+            yield cpu_builds_command(plan)
         if plan.uses_host_torch:
             yield "Sees the host's packages, torch among them, and installs only what is missing."
         yield locked_command(plan)
