@@ -3,7 +3,7 @@ name: cpu-torch-latest
 on:
   workflow_dispatch:
     inputs:
-      torch_preset: {description: The torch to test, type: choice, options: [2.7.1-cpu, 2.8.0-cpu, 2.9.1-cpu, 2.10.0-cpu], default: 2.10.0-cpu}
+      torch_preset: {description: The torch to test, type: choice, options: [2.7.1-cpu, 2.8.0-cpu, 2.9.1-cpu, 2.10.0-cpu, 2.14.0-cpu], default: 2.14.0-cpu}
       transformers_source: {description: Where transformers comes from, type: choice, options: [pypi, git], default: git}
       transformers_version: {description: 'With pypi: its release', type: string, default: 4.51.3}
       transformers_ref: {description: 'With git: its branch or tag or commit', type: string, default: main}

@@ -24,7 +24,7 @@ jobs:
             echo moved=true >>"$GITHUB_OUTPUT"
           fi
         env:
-          JOBS: cpu_torch_latest,dco,formatting,no_torch,precompile_ops,python_install,aws_accelerate,aws_torch_latest,aws_torch_latest_full,nv_a6000,nv_flash_attn,nv_megatron,hpu_gaudi2,hpu_gaudi2_nightly,ascend_npu
+          JOBS: cpu_torch_latest,cpu_torch_latest_v1_multirank,cpu_torch_multi_latest,dco,formatting,no_torch,precompile_ops,python_install,aws_accelerate,aws_torch_latest,aws_torch_latest_full,nv_a6000,nv_flash_attn,nv_megatron,hpu_gaudi2,hpu_gaudi2_nightly,ascend_npu
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: steps.lock.outputs.moved
         with: {name: locks, path: requirements/stacks, include-hidden-files: true, overwrite: true}

@@ -15,6 +15,7 @@ jobs:
       matrix:
         include:
           - {job: cpu_torch_latest, packages: numactl pdsh, runner: ubuntu-24.04, image: ''}
+          - {job: cpu_torch_multi_latest, packages: numactl pdsh, runner: ubuntu-24.04, image: ''}
           - {job: formatting, runner: ubuntu-22.04, image: ''}
           - {job: no_torch, runner: ubuntu-24.04, image: ''}
           - {job: precompile_ops, runner: ubuntu-24.04, image: 'nvidia/cuda:12.6.3-devel-ubuntu22.04'}

@@ -9,6 +9,7 @@ on:
       - .github/workflows/nv-flash-attn.yml
       - deepspeed/sequence/**
       - tests/unit/sequence_parallelism/**
+      - tests/unit/v1/sequence_parallelism/**
       - .dsci/**
       - .github/deepspeed-ci.txt
   schedule: [{cron: "0 0 * * *"}]

@@ -28,6 +28,8 @@ class ChildError:
     traceback: str
     # Outermost first.
     frames: list[Frame]
+    # How many ranks there were, if the process knew.
+    world_size: int = 0
 
 
 @dataclass(slots=True)

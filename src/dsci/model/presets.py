@@ -17,6 +17,8 @@ RUNTIME_CORE = (
     "deepspeed/runtime/zero/parameter_offload.py",
 )
 LATEST_TRANSFORMERS = ("--latest", "transformers")
+# A phase's arguments that do what DS_MULTIRANK_ONLY=1 does, also in a tree from before that variable.
+MULTI_RANK_ONLY = ("-p", "dsci_payload.testing.multi_rank_only")
 
 # With no path filter, so that the check can be required.
 EVERY_CHANGE = Triggers(manual=True, pull_request=PathFilter(), merge_queue=("master",), schedule=DAILY)

@@ -8,6 +8,7 @@ GATED = {
     "modal_torch_latest",
     "precompile_ops",
     "cpu_torch_latest",
+    "cpu_torch_latest_v1_multirank",
     "python_install",
     "formatting",
 }

@@ -183,7 +183,7 @@ class Attempts:
             # A restart may collect fewer files, and would split those into other shards.
             self._chosen = self._chosen.exactly(run.selected)
         self.bad_exit = self.bad_exit or failure_at_exit(run, finished, self._phase.name)
-        for note in notes_on_exit(run, self._phase.name):
+        for note in (*sorted(run.notes), *notes_on_exit(run, self._phase.name)):
             self._log.note(note, first=True)
         return finished, run
 

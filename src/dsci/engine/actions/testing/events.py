@@ -73,6 +73,8 @@ class PytestRun:
     interrupted: dict[str, Case] = field(default_factory=dict)
     # In the order they began.
     activities: list[Activity] = field(default_factory=list)
+    # What the plugins want the report to say.
+    notes: set[str] = field(default_factory=set)
     # By the process id of the worker.
     under_way: dict[int, Activity] = field(default_factory=dict)
     # By process id.
@@ -163,6 +165,8 @@ class PytestRun:
                 self.only_waited = event.event == "exit_waited"
             case "worker_died":
                 self.dead_workers += 1
+            case "note":
+                self.notes.add(event.message)
             case "many":
                 self.many = event.count
             case "empty_phases":
@@ -210,7 +214,7 @@ class PytestRun:
                 activity.children.discard(event.pid)
             case "raised":
                 rank = self.ranks.get(event.pid, "")
-                activity.errors.append(ChildError(rank, event.message, event.text, event.frames))
+                activity.errors.append(ChildError(rank, event.message, event.text, event.frames, event.count))
 
     def _result(self, event: _Event) -> None:
         if event.when == "collect" and event.id in self.finished:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dsci.engine.actions.testing.gpu_assumptions import assumed_gpu
 from dsci.engine.prepare.prepared import Prepared
-from dsci.model.case import Case
+from dsci.model.case import Case, ChildError
 from dsci.model.job import KnownFailure, Phase
 from dsci.model.record import KNOWN_FAILURE, NEEDS_A_GPU
 
@@ -42,14 +42,17 @@ def excuse_gpu_assumption(case: Case, root: Path) -> None:
         *case.rank_errors[:1],
         *(error for error in case.rank_errors[1:] if not _LOST_PEER.match(error.message)),
     ]
+    if not errors or _is_meant_to_pass_on_a_cpu(errors[0], root):
+        return
     reasons = [assumed_gpu(error, root) for error in errors]
-    if (
-        case.outcome == "failed"
-        and not (case.failed_again_later or case.rank_died)
-        and reasons
-        and all(reasons)
-    ):
+    if case.outcome == "failed" and not (case.failed_again_later or case.rank_died) and all(reasons):
         case.outcome, case.message = "skipped", NEEDS_A_GPU + reasons[0]
+
+
+def _is_meant_to_pass_on_a_cpu(error: ChildError, root: Path) -> bool:
+    """Upstream runs tests with one rank on a CPU, and the others too in a tree that has DS_MULTIRANK_ONLY."""
+    conftest = root / "tests" / "conftest.py"
+    return error.world_size == 1 or (conftest.is_file() and b"DS_MULTIRANK_ONLY" in conftest.read_bytes())
 
 
 def is_known_message(message: str, known: str) -> bool:

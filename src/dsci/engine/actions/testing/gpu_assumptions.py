@@ -1,4 +1,4 @@
-"""The places where DeepSpeed's multi-rank tests assume a GPU. Upstream never runs those tests on a CPU.
+"""The places where the multi-rank tests of DeepSpeed 0.19 assume a GPU. Upstream never ran those on a CPU.
 
 A rule names the exception and the very statement that raised it, so any other fault in the same test is red.
 One for a statement of DeepSpeed itself also names the tests, since a fault could lead others there.

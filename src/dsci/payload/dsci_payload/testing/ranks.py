@@ -99,7 +99,9 @@ class _Target:
         stock_wrapper = patch("multiprocessing.pool:ExceptionWithTraceback", wrap)
 
     def _report_error(self, error: BaseException) -> None:
-        self._reporter.write("raised", **describe_error(error))
+        world_size = os.environ.get("WORLD_SIZE", "")
+        count = int(world_size) if world_size.isdecimal() else 0
+        self._reporter.write("raised", count=count, **describe_error(error))
 
 
 def describe_error(error: BaseException) -> dict[str, Any]:
