@@ -1,5 +1,6 @@
 """Whatever pip or uv can reach with a user's settings, the real uv and the downloader must both reach."""
 
+import json
 import os
 import subprocess
 import sys
@@ -15,11 +16,13 @@ from uv import find_uv_bin
 from dsci.engine.core.log import Log
 from dsci.engine.core.shell import Command, open_shell
 from dsci.engine.prepare.packages.uv import run_uv, uv
+from dsci.engine.prepare.toolchain.conda import solve
 from dsci.host.downloads import Downloader
 from dsci.host.files import file_sha256
 from dsci.host.variables import clean_variables
 from dsci.maintenance.doctor import diagnose
 from dsci.model.errors import Failure
+from dsci.project.pins import ToolchainInput
 from dsci.project.project import Project
 
 PIP, UV, SYSTEM_UV = "user/pip/pip.conf", "user/uv/uv.toml", "system/uv/uv.toml"
@@ -210,3 +213,17 @@ def test_doctor_calls_no_job_ready_that_could_not_download(apply, network, tmp_p
     machine, _, job = "\n".join(diagnose(project, asks_network=True)).partition("\nJobs\n")
     assert machine.count(f"Asking {network['refusing']} gave: HTTP 403") == 2
     assert "not ready" in job and "index cannot be reached" in job and "conda-forge cannot be reached" in job
+
+
+def test_a_toolchain_is_resolved_on_a_mirror_that_only_pips_settings_reach(apply, network, tmp_path):
+    record = {"name": "tool", "version": "1", "build": "0", "build_number": 0, "sha256": "ab" * 32}
+    listings = {"linux-64": {"packages.conda": {"tool-1-0.conda": record}}, "noarch": {}}
+    for subdir, listing in listings.items():
+        text = json.dumps({"info": {"subdir": subdir}, **listing})
+        write(network["files"], {f"simple/conda/{subdir}/repodata.json": text})
+    apply({PIP: "[global]\ncert = {authority}", "DSCI_CONDA_CHANNEL": "{tls}/conda"})
+    with open_shell(Log(tmp_path)) as shell:
+        (package,) = solve(
+            shell, "tool", ToolchainInput(["tool"], {"x86_64": "linux-64"}), "x86_64", tmp_path
+        )
+    assert (package.file, package.sha256) == ("linux-64/tool-1-0.conda", "ab" * 32)

@@ -1,23 +1,23 @@
 """`invoke lock`: writing the pins afresh."""
 
-import os
 import sys
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import msgspec
 from packaging.requirements import Requirement
 
 from dsci.engine.core.log import Log
-from dsci.engine.core.shell import Arguments, Command, open_shell
-from dsci.engine.prepare.packages.uv import Resolution, excluded_packages, stack_options, uv
+from dsci.engine.core.shell import Arguments, Command, Shell, open_shell
+from dsci.engine.prepare.packages.uv import Resolution, excluded_packages, run_uv, stack_options, uv
+from dsci.engine.prepare.sources.release import offered_sdist
 from dsci.engine.prepare.toolchain.conda import solve
 from dsci.host.downloads import Downloader
-from dsci.host.files import write_atomically
+from dsci.host.files import file_sha256, write_atomically
 from dsci.host.git import Git
 from dsci.host.package_data import DATA, PACKAGE
-from dsci.host.variables import clean_variables
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, PYTHONS, Job, Stack
 from dsci.model.names import checked_ref
@@ -82,7 +82,7 @@ def lock_stack(pins: Pins, job: Job, stack: Stack, upgrade: bool, packages: Mapp
             options.append("--universal")
         if before and not stack.as_of and (packages or not upgrade):
             resolution.output.write_text(pins.stack_lock(stack).read_text(encoding="utf-8-sig"))
-        _output(f"Resolving {stack.pins}", resolution.command(*options).arguments, Path(folder))
+        _resolve(f"Resolving {stack.pins}", resolution.command(*options).arguments, Path(folder))
         if versions:
             text = pinned_text(pins.stack_input(stack), versions)
             write_atomically(own_file(pins, f"stacks/{stack.pins}.in"), text.encode())
@@ -130,20 +130,24 @@ def lock_driver(upgrade: bool) -> None:
     development = ["--group", "../pyproject.toml:dev", "-o", "development.txt"]
     if upgrade:
         development.append("--upgrade")
-    _output("Resolving the development tools", [*resolve, *development], folder)
-    _output("Resolving the driver", [*resolve, "-c", "development.txt", "-o", "driver.txt"], folder)
+    _resolve("Resolving the development tools", [*resolve, *development], folder)
+    _resolve("Resolving the driver", [*resolve, "-c", "development.txt", "-o", "driver.txt"], folder)
 
 
 def lock_releases(pins: Pins, versions: Iterable[str]) -> None:
     """Add the hashes of these sdists. One that is pinned already never changes."""
     if missing := set(versions) - pins.release_hashes.keys():
-        files = Downloader(clean_variables(os.environ)[0]).files_of(DEEPSPEED)
-        offered = {file.version: file.digests["sha256"] for file in files if file.package_type == "sdist"}
-        if unknown := missing - offered.keys():
-            raise Failure(f"The package index has no sdist of DeepSpeed {', '.join(sorted(unknown))}.")
-        _add_entries(
-            own_file(pins, "releases.toml"), {version: offered[version] for version in sorted(missing)}
-        )
+        hashes = {version: _hash_of_release(version) for version in sorted(missing)}
+        _add_entries(own_file(pins, "releases.toml"), hashes)
+
+
+def _hash_of_release(version: str) -> str:
+    """Some mirrors list no SHA-256."""
+    with tempfile.TemporaryDirectory() as folder, _quiet_shell(Path(folder)) as shell:
+        url, sha256 = offered_sdist(shell, version)
+        if not sha256:
+            shell.with_retries(lambda: Downloader(shell.variables).fetch(url, Path(folder, "sdist"), ""))
+        return sha256 or file_sha256(Path(folder, "sdist"))
 
 
 def _add_entries(path: Path, entries: Mapping[str, object]) -> None:
@@ -158,11 +162,13 @@ def lock_toolchains(pins: Pins, upgrade: bool) -> None:
     for name, wanted in read_toml(pins.path("toolchains.toml"), dict[str, ToolchainInput]).items():
         versioned = {f"{name}-{version}": wanted.of_version(version) for version in wanted.versions}
         inputs |= versioned or {name: wanted}
-    for name, wanted in inputs.items():
-        for machine in wanted.platforms:
-            lock = f"toolchains/{name}-{machine}.toml"
-            if upgrade or not pins.path(lock).exists():
-                write_atomically(own_file(pins, lock), toolchain_lock_text(solve(name, wanted, machine)))
+    with tempfile.TemporaryDirectory() as folder, _quiet_shell(Path(folder)) as shell:
+        for name, wanted in inputs.items():
+            for machine in wanted.platforms:
+                lock = f"toolchains/{name}-{machine}.toml"
+                if upgrade or not pins.path(lock).exists():
+                    packages = solve(shell, name, wanted, machine, Path(folder))
+                    write_atomically(own_file(pins, lock), toolchain_lock_text(packages))
 
 
 def bump_git_pin(pins: Pins, typed: str, stack: str, pins_names: Collection[str]) -> tuple[str, str]:
@@ -177,8 +183,9 @@ def bump_git_pin(pins: Pins, typed: str, stack: str, pins_names: Collection[str]
         fetch = git.command(
             "fetch", "--depth=1", "--filter=tree:0", "--", pin.url, checked_ref(ref or "HEAD")
         )
-        for command in (git.command("init"), fetch):
-            _output(f"Asking {pin.url} for {ref or 'its head'}", command, git.folder)
+        with _quiet_shell(git.folder) as shell:
+            for command in (git.command("init"), fetch):
+                shell.execute(f"Asking {pin.url} for {ref or 'its head'}", Command(command))
         commit = git.commit_of("FETCH_HEAD")
     # A commit under the name of a stack's pins wins over one under the stack's own name.
     keys = [key for key in pins_names if key in pin.commits] or [stack]
@@ -187,6 +194,12 @@ def bump_git_pin(pins: Pins, typed: str, stack: str, pins_names: Collection[str]
     return pin.commits.get(keys[0], "the locked release"), commit
 
 
-def _output(what: str, arguments: Arguments, folder: Path) -> str:
-    with open_shell(Log(folder)) as shell:
-        return shell.execute(what, Command(arguments), live=False)
+def _resolve(what: str, arguments: Arguments, folder: Path) -> None:
+    with _quiet_shell(folder) as shell:
+        run_uv(shell, what, Command(arguments))
+
+
+def _quiet_shell(folder: Path) -> AbstractContextManager[Shell]:
+    log = Log(folder)
+    log.verbose = False
+    return open_shell(log)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
-from dsci.engine.prepare.toolchain.conda import channel, toolchain_folder
+from dsci.engine.prepare.toolchain.conda import address_of, toolchain_folder
 from dsci.engine.prepare.toolchain.step import TOOLS
 from dsci.host.downloads import Downloader
 from dsci.host.package_settings import NETWORK_CURE
@@ -41,8 +41,6 @@ class Reach:
 
 
 def try_network(project: Project, shell: Shell) -> Reach:
-    from rattler import Channel
-
     downloader = Downloader(shell.variables)
 
     def ask_index() -> None:
@@ -53,7 +51,7 @@ def try_network(project: Project, shell: Shell) -> Reach:
     def ask_channel() -> None:
         if project.pins.toolchain_lock(TOOLS).exists():
             package = project.pins.toolchain_packages(TOOLS)[0]
-            downloader.check(f"{Channel(channel()).base_url.rstrip('/')}/{package.file}")
+            downloader.check(address_of(package.file))
 
     answers = {_INDEX: _in_background(ask_index), _CHANNEL: _in_background(ask_channel)}
     complaints = {}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from packaging import tags
 from packaging.utils import parse_wheel_filename
+from pypi_simple import DistributionPackage
 
 from dsci.engine.core.log import Log
 from dsci.engine.core.plan import Plan
@@ -111,19 +112,20 @@ def _download(plan: Plan, shell: Shell, folder: Path, name: str, locked: Locked)
         own = parse_wheel_filename(filename)[3]
         return next((rank for rank, tag in enumerate(supported) if tag in own), None)
 
+    def is_locked(file: DistributionPackage) -> bool:
+        """Some mirrors list no SHA-256. The download is checked against the lock anyway."""
+        sha256 = file.digests.get("sha256")
+        matches = sha256 in locked.hashes if sha256 else file.version == locked.version
+        return matches and preference(file.filename) is not None
+
     downloader = Downloader(shell.variables)
-    ranked = [
-        (rank, file.filename, file.url, file.digests["sha256"])
-        for file in shell.with_retries(lambda: downloader.files_of(name))
-        if file.digests.get("sha256") in locked.hashes and (rank := preference(file.filename)) is not None
-    ]
-    if not ranked:
+    if not (files := shell.with_retries(lambda: downloader.files_of(name, is_locked))):
         raise Failure(
             f"The index has no locked file of {name} {locked.version} "
             f"for Python {plan.python} on {platform.machine()}."
         )
-    _, filename, url, sha256 = min(ranked)
-    target = folder / Path(filename).name
-    if not (target.exists() and file_sha256(target) == sha256):
-        shell.log.say(f"Downloading {filename}")
-        shell.with_retries(lambda: downloader.fetch(url, target, sha256))
+    best = min(files, key=lambda file: (preference(file.filename), file.filename))
+    target = folder / Path(best.filename).name
+    if not (target.exists() and file_sha256(target) in locked.hashes):
+        shell.log.say(f"Downloading {best.filename}")
+        shell.with_retries(lambda: downloader.fetch(best.url, target, locked.hashes))

@@ -1,7 +1,8 @@
 """Resolving a toolchain on conda-forge, and installing it into DSCI_HOME."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from dsci.engine.core.plan import Plan
@@ -24,7 +25,7 @@ def channel() -> str:
     return os.environ.get("DSCI_CONDA_CHANNEL") or "conda-forge"
 
 
-def solve(name: str, wanted: ToolchainInput, machine: str, cache: Path | None = None) -> list[CondaPackage]:
+def solve(shell: Shell, name: str, wanted: ToolchainInput, machine: str, cache: Path) -> list[CondaPackage]:
     """The newest packages that fit, for a machine whose `uname -m` is `machine`."""
     import asyncio
 
@@ -39,12 +40,20 @@ def solve(name: str, wanted: ToolchainInput, machine: str, cache: Path | None = 
         )
         for part, version in _SYSTEM
     ]
-    platforms = [rattler.Subdir(wanted.platforms[machine]), rattler.Subdir("noarch")]
-    solving = rattler.solve(
-        [channel()], wanted.specs, rattler.Gateway(cache), platforms=platforms, virtual_packages=system
-    )
+    subdirs = (wanted.platforms[machine], "noarch")
+
+    def solve_on(source: str) -> list[rattler.RepoDataRecord]:
+        platforms, gateway = list(map(rattler.Subdir, subdirs)), rattler.Gateway(cache)
+        return asyncio.run(
+            rattler.solve([source], wanted.specs, gateway, platforms=platforms, virtual_packages=system)
+        )
+
     try:
-        records = asyncio.run(solving)
+        try:
+            records = solve_on(channel())
+        except GatewayError:
+            # rattler needs only a small part of the listings, but reads none of pip's and uv's settings.
+            records = solve_on(_copy_listings(shell, subdirs, cache / "channel").as_uri())
     except SolverError as error:
         raise NoSolution(f"conda-forge has no {name} for {machine}.", detail=str(error)) from error
     except GatewayError as error:
@@ -58,13 +67,28 @@ def solve(name: str, wanted: ToolchainInput, machine: str, cache: Path | None = 
     ]
 
 
+def _copy_listings(shell: Shell, subdirs: Iterable[str], folder: Path) -> Path:
+    from dsci.host.downloads import Downloader
+
+    for name in (f"{subdir}/repodata.json" for subdir in subdirs):
+        if not (folder / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shell.with_retries(
+                partial(Downloader(shell.variables).fetch, address_of(name), folder / name, "")
+            )
+    return folder
+
+
+def address_of(file: str) -> str:
+    from rattler import Channel
+
+    return f"{Channel(channel()).base_url.rstrip('/')}/{file}"
+
+
 def obtain_package(plan: Plan, shell: Shell, package: CondaPackage) -> Path:
-    def locate() -> str:
-        from rattler import Channel
-
-        return f"{Channel(channel()).base_url.rstrip('/')}/{package.file}"
-
-    return obtain_file(plan, shell, Path(package.file).name, package.sha256, locate)
+    return obtain_file(
+        plan, shell, Path(package.file).name, package.sha256, partial(address_of, package.file)
+    )
 
 
 def toolchain_folder(plan: Plan, name: str, packages: list[CondaPackage]) -> Path:

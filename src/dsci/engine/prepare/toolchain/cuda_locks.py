@@ -75,7 +75,7 @@ def _resolved(plan: Plan, shell: Shell, version: str) -> ToolkitLock:
         if not (wanted := plan.pins.toolchain_inputs.get("cuda")):
             raise NoSolution(f"{plan.pins.path('toolchains.toml')} has no table [cuda].")
         shell.log.say(f"CUDA {version} is not pinned, so it is resolved on conda-forge.")
-        packages = solve(name, wanted.of_version(version), machine, plan.workspace.temporary / "conda")
+        packages = solve(shell, name, wanted.of_version(version), machine, plan.workspace.temporary / "conda")
         lock.file.write_bytes(toolchain_lock_text(packages))
 
     ensure_entry(entry, fill)
