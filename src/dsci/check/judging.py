@@ -80,6 +80,8 @@ def _of_tests(task: Task, summary: Summary) -> Verdict:
     assert record.selected
     selected, skipped = record.selected, summary.tests.skipped
     details = [f"{task.name} guessed its tests. {selected.why_guessed}"] if selected.why_guessed else []
+    if failed := selected.failed_in_map:
+        details += [f"{task.name} left out {counted(failed, 'test')} that failed when its map was recorded."]
     if selected.not_run and not task.plan.is_rehearsal:
         more = len(selected.not_run[_MOST_PLACES:])
         details += [f"No test of {task.name} ran this changed code:"]
@@ -97,7 +99,13 @@ def _of_tests(task: Task, summary: Summary) -> Verdict:
     counts = [tests, *([f"{skipped:,} skipped"] if skipped else [])]
     if record.unreached:
         counts.append(f"{record.unreached:,} not reached in {record.options.budget:g} s")
-    is_whole = not (record.unreached or selected.why_guessed or task.part or task.plan.is_rehearsal)
+    is_whole = not (
+        record.unreached
+        or selected.why_guessed
+        or selected.failed_in_map
+        or task.part
+        or task.plan.is_rehearsal
+    )
     remark = ", ".join(filter(None, [*counts, task.part])) + _in_a_rehearsal(task)
     return Verdict(task.name, State.PASSED if is_whole else State.IN_PART, remark, tuple(details))
 

@@ -136,6 +136,8 @@ class Selected:
     # With `--budget`: the tests that were too far down the order to be collected, and the time that it used.
     uncollected: int = 0
     seconds_spent: float = 0.0
+    # With `--budget`: how many tests it did not run because they failed when the map was recorded.
+    failed_in_map: int = 0
 
 
 @dataclass

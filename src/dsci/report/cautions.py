@@ -54,6 +54,8 @@ def _selection(summary: Summary) -> list[Block]:
     if record.unreached:
         tests = counted(record.unreached, "guessed test" if selected.why_guessed else "affected test")
         blocks.append(Paragraph(f"The budget of {record.options.budget:g} s did not reach {tests}."))
+    if failed := selected.failed_in_map:
+        blocks.append(Paragraph(f"Not run: {counted(failed, 'test')} that failed when the map was recorded."))
     is_untested = not (summary.tests.passed or summary.tests.failed or record.causes)
     if record.options.budget and is_untested and "nothing was tested" not in words:
         blocks.append(Paragraph("No test passed or failed, so nothing was tested."))

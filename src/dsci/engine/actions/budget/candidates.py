@@ -13,7 +13,7 @@ from dsci.engine.actions.budget.outline import TestFunction, functions_in, funct
 from dsci.engine.actions.selection.change import Change
 from dsci.engine.actions.selection.choice import ChangeImpact, Choice
 from dsci.engine.actions.selection.effects import is_prose_or_tool
-from dsci.engine.actions.selection.use_map import MappedTest, members, union
+from dsci.engine.actions.selection.use_map import MappedTest, UseMap, members, union
 from dsci.engine.prepare.sources.targets import Targets
 from dsci.model.job import DEEPSPEED, Phase
 
@@ -25,6 +25,14 @@ _GUESSES_WITHOUT_A_CLUE = 3
 _OF_LITTLE_RELEVANCE = 0.02
 # Each further name costs a search of the source.
 _MOST_NAMES = 20
+_MOST_FAILURES_OF_A_MAP = 5
+
+
+def failures_passed_over(use: UseMap) -> set[MappedTest]:
+    """A nightly with a hung test or many failures must not take everyone's budget, and turn each check red."""
+    failed = {test for test in use.tests if test.outcome == "failed"}
+    are_many = len(failed) > _MOST_FAILURES_OF_A_MAP
+    return {test for test in failed if are_many or test.seconds > SECONDS_OF_A_LONG_TEST}
 
 
 @dataclass(frozen=True)
@@ -81,22 +89,21 @@ class Candidates:
     ) -> Iterator[Candidate]:
         effects, known = impact.own_effects, set()
         own = union(effect.tests | effect.after_start_up | effect.nearby for effect in effects)
-        blocks = self._blocks_by_test(impact)
+        blocks, passed_over = self._blocks_by_test(impact), failures_passed_over(impact.use)
         for index, test in enumerate(impact.use.tests):
             name = test.id.partition("[")[0].partition("::")[2]
             keys = [(test.phase, test.file, name), (test.phase, test.file, name.partition("::")[0])]
             known.update(keys)
-            if reason := choice.chosen.get(test):
-                guess = next((guesses[key] for key in keys if key in guesses), None)
-                # One that ran into its deadline in the nightly must not take every budget.
-                failed_quickly = test.outcome == "failed" and test.seconds <= SECONDS_OF_A_LONG_TEST
-                is_relevant = own >> index & 1 and (test.outcome == "passed" or failed_quickly)
+            guess = next((guesses[key] for key in keys if key in guesses), None)
+            has_changed = bool(guess and guess.is_urgent)
+            if (reason := choice.chosen.get(test)) and (has_changed or test not in passed_over):
+                is_relevant = own >> index & 1 and test.outcome != "skipped"
                 yield Candidate(
                     test.phase,
                     test.id,
                     test.seconds,
                     reason,
-                    is_urgent=failed_quickly or bool(guess and guess.is_urgent),
+                    is_urgent=has_changed or test.outcome == "failed",
                     likeness=guess.likeness if guess else 0.0,
                     blocks=blocks[test],
                     relevance=1.0 if is_relevant else _OF_LITTLE_RELEVANCE,

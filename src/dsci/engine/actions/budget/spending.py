@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
 
-from dsci.engine.actions.budget.candidates import Candidates, PhaseTests
+from dsci.engine.actions.budget.candidates import Candidates, PhaseTests, failures_passed_over
 from dsci.engine.actions.budget.order import SECONDS_OF_A_LONG_TEST, Candidate, in_order
 from dsci.engine.actions.selection.change import Change
 from dsci.engine.actions.selection.choice import ChangeImpact, Choice
@@ -52,6 +52,8 @@ class OrderTests(PreparedStep):
         ordered = [*known, *(one for one in ordered if (one.phase, one.id) not in taken)]
         if self.impact and log.findings.selected:
             log.findings.selected.not_run = self.impact.not_run_by(0)
+            passed_over = {(test.phase, test.id) for test in failures_passed_over(self.impact.use)}
+            log.findings.selected.failed_in_map = len(passed_over - {(one.phase, one.id) for one in ordered})
         for one in ordered:
             log.say(f"{one.id}: {one.reason}", live=False)
         return Spending(self, ordered, plan.options.budget or math.inf)
