@@ -2,9 +2,12 @@ from dsci.model.job import Job, RunCommand, Stack
 from dsci.model.presets import EVERY_CHANGE
 from dsci.model.workflow import Workflow
 
+README_CHECK = "scripts/check-readme.py"
+FETCHER_TESTS = "ci/test_tests_fetcher.py"
+
 JOB = Job(
     name="formatting",
-    summary="Run DeepSpeed's pre-commit hooks on a copy of all its files.",
+    summary="Run DeepSpeed's pre-commit hooks and check scripts on a copy of all its files.",
     workflow=Workflow(
         name="formatting",
         title="Formatting",
@@ -23,5 +26,7 @@ JOB = Job(
             for_files=("pre-commit", "run", "--files"),
             unready_status=3,
         ),
+        RunCommand("readme", ("python", README_CHECK), only_with=README_CHECK),
+        RunCommand("tests_fetcher", ("python", FETCHER_TESTS), only_with=FETCHER_TESTS),
     ),
 )

@@ -115,3 +115,12 @@ def test_no_layout_hides_a_command_and_no_text_breaks_the_reader():
         script = "".join(part + chance.choice(["\n", "; ", " && ", " | ", " # note\n"]) for part in parts)
         assert [item.words for item in read_script(script, ".", {})].count(("./check", "a b")) == 1, script
         list(read_script("".join(chance.choices([*"'\"$(){}<>|&;#\\ \nE=", "cd", "<<E"], k=30)), ".", {}))
+
+
+def test_the_formatting_job_keeps_upstreams_scripts():
+    steps = [
+        {"run": f"python {path}"}
+        for path in ("scripts/check-readme.py", "ci/test_tests_fetcher.py", "new.py")
+    ]
+    old, pins = yaml.dump({"jobs": {"a": {"steps": steps}}}), Project.find(Path("/")).pins
+    assert step_differences(old, find_job("formatting"), pins) == ["loses command: python new.py"]

@@ -197,6 +197,8 @@ class RunCommand:
     for_files: tuple[str, ...] = ()
     # The exit status with which it says that it could not get ready, as when it has no network.
     unready_status: int = 0
+    # A path from the project's root. In a tree that lacks it, the command is left out and a note says so.
+    only_with: str = ""
 
 
 @dataclass(frozen=True)

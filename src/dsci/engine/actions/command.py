@@ -43,6 +43,12 @@ class RunProgram(Check):
         if self._is_left_out:
             self.shell.log.note(f"{action.name} needs the job's device, so a rehearsal leaves it out.")
             return
+        if action.only_with and not (self.plan.workspace.tree(action.project) / action.only_with).exists():
+            lacking = f"This tree has no {action.only_with}, so {action.name}"
+            if len(self.plan.actions) == 1:
+                raise Failure(f"{lacking} has nothing to check.")
+            self.shell.log.note(f"{lacking} is left out.")
+            return
         if self._has_own_copy:
             remove(self._root)
             self.prepared.trees[action.project].copy_to(self._root)
@@ -67,6 +73,8 @@ class RunProgram(Check):
         if self._is_left_out:
             yield "A rehearsal leaves it out."
             return
+        if self.action.only_with:
+            yield f"Only if the tree has {self.action.only_with}."
         if self.action.open_files:
             yield f"Raises the limit of open files to {self.action.open_files:,}."
         if self._has_own_copy:

@@ -59,6 +59,15 @@ def test_each_failed_command_is_reported_at_its_line_and_the_others_run(own, che
     assert "::error file=deep.py,line=2,title=checks%3A run lint::" in result.output
 
 
+def test_a_script_is_run_where_the_tree_has_it(own, checkout):
+    script = "RunCommand('script', ('python', 'check.py'), only_with='check.py')"
+    add_job(checkout, "ours", f"actions=(RunCommand('first', ('true',)), {script})", pins="none")
+    assert "This tree has no check.py, so script is left out." in own.run("ours").green().notes
+    assert "nothing to check" in own.run("ours", "--phase", "script").red().cause["message"]
+    write(checkout, {"check.py": "raise SystemExit(1)"})
+    assert own.run("ours").red().cause["step"] == "run script"
+
+
 def test_a_formatter_sees_every_file_and_changes_only_its_copy(own, checkout):
     formatter = """
         import pathlib, subprocess
