@@ -29,7 +29,7 @@ _MOST_FAILURES_OF_A_MAP = 5
 
 
 def failures_passed_over(use: UseMap) -> set[MappedTest]:
-    """A nightly with a hung test or many failures must not take everyone's budget, and turn each check red."""
+    """A nightly with a hung test or many failures must not turn everyone's check slow and red."""
     failed = {test for test in use.tests if test.outcome == "failed"}
     are_many = len(failed) > _MOST_FAILURES_OF_A_MAP
     return {test for test in failed if are_many or test.seconds > SECONDS_OF_A_LONG_TEST}
