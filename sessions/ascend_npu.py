@@ -56,7 +56,8 @@ JOB = Job(
         ),
     ),
     stacks=(
-        Stack("current", pins="ascend_npu", deepspeed="0.20.4"),
+        # transformers imports torch_npu if it is installed, and that fails without CANN.
+        Stack("current", pins="ascend_npu", deepspeed="0.20.4", rehearsal_without=("torch-npu",)),
         Stack(
             "original",
             pins="ascend_npu-original",

@@ -29,6 +29,7 @@ _DDP = "ValueError: DistributedDataParallel device_ids and output_device argumen
 _DEVICE_NUMBER = r"RuntimeError: Invalid device string: '\d+'"
 _NO_DRIVER = (
     "RuntimeError: (Found no NVIDIA driver|Cannot access accelerator device|Need to provide pin_memory)"
+    "|AssertionError: Torch not compiled with CUDA enabled"
 )
 _OFFLOAD = "test_offload_states.py"
 
@@ -69,7 +70,9 @@ ASSUMPTIONS = (
     Assumption("it names a CUDA device", _NO_DRIVER, "test_ulysses_sp_hf.py", 'device=f"cuda:'),
     Assumption(
         "it trains with flex attention, which torch cannot compile for a CPU",
-        "InductorError: IndexError: tuple index out of range",
+        # With torch 2.10, and with 2.14.
+        "InductorError: IndexError: tuple index out of range"
+        "|NotImplementedError: FlexAttention does not support backward on CPU",
         "engine.py",
         "self.module(",
         tests=("test_ulysses_sp_hf.py",),
