@@ -303,6 +303,28 @@ def test_what_changed_between_the_map_and_the_base_counts_in_either_direction(pr
     assert project.chosen() == ["negative"]
 
 
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        (CODE, "-x", "+x"),
+        (CODE, "-x", "abs(x)"),
+        ("deepspeed/later.py", "1", "2"),
+        ("requirements/later.txt", "1", "2"),
+    ],
+)
+def test_what_the_base_has_changed_since_the_map_is_the_changes_own_if_it_changes_again(
+    project, file, old, new
+):
+    project.edit(CODE, "abs(x)", "-x")
+    project.edit(CODE, "os.sep", "os.pathsep")
+    project.base = commit(project.root, {"deepspeed/later.py": "A = 1", "requirements/later.txt": "a==1"})
+    assert not project.change().own_effects
+    project.edit(file, old, new)
+    effects = project.change().own_effects
+    assert {effect.file for effect in effects} == {file}
+    assert {effect.place for effect in effects if effect.line} == ({"scale"} if file == CODE else set())
+
+
 def test_edits_that_git_status_hides_or_that_the_map_was_recorded_with(project):
     git(project.root, "update-index", "--assume-unchanged", CODE)
     project.edit(CODE, "abs(x)", "-x")

@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
+from dsci.engine.actions.selection.edits import find_edits
 from dsci.engine.actions.selection.effects import Changes, Effect, Recorded
 from dsci.engine.actions.selection.from_payload import Snapshot
 from dsci.engine.actions.selection.start_up import StartUpUsers
+from dsci.engine.actions.selection.syntax import UNPARSABLE
 from dsci.engine.actions.selection.use_map import (
     LOST,
     MappedTest,
@@ -46,7 +49,8 @@ class ChangeImpact:
                 "Fetch more history."
             )
         self._recorded = Recorded(use, CommitFiles(repository, commit))
-        before = Changes(self._recorded, CommitFiles(repository, base))
+        self._base, self._version = CommitFiles(repository, base), version
+        before = Changes(self._recorded, self._base)
         self._earlier = list(before.effects())
         self._own = list(Changes(self._recorded, version).effects(known=before))
         self._effects = [*self._own, *self._earlier]
@@ -56,10 +60,19 @@ class ChangeImpact:
         """Nothing changed that any test could notice, not even a test that the map lacks."""
         return not self._effects
 
-    @property
+    @cached_property
     def own_effects(self) -> list[Effect]:
-        """Those of the change itself, without what lies between the map and the base."""
-        return [effect for effect in self._own if effect not in self._earlier]
+        """Those of the change itself. What the base changed after the map counts if it changes again."""
+        files = {effect.file for effect in self._earlier} & self._version.differs_from(self._base.id)
+        old, new = self._base.read(files), self._version.read(files)
+        again = [
+            effect
+            for file in sorted(files)
+            for effect in _changed_again(
+                [one for one in self._effects if one.file == file], old.get(file), new.get(file)
+            )
+        ]
+        return [*(effect for effect in self._own if effect not in self._earlier), *again]
 
     def users_of(self, name: str) -> Tests:
         return self._recorded.mentions.anywhere(name)
@@ -120,6 +133,24 @@ class ChangeImpact:
             yield effect.after_start_up & ~compared, f"{effect.where} {effect.how}, and runs on import"
         for key, snapshot in snapshots.items():
             yield from StartUpUsers(self.use, key, self._recorded.mentions).differences(snapshot)
+
+
+def _changed_again(effects: list[Effect], old: bytes | None, new: bytes | None) -> list[Effect]:
+    """Of one file's effects, those in whose place its two versions differ."""
+    if old == new:
+        return []
+    if old is None or new is None or not effects[0].file.endswith(".py"):
+        return effects
+    try:
+        places = {f"{edit.place}.{edit.added}".strip(".") for edit in find_edits(old, new)}
+    except UNPARSABLE:
+        return effects
+
+    def overlap(one: str, other: str) -> bool:
+        return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
+
+    # An effect without a line is that of the whole file.
+    return [one for one in effects if any(not one.line or overlap(one.place, place) for place in places)]
 
 
 def can_affect(use: UseMap, repository: Path, tests: Collection[str], old: str, new: str) -> bool:
