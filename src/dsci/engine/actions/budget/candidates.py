@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dsci.engine.actions.budget.likeness import likeness
 from dsci.engine.actions.budget.order import SECONDS_OF_A_LONG_TEST, Candidate
-from dsci.engine.actions.budget.outline import TestFunction, functions_in, functions_of
+from dsci.engine.actions.budget.outline import TestFunction, files_of, functions_in, functions_of
 from dsci.engine.actions.selection.change import Change
 from dsci.engine.actions.selection.choice import ChangeImpact, Choice
 from dsci.engine.actions.selection.effects import is_prose_or_tool
@@ -64,11 +64,23 @@ class Candidates:
             ): self._guess(tests, function, score)
             for (tests, function), score in zip(found, scores, strict=True)
         }
+        files = list(self._whole_files(phases, {function.file for _, function in found}))
         if self.impact and self.choice:
-            return list(self._by_the_map(self.impact, self.choice, guesses))
+            return [*files, *self._by_the_map(self.impact, self.choice, guesses)]
         likely = [one for one in guesses.values() if one.is_urgent or one.likeness >= _LEAST_LIKENESS]
         # Any test shows whether DeepSpeed still imports.
-        return likely or sorted(guesses.values(), key=lambda one: one.seconds)[:_GUESSES_WITHOUT_A_CLUE]
+        quickest = sorted(guesses.values(), key=lambda one: one.seconds)[:_GUESSES_WITHOUT_A_CLUE]
+        return [*files, *(likely or quickest)]
+
+    def _whole_files(self, phases: list[PhaseTests], with_tests: set[str]) -> Iterator[Candidate]:
+        """A changed test file must still import, even if its text shows no test that the job runs."""
+        waiting = self._versions.keys() - with_tests
+        for tests in (one for one in phases if one.phase.project == DEEPSPEED):
+            for file in sorted(waiting.intersection(files_of(tests.phase, tests.root, tests.targets))):
+                name = os.path.relpath(file, tests.phase.folder or ".")
+                yield Candidate(
+                    tests.phase.name, name, _SECONDS_ALONE, "is new or has changed", is_urgent=True
+                )
 
     def _guess(self, tests: PhaseTests, function: TestFunction, score: float) -> Candidate:
         test = f"{os.path.relpath(function.file, tests.phase.folder or '.')}::{function.name}"

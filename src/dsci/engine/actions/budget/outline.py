@@ -51,17 +51,23 @@ def functions_in(file: str, source: str) -> list[TestFunction]:
 
 def functions_of(phase: Phase, root: Path, targets: Targets) -> Iterator[TestFunction]:
     """Those that the phase may run, as far as their text shows."""
+    expression = phase.marker or _usual_markers(root, root / phase.folder)
+    for file in files_of(phase, root, targets):
+        found = functions_in(file, (root / file).read_text(errors="replace"))
+        yield from (function for function in found if _may_match(expression, function.marks))
+
+
+def files_of(phase: Phase, root: Path, targets: Targets) -> Iterator[str]:
+    """Those that pytest imports for the phase, from the root of the project."""
     folder = root / phase.folder
     ignored = [folder / path for path in targets.ignores]
-    expression = phase.marker or _usual_markers(root, folder)
     for target in targets.targets:
         path = folder / target.partition("::")[0]
         for file in (
             [path] if path.is_file() else sorted({*path.rglob("test_*.py"), *path.rglob("*_test.py")})
         ):
             if file.is_file() and not any(map(file.is_relative_to, ignored)):
-                found = functions_in(str(file.relative_to(root)), file.read_text(errors="replace"))
-                yield from (function for function in found if _may_match(expression, function.marks))
+                yield str(file.relative_to(root))
 
 
 def _split(text: str, definition: re.Pattern[str], prefixes: tuple[str, ...]) -> tuple[dict[str, str], str]:
