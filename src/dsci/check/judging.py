@@ -11,9 +11,11 @@ from dsci.engine.actions.selection.effects import is_set_up, is_setting_of_a_too
 from dsci.engine.prepare.machine import CheckMachine
 from dsci.engine.prepare.packages.step import MakeVirtualenv
 from dsci.engine.prepare.sources.step import FetchSources
+from dsci.engine.prepare.sources.suitability import check_is_deepspeed, check_suits
 from dsci.engine.prepare.toolchain.step import ProvideToolchain
 from dsci.model.case import Case
-from dsci.model.job import Phase, RunCommand
+from dsci.model.errors import Failure
+from dsci.model.job import Phase
 from dsci.model.record import Record
 from dsci.report.outline import counted
 from dsci.report.plain import one_line
@@ -26,7 +28,7 @@ _MOST_PLACES = 10
 
 def judge(task: Task, summary: Summary, change: Change) -> Verdict:
     record = summary.record
-    if could_not_start(record, change):
+    if could_not_start(task, record, change):
         return Verdict(
             task.name,
             State.LEFT,
@@ -43,8 +45,7 @@ def judge(task: Task, summary: Summary, change: Change) -> Verdict:
         return _of_tests(task, summary)
     if task.part:
         return Verdict(task.name, State.IN_PART, task.part)
-    follows_files = any(isinstance(action, RunCommand) and action.for_files for action in task.plan.actions)
-    return Verdict(task.name, State.PASSED, "on the changed files" if follows_files else "")
+    return Verdict(task.name, State.PASSED, "on the changed files" if record.partial else "")
 
 
 def judge_by_another(task: Task, host: Summary | None) -> Verdict:
@@ -58,12 +59,14 @@ def judge_by_another(task: Task, host: Summary | None) -> Verdict:
     return Verdict(task.name, State.LEFT, f"{needs_device(task)} None of its tests ran {there}.")
 
 
-def could_not_start(record: Record, change: Change) -> bool:
+def could_not_start(task: Task, record: Record, change: Change) -> bool:
     """A change to requirements or settings may be why, and then GitHub's run would not start either."""
     steps = {cause.step for cause in record.causes}
     if record.status != "failed" or not steps or any(phase.tests.failed for phase in record.phases):
         return False
-    excused = {CheckMachine.name, ChooseTests.name}
+    if FetchSources.name in steps and _refuses_the_source(task, change):
+        return False
+    excused = {ChooseTests.name}
     if not any(is_set_up(path) or path == "version.txt" for path in change.files):
         excused |= _GETTING_READY
     if not any(map(is_setting_of_a_tool, change.files)):
@@ -73,6 +76,16 @@ def could_not_start(record: Record, change: Change) -> bool:
 
 def needs_device(task: Task) -> str:
     return f"It needs an {accelerator_named(task.plan.job.needs.accelerator).device}."
+
+
+def _refuses_the_source(task: Task, change: Change) -> bool:
+    """As when the change deletes a module that a companion imports."""
+    try:
+        check_is_deepspeed(change.now.root)
+        check_suits(task.plan, change.now.root)
+    except Failure:
+        return True
+    return False
 
 
 def _of_tests(task: Task, summary: Summary) -> Verdict:
@@ -91,7 +104,7 @@ def _of_tests(task: Task, summary: Summary) -> Verdict:
         ]
     if not passed:
         why = "No test is affected by the change."
-        if skipped or record.unreached:
+        if skipped or record.unreached or selected.failed_in_map:
             why = f"No test passed here: {skipped:,} skipped, and {record.unreached:,} not reached."
         device = f"{needs_device(task)} " if task.plan.is_rehearsal else ""
         return Verdict(task.name, State.LEFT, f"{device}{why}", () if device else tuple(details))
@@ -114,7 +127,9 @@ def _failures(task: Task, failed: list[Case]) -> str:
     """The first one's name can be given to `dsci test` where the command was typed."""
     paths = task.plan.own_paths
     name = paths.in_text(failed[0].id) if paths else failed[0].id
-    return one_line(name) + (f" and {len(failed) - 1:,} more" if failed[1:] else "")
+    # A file that cannot be imported fails in each phase.
+    more = len({case.id for case in failed}) - 1
+    return one_line(name) + (f" and {more:,} more" if more else "")
 
 
 def _in_a_rehearsal(task: Task) -> str:

@@ -14,7 +14,7 @@ from dsci.engine.core.shell import Shell
 from dsci.engine.prepare.needs import Probed, missing_devices, missing_needs, missing_tools
 from dsci.github.started import ExpectedCheck
 from dsci.model.errors import Failure
-from dsci.model.job import DEEPSPEED, Job, Phase, RunCommand
+from dsci.model.job import DEEPSPEED, CheckSignOffs, Job, Phase, RunCommand
 from dsci.model.options import USUAL_RANKS, Options, parse_options
 from dsci.project.project import Project
 from dsci.report.outline import counted
@@ -82,6 +82,8 @@ class Planner:
         return list(_sharing_runs(tasks)), left
 
     def _task(self, job: Job) -> Task:
+        if job.all_actions and all(isinstance(action, CheckSignOffs) for action in job.all_actions):
+            self._require_commits()
         plan = self._plan(job, Options())
         if any(missing_devices(plan, self.probed)):
             # A companion's tests would need its clone and its models, and no map speaks for them.
@@ -96,6 +98,13 @@ class Planner:
         for cause in (*missing_tools(task.plan, self.shell.variables), *lacking):
             raise Failure(cause.message, cause.cure)
         return task
+
+    def _require_commits(self) -> None:
+        git = self.change.git
+        if git.commit_of("HEAD") == self.change.base.id:
+            raise Failure("This branch has no commit of its own yet.")
+        if git.text("rev-parse", "--is-shallow-repository") == "true":
+            raise Failure("This clone is shallow.", "`git fetch --unshallow` gets its history.")
 
     def _narrowed(self, plan: Plan) -> Task:
         job, parts = plan.job, []

@@ -61,5 +61,5 @@ def _run(task: Task, change: Change, seconds: float) -> Summary:
 
 
 def _show(task: Task, change: Change, summary: Summary) -> None:
-    if summary.record.status == "failed" and not could_not_start(summary.record, change):
+    if summary.record.status == "failed" and not could_not_start(task, summary.record, change):
         print_failures(summary, task.plan.project.typed_in)

@@ -29,6 +29,8 @@ def check(project: Project, arguments: Sequence[str]) -> int:
         raise UsageError(f"{project.typed_in} is not in a DeepSpeed checkout.", "Type this in one.")
     _leave_the_hook(Git(project.checkout), typed.from_git)
     budget = _seconds(typed.budget)
+    if typed.wheelhouse and not (project.typed_in / option_values.path([typed.wheelhouse])).is_dir():
+        raise UsageError(f"The wheelhouse {typed.wheelhouse} is not a folder.")
     jobs = [job_with_absolute_paths(project, job.name) for job in project.jobs]
     change = change_in(project.checkout, typed.base.strip())
     if not change.files:

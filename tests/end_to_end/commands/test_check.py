@@ -106,6 +106,9 @@ def test_a_fresh_clone_gets_its_verdict_by_the_published_map(clone, checkout):
     assert green["gpu"] == ("passed in part", "1 of its tests on the CPU, in unit")
     assert not git(clone.cwd, "for-each-ref", "refs/dsci")
 
+    write(clone.cwd, {"tests/unit/test_borrowed.py": "from gone import TestSums\n"})
+    assert verdicts(check(clone, *online, status=1))["unit"] == ("failed", "tests/unit/test_borrowed.py")
+
 
 def test_with_no_map_it_guesses_and_as_a_hook_it_stops_a_push(clone):
     edit(clone.cwd / "deepspeed/sums.py", "sum(numbers)", "sum(list(numbers))")
@@ -130,9 +133,32 @@ def test_with_no_map_it_guesses_and_as_a_hook_it_stops_a_push(clone):
     assert verdicts(done.stdout)["unit"] == ("left to GitHub", "No test is affected by the change.")
 
 
+def test_a_job_that_the_change_keeps_from_starting_has_failed(clone):
+    git(clone.cwd, "rm", "-rq", "tests", ".github/workflows/lint.yml", ".github/workflows/gpu.yml")
+    assert "has no tests" in verdicts(check(clone, *clone.options, status=1))["unit"][1]
+
+
+def test_sign_offs_are_left_to_github_without_commits_or_history(clone, tmp_path):
+    write(
+        tmp_path / "jobs",
+        {"lint.py": JOB.format(name="lint", fields="actions=(CheckSignOffs(base='master'),)")},
+    )
+    write(clone.cwd, {"docs/index.md": "Words."})
+    assert "has no commit of its own yet" in check(clone, "--dry-run")
+    commit(clone.cwd)
+    assert "dsci run lint" in check(clone, "--dry-run")
+    git(clone.cwd, "fetch", "-q", "--depth=1", "origin")
+    assert "This clone is shallow" in check(clone, "--dry-run")
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [(["main"], "--base REF"), (["--budget", "1m"], "number of seconds"), (["--base=nope"], "no commit")],
+    [
+        (["main"], "--base REF"),
+        (["--budget", "1m"], "number of seconds"),
+        (["--base=nope"], "no commit"),
+        (["--wheelhouse=nope"], "not a folder"),
+    ],
 )
 def test_a_mistyped_check_is_refused(clone, arguments, words):
     done = clone.dsci("check", *arguments)
