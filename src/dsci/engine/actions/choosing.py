@@ -44,7 +44,7 @@ def find_map(plan: Plan, shell: Shell, change: Change) -> FittingMap:
     try:
         found = fitting_map(plan, shell, change.git, change.base.id)
     except NoChoice as refusal:
-        raise NoChoice(problem or refusal.cause.message) from refusal
+        raise NoChoice(f"{refusal.cause.message} {problem}".rstrip()) from refusal
     if problem:
         shell.log.note(problem)
     return found

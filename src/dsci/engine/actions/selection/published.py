@@ -97,7 +97,7 @@ def url_of(checkout: Git, remote: str) -> str:
 def fetch_newest(plan: Plan, shell: Shell, checkout: Git, base: str) -> str:
     """Keep the published map that is nearest to the commit `base`. Gives what went wrong, if anything did."""
     problems = []
-    for url in _places(plan, checkout):
+    for url, place in _places(plan, checkout).items():
         published = PublishedMaps(shell, url, plan.job.name)
         try:
             names = published.names()
@@ -109,22 +109,23 @@ def fetch_newest(plan: Plan, shell: Shell, checkout: Git, base: str) -> str:
         except NoChoice as refusal:
             problems.append(refusal.cause.message)
         except Failure as failure:
-            shell.log.say(f"{url} gave no map. {failure.cause.message}")
+            problems.append(f"{place} gave no map. {failure.cause.message}")
         else:
             if names:
                 problems.append(
-                    "The published maps are of commits that this clone lacks: `git fetch` gets them."
+                    f"{place} has only maps of commits that this clone lacks. Fetch more history."
                 )
-    return next(iter(problems), "")
+    return " ".join(problems)
 
 
-def _places(plan: Plan, checkout: Git) -> list[str]:
-    """A fork has no maps of its own, so DeepSpeed's repository is asked last."""
+def _places(plan: Plan, checkout: Git) -> dict[str, str]:
+    """A name for each address, which may hold a token. A fork has no maps, so DeepSpeed's is asked last."""
     remotes = checkout.text("remote").splitlines()
-    urls = [url_of(checkout, name) for name in ("upstream", "origin") if name in remotes]
+    names = [name for name in ("upstream", "origin") if name in remotes]
+    places = {url_of(checkout, name): f"The remote {name}" for name in names}
     if plan.job.workflow.has_use_map:
-        urls.append(plan.pins.repository(DEEPSPEED).url)
-    return list(dict.fromkeys(urls))
+        places.setdefault(plan.pins.repository(DEEPSPEED).url, "DeepSpeed's repository")
+    return places
 
 
 def _nearest(names: list[str], checkout: Git, base: str) -> str:
