@@ -27,6 +27,7 @@ JOB = replace(
     variables=(("DS_DISABLE_REUSE_DIST_ENV", "1"),),
     phases=(
         replace(PARALLEL, ignores=(Ignore("unit/v1", "cpu_torch_latest_v1_multirank runs it"),)),
-        SEQUENTIAL,
+        # Before DeepSpeed 0.20, each of these needs a GPU or an NVMe device.
+        replace(SEQUENTIAL, may_only_skip=True),
     ),
 )

@@ -166,6 +166,8 @@ class Phase:
     retry_limit: int = 10
     # Of the targets' tests, run only these. The user's own `-k` narrows them further.
     picks: tuple[Pick, ...] = ()
+    # It is green even if all its tests skip, as long as another phase passes one.
+    may_only_skip: bool = False
 
     @property
     def words(self) -> list[str]:

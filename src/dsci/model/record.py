@@ -102,6 +102,8 @@ class PhaseResult:
     split: str = ""
     # The user chose among its tests. None in records that don't say.
     narrowed: bool | None = None
+    # As in the job's phase.
+    may_only_skip: bool = False
     # With `--changed`: how many of the phase's tests the change cannot affect.
     left_out: int = 0
     # `left_out` counts only this shard's share. In older records, each shard counts the whole phase.

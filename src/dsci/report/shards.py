@@ -106,7 +106,12 @@ def _problems(records: list[Record]) -> list[str]:
         # One shard may rightly get none of a phase's tests, so only the whole can show this.
         idle = all(phase.status == "passed" and not phase.tests.passed for phase in shares)
         typed = bool(records[0].pytest_arguments)
-        if idle and not any(typed if phase.narrowed is None else phase.narrowed for phase in shares):
+        may_be_idle = any(phase.may_only_skip and phase.tests.skipped for phase in shares)
+        if (
+            idle
+            and not may_be_idle
+            and not any(typed if phase.narrowed is None else phase.narrowed for phase in shares)
+        ):
             problems.append(f"No test of phase {name} passed in any shard.")
     # The user's choice may leave a phase nothing, but not the whole run.
     every = [phase for record in records for phase in record.phases]

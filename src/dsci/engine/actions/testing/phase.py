@@ -94,7 +94,7 @@ class RunTests(PreparedStep):
 
     def _new_result(self, chosen: ChosenTests) -> PhaseResult:
         result = PhaseResult(self.phase.name, project=self.phase.project, seed=random_seed(self.prepared))
-        result.folder = self.phase.folder
+        result.folder, result.may_only_skip = self.phase.folder, self.phase.may_only_skip
         result.source = digest([tree.digest() for tree in self.prepared.trees.values()])
         result.narrowed, result.left_out_is_own_share = not chosen.is_whole_phase, True
         self.shell.log.findings.phases.append(result)
@@ -139,7 +139,8 @@ class RunTests(PreparedStep):
     def _check_all_targets_ran(self, chosen: ChosenTests, attempts: Attempts) -> None:
         phase, cases = self.phase, attempts.cases.values()
         is_one_of_several_shards = chosen.shard and chosen.shard[1] > 1
-        if not is_one_of_several_shards and all(case.outcome == "skipped" for case in cases):
+        may_pass_none = is_one_of_several_shards or (phase.may_only_skip and cases)
+        if not may_pass_none and all(case.outcome == "skipped" for case in cases):
             what = f"all {len(cases)} tests were skipped" if cases else "no test was collected"
             reasons = Counter(case.message for case in cases).most_common(10)
             raise Failure(

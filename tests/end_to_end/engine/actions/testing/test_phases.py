@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 from support.repositories import write
-from support.verdicts import PLAIN, cases, outcomes
+from support.verdicts import PLAIN, cases, edited_job, outcomes
 
 
 def test_every_phase_runs_against_the_source_under_test(rig, checkout):
@@ -210,3 +210,13 @@ def test_settings_in_a_folder_above_dsci_home_change_nothing(fresh, tmp_path):
 def test_a_dry_run_shows_the_tests_that_were_chosen(rig):
     output = rig.run(*PLAIN, "--dry-run", "--", "unit/test_basics.py", "-k", "x").output
     assert "-k x unit/test_basics.py\n" in output
+
+
+def test_a_phase_may_be_allowed_to_only_skip_but_not_the_whole_run(rig, checkout, tmp_path):
+    job = edited_job(
+        rig, tmp_path / "jobs", {'marker="sequential"': 'marker="sequential", may_only_skip=True'}
+    )
+    tests = "import pytest\ndef test_a(): ...\n@pytest.mark.sequential\ndef test_b(): pytest.skip()\n"
+    write(checkout, {"tests/unit/test_basics.py": tests})
+    rig.run(*PLAIN, "--phase", "sequential", **job).green()
+    assert "No test passed" in rig.run("mini_tests", "--phase", "sequential", **job).red().cause["message"]
