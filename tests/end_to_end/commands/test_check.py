@@ -115,11 +115,12 @@ def test_with_no_map_it_guesses_and_as_a_hook_it_stops_a_push(clone):
     edit(clone.cwd / "csrc/beta.cpp", "#include", "// An edit.\n#include")
     write(clone.cwd, {"no-network": "", "tests/unit/test_other.py": "def test_elsewhere():\n    assert 1\n"})
     assert "--ops beta" in check(clone, "--dry-run") and not (clone.home / "runs").exists()
-    printed = check(clone, *clone.options)
+    git(clone.cwd, "remote", "add", "upstream", clone.cwd / "gone")
+    printed = check(clone, *clone.options[1:])
     assert verdicts(printed)["unit"] == ("passed in part", "3 guessed tests")
     assert verdicts(printed)["ops"] == ("passed in part", "1 op which the change reaches: beta")
     assert verdicts(printed)["lint"] == ("left to GitHub", "It could not start: lint exited with status 3.")
-    assert "unit guessed its tests. There is no map" in printed
+    assert "unit guessed its tests. There is no map" in printed and "upstream gave no map" in printed
 
     git(clone.cwd, "stash", "-qu")
     commit(clone.cwd, {"docs/index.md": "TODO"})
