@@ -27,7 +27,7 @@ JOB = replace(
     variables=(("DS_DISABLE_REUSE_DIST_ENV", "1"),),
     phases=(
         replace(PARALLEL, ignores=(Ignore("unit/v1", "cpu_torch_latest_v1_multirank runs it"),)),
-        # Before DeepSpeed 0.20, each of these needs a GPU or an NVMe device.
+        # In a tree from before DeepSpeed 0.20, none of these is known to pass on a CPU.
         replace(SEQUENTIAL, may_only_skip=True),
     ),
 )
