@@ -23,7 +23,7 @@ from dsci.store.runs import RUN_ID, load_record, run_folders
 
 # A trial has its own choice of tests, its own verdict and its own output, and it runs on this machine.
 _NOT_FOR_TRIALS = (
-    *("replay", "failed", "changed", "install_only"),
+    *("replay", "failed", "changed", "budget", "install_only"),
     *("accept_flaky", "accept_loss", "verbose", "record_use"),
     *("container", "slurm", "shards"),
 )
