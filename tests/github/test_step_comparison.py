@@ -77,6 +77,7 @@ def test_what_the_job_does_too_is_not_mentioned(compare, step):
         ("pytest tests/unit", "loses tests: unit/v1/test_gds.py"),
         ("pip install .[dev,sd]", "loses packages: those of DeepSpeed's extra sd"),
         ("pip install -r docs/needs.txt", "loses packages: those of docs/needs.txt"),
+        ("pip install torch", "pins torch at 2.10.0, where pip took the newest"),
         ("pip install numpy", "loses package: numpy"),
         ("apt-get install -y pdsh", "loses system package: pdsh"),
         ("pip install torch==2.14.0+cpu", "lowers pin: torch 2.14.0 -> 2.10.0"),

@@ -14,6 +14,7 @@ from dsci.project.pins import Pins
 from dsci.project.requirement_files import python_markers, read_lock, read_requirements
 
 _INSTALLERS = ("pip", "setuptools", "wheel", "virtualenv")
+_WATCHED = ("torch", "transformers")
 _TAKE_A_VALUE = re.compile(
     r"-[icft]|--((extra-)?index-url|cache-dir|find-links|target|constraint|config-settings)"
 )
@@ -83,6 +84,8 @@ class PackageComparison:
         for bound in wanted.specifier:
             lines = self.of_version(name, bound.version) if bound.operator in ("==", ">=", ">", "~=") else ()
             yield from (line for line in lines if bound.operator == "==" or line.startswith("lowers"))
+        if name in _WATCHED and not (wanted.specifier or is_variable) and self._versions.get(name):
+            yield f"pins {name} at {self._versions[name]}, where pip took the newest"
         if is_variable:
             # As in DEFAULT_TORCH_PRESET: 2.10.0-cpu
             for setting, value in self.settings.items():
