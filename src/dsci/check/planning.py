@@ -12,7 +12,7 @@ from dsci.engine.actions.selection.change import Change
 from dsci.engine.core.plan import OWN_PYTHON, Plan, make_plan
 from dsci.engine.core.shell import Shell
 from dsci.engine.prepare.needs import Probed, missing_devices, missing_needs, missing_tools
-from dsci.github.started import ExpectedCheck
+from dsci.github.started import UNREADABLE, ExpectedCheck
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, CheckSignOffs, Job, Phase, RunCommand
 from dsci.model.options import USUAL_RANKS, Options, parse_options
@@ -71,6 +71,8 @@ class Planner:
         tasks, left = [], []
         for check in checks:
             try:
+                if check.verdict == UNREADABLE:
+                    raise Failure("Its workflow's triggers cannot be read, so GitHub may refuse the file.")
                 if not check.job:
                     raise Failure("deepspeed-ci has no job for this workflow.")
                 tasks.append(self._task(check.job))

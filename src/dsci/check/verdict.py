@@ -44,8 +44,9 @@ def summary_lines(verdicts: Sequence[Verdict], seconds: float) -> Iterator[tuple
     elif left == len(verdicts):
         yield f"Nothing was checked here. GitHub starts {checks}.", "1;33"
     else:
-        rest = ", as far as they ran here" if len(by_state[State.PASSED]) < len(verdicts) - left else ""
-        yield f"PASSED: {len(verdicts) - left} of {checks}{rest}, in {duration(seconds)}", "1;32"
+        counts = ", ".join(f"{len(alike)} {state.value[0]}" for state, alike in by_state.items() if alike)
+        is_whole = len(by_state[State.PASSED]) == len(verdicts)
+        yield f"{'PASSED' if is_whole else 'Nothing failed'}: {counts}, in {duration(seconds)}", "1;32"
 
 
 def _printable(text: str) -> str:

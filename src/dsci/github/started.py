@@ -13,6 +13,7 @@ from dsci.model.errors import Failure
 from dsci.model.job import Job
 from dsci.model.workflow import PathFilter, Triggers
 
+UNREADABLE = GateVerdict(True, "its triggers cannot be read")
 _EVENTS = ("pull_request", "pull_request_target")
 # These activities come with a push. A workflow that only waits for a label, say, does not start.
 _ON_A_PUSH = {"opened", "synchronize"}
@@ -39,7 +40,7 @@ def expected_checks(
     checks = []
     for file in workflows:
         job, verdict = by_file.get(file), _by_its_triggers(file, files, branch)
-        if job and verdict.run and job.workflow.gate:
+        if job and job.workflow.gate and verdict.run and verdict != UNREADABLE:
             gated = replace(job.workflow, triggers=Triggers(pull_request=PathFilter()))
             verdict = on_pull_request(gated, files)
         checks.append(ExpectedCheck(job.name if job else file.name, job, verdict))
@@ -50,7 +51,7 @@ def _by_its_triggers(file: Path, files: Sequence[str], branch: str) -> GateVerdi
     try:
         verdicts = [_by_trigger(settings, files, branch) for settings in _triggers(file)]
     except (yaml.YAMLError, Failure, AttributeError, TypeError, KeyError):
-        return GateVerdict(True, "its triggers cannot be read")
+        return UNREADABLE
     return max(verdicts, key=lambda one: one.run, default=GateVerdict(False, "pull requests do not start it"))
 
 

@@ -6,6 +6,7 @@ from dsci.engine.actions.budget.candidates import failures_passed_over
 from dsci.engine.actions.budget.order import Candidate, in_order
 from dsci.engine.actions.selection.use_map import MappedTest, Origin, UseMap, union
 from dsci.model.record import Identity
+from dsci.payload.dsci_payload.split import dealt
 
 
 def candidate(name, seconds=1.0, **fields):
@@ -49,3 +50,8 @@ def test_every_block_is_run_before_any_test_that_adds_none():
 def test_a_broken_nightly_does_not_take_the_budget(seconds, left_out):
     tests = [MappedTest("unit", str(place), "", "failed", time) for place, time in enumerate(seconds)]
     assert len(failures_passed_over(UseMap(Origin(Identity("job", ""), "", ""), tests))) == left_out
+
+
+def test_no_early_test_waits_behind_a_slow_one():
+    tests = [("slow", 40.0), *((name, 1.0) for name in "abcdef")]
+    assert dealt(tests, 2) == ["slow", "e", "f", "a", "b", "c", "d"]

@@ -95,7 +95,12 @@ class Spending(PhasePlugin):
             why=chosen.why if chosen.repeats_failures else Why.BUDGET,
             paths=list(dict.fromkeys(path for one in given for path in files[one.file])),
             budget=Budget(
-                seconds, [one.id for one in given], failures, mapped, str(_clock(plan, phase.name))
+                seconds,
+                [one.id for one in given],
+                [one.cost for one in given],
+                failures,
+                mapped,
+                str(_clock(plan, phase.name)),
             ),
         )
 

@@ -23,6 +23,8 @@ _REFS = "refs/dsci/maps"
 _NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{40,64}")
 # A branch may be two weeks behind the nightly.
 _MAPS_KEPT = 14
+# The nearest may be damaged, or of a later release.
+_MAPS_TRIED = 2
 _SECONDS_TO_LIST = 15
 _SECONDS_TO_TRANSFER = 120
 _AUTHOR = ("user.name=deepspeed-ci", "user.email=deepspeed-ci@example.invalid")
@@ -101,20 +103,21 @@ def fetch_newest(plan: Plan, shell: Shell, checkout: Git, base: str) -> str:
         published = PublishedMaps(shell, url, plan.job.name)
         try:
             names = published.names()
-            if name := _nearest(names, checkout, base):
-                if not (file := fetched_file(plan.home, plan.job.name, name)).exists():
-                    keep_fetched(file, published.fetch(name))
-                    shell.log.say(f"Fetched the map of {commit_in(name)[:12]}.")
-                return ""
-        except NoChoice as refusal:
-            problems.append(refusal.cause.message)
-        except Failure as failure:
-            problems.append(f"{place} gave no map. {failure.cause.message}")
-        else:
-            if names:
+            usable = _nearest_first(names, checkout, base)
+            if names and not usable:
                 problems.append(
                     f"{place} has only maps of commits that this clone lacks. Fetch more history."
                 )
+            for name in usable[:_MAPS_TRIED]:
+                try:
+                    if not (file := fetched_file(plan.home, plan.job.name, name)).exists():
+                        keep_fetched(file, published.fetch(name))
+                        shell.log.say(f"Fetched the map of {commit_in(name)[:12]}.")
+                    return ""
+                except NoChoice as refusal:
+                    problems.append(refusal.cause.message)
+        except Failure as failure:
+            problems.append(f"{place} gave no map. {failure.cause.message}")
     return " ".join(problems)
 
 
@@ -128,9 +131,9 @@ def _places(plan: Plan, checkout: Git) -> dict[str, str]:
     return places
 
 
-def _nearest(names: list[str], checkout: Git, base: str) -> str:
+def _nearest_first(names: list[str], checkout: Git, base: str) -> list[str]:
     usable = [name for name in names if checkout.find_commit(commit_in(name))]
-    return min(usable, key=lambda name: checkout.commits_between(commit_in(name), base), default="")
+    return sorted(usable, key=lambda name: checkout.commits_between(commit_in(name), base))
 
 
 @contextmanager

@@ -31,6 +31,8 @@ class Budget:
     seconds: float
     # The tests that may run, in their order. A function's or a class's id stands for all its tests.
     order: list[str]
+    # How long each of those may take.
+    expected: list[float]
     # These run even when the time is up, until one test has failed.
     failures: list[str]
     # The tests that the map has, if there is one. Any other that pytest finds is new, and may run too.

@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from dsci_payload.split import dealt
 from dsci_payload.testing.events import write_event
 
 # A function that has one place for all its parameters gets a further one after so many other tests.
@@ -28,6 +29,7 @@ class Budget:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: Any, items: list[Any]) -> None:
         order, mapped = self._request["order"], self._request["mapped"]
+        expected = [*self._request["expected"], 1.0]
         known = set(mapped or ())
         # Parameters that the map lacks follow their function's first test, and other new tests come last.
         places = {name.partition("[")[0]: place for place, name in reversed(list(enumerate(order)))}
@@ -39,12 +41,12 @@ class Budget:
         for item in items:
             names = [item.nodeid] if item.nodeid in known else [*_names_of(item), _ANY_OTHER]
             if name := next((name for name in names if name in places), ""):
-                ranked.append((places[name] + taken[name] ** 1.5 * _PLACES_BETWEEN_PARAMETERS, item))
+                place = places[name] + taken[name] ** 1.5 * _PLACES_BETWEEN_PARAMETERS
+                ranked.append((place, expected[places[name]], item))
                 taken[name] += 1
-        kept = [item for _, item in sorted(ranked, key=lambda pair: pair[0])]
-        # xdist gives each worker one stretch of the list, and each should start with the first tests.
+        ranked.sort(key=lambda one: one[0])
         workers = getattr(config, "workerinput", {}).get("workercount", 1)
-        items[:] = [item for first in range(workers) for item in kept[first::workers]]
+        items[:] = dealt([(item, seconds) for _, seconds, item in ranked], workers)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> bool | None:
