@@ -30,6 +30,7 @@ DOCUMENTED = {
     "sys.stdout",
     "sys._getframe",
     "os._exit",
+    "files.optionxform",
 }
 OF_NAMED_TUPLES = {"_replace", "_asdict", "_fields"}
 

@@ -161,7 +161,9 @@ def test_a_cancelled_shard_is_not_green(store):
 def test_left_out_tests_count_once_whether_each_shard_counted_its_share_or_the_whole(store, counts, fields):
     for shard, left_out in zip(("1/2", "2/2"), counts, strict=True):
         phase = PhaseResult("unit", "passed", "junit/unit.xml", left_out=left_out, **fields)
-        store.add({f"a.py::x[{shard}]": "passed"}, shard=shard, phases=[phase], selected=Selected("abc"))
+        store.add(
+            {f"a.py::x[{shard}]": "passed"}, shard=shard, phases=[phase], selected=Selected("abc", "def")
+        )
     assert "Left out 7 tests" in render_markdown(summarize(store.home, store.home.runs))
 
 

@@ -1,4 +1,4 @@
-"""`invoke doctor`: the machine, and what it lacks for each job."""
+"""`dsci doctor`: the machine, and what it lacks for each job."""
 
 import os
 import shutil

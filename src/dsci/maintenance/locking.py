@@ -1,4 +1,4 @@
-"""`invoke lock`: writing the pins afresh."""
+"""`dsci lock`: writing the pins afresh."""
 
 import sys
 import tempfile

@@ -1,4 +1,4 @@
-"""`invoke wheelhouse`: everything that a job would download, in one folder."""
+"""`dsci wheelhouse`: everything that a job would download, in one folder."""
 
 import platform
 import shutil
@@ -47,9 +47,7 @@ def fill_wheelhouse(plan: Plan, folder: Path, with_torch: bool) -> None:
             "Give --without-torch instead, and put the +cpu wheels into the folder yourself.",
         )
     if plan.options.versions:
-        raise Failure(
-            "A wheelhouse holds locked versions only.", "Move the pin with `invoke lock --package`."
-        )
+        raise Failure("A wheelhouse holds locked versions only.", "Move the pin with `dsci lock --package`.")
     folder.mkdir(parents=True, exist_ok=True)
     with (
         claimed_workspace(plan) as plan,

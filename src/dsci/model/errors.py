@@ -33,7 +33,7 @@ class UsageError(Failure):
 def as_failure(error: Exception) -> Failure:
     """Make a Failure of a system error, whose own message says enough."""
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-        return Failure(str(error), "Free some space: `invoke clean` shows what DSCI_HOME holds.")
+        return Failure(str(error), "Free some space: `dsci clean` shows what DSCI_HOME holds.")
     return Failure(str(error))
 
 

@@ -33,6 +33,6 @@ def print_summary(summary: Summary, format: str) -> None:
 def print_no_runs(home: Home, format: str) -> None:
     message = (
         f"There are no runs yet in {home.runs}.\n"
-        "Start one with `nox -s JOB` or `dsci run JOB`; `invoke doctor` shows the jobs this machine can run."
+        "Start one with `nox -s JOB` or `dsci run JOB`; `dsci doctor` shows the jobs this machine can run."
     )
     print(json.dumps({"status": None, "message": message}) if format == "json" else message)

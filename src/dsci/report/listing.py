@@ -1,4 +1,4 @@
-"""`invoke report --list`: the recent runs, a line each."""
+"""`dsci report --list`: the recent runs, a line each."""
 
 import shlex
 from collections.abc import Iterator

@@ -82,7 +82,7 @@ class Shell:
         return {variable: os.pathsep.join(filter(None, (str(folder), self.variables.get(variable))))}
 
     def hold(self, entry: Path) -> Path:
-        """Keep `invoke clean` away from an entry of DSCI_HOME until the shell is closed."""
+        """Keep `dsci clean` away from an entry of DSCI_HOME until the shell is closed."""
         self._held.enter_context(in_use(entry))
         if entry.exists():
             os.utime(entry)

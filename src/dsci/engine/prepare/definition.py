@@ -14,9 +14,7 @@ from dsci.project.requirement_files import python_markers, read_lock, read_requi
 
 def check_definition(plan: Plan) -> None:
     if not (stack_input := plan.pins.stack_input(plan.stack)).exists():
-        raise Failure(
-            f"There is no {stack_input}.", "List the stack's packages there, and run `invoke lock`."
-        )
+        raise Failure(f"There is no {stack_input}.", "List the stack's packages there, and run `dsci lock`.")
     _check_actions(plan)
     _check_companions(plan)
     check_lock(plan)
@@ -71,5 +69,5 @@ def _check_companions(plan: Plan) -> None:
             raise Failure(
                 f"{plan.pins.file_with_repository(companion.name)} has no `{stack.name}` "
                 f"in [{companion.name}.commits].",
-                f"Pin it with `invoke lock --git {companion.name} --stack {stack.name}`.",
+                f"Pin it with `dsci lock --git {companion.name} --stack {stack.name}`.",
             )

@@ -39,7 +39,7 @@ def missing_tools(plan: Plan, variables: Mapping[str, str]) -> Iterator[Cause]:
         yield from _missing_compilers(variables)
         yield from _missing_headers(plan)
     if (wheelhouse := plan.options.wheelhouse) and not wheelhouse.is_dir():
-        yield Cause(f"The wheelhouse {wheelhouse} is not a folder.", "Fill one with `invoke wheelhouse`.")
+        yield Cause(f"The wheelhouse {wheelhouse} is not a folder.", "Fill one with `dsci wheelhouse`.")
     if (limit := most_open_files()) < FEWEST_OPEN_FILES:
         yield Cause(
             f"A process may have only {limit} open files here, and a job needs {FEWEST_OPEN_FILES}.",

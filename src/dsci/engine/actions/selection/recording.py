@@ -86,7 +86,7 @@ def _keep(prepared: Prepared, of_phase: UseMap) -> None:
     stored = store(plan.home, use, spare_larger=plan.is_narrowed)
     log.say(f"Noted what {len(of_phase.tests):,} tests use. The stored map has {len(stored.tests):,}.")
     if stored.origin != use.origin:
-        log.note("--changed keeps its much larger map. `invoke use-map` gives it this run's instead.")
+        log.note("--changed keeps its much larger map. `dsci use-map` gives it this run's instead.")
     elif edited := use.origin.edited:
         log.note(
             f"The map was recorded with uncommitted edits, so --changed will always count {edited[0]}"

@@ -23,5 +23,5 @@ def read_durations(pins: Pins, job: str, checkout: Path | None) -> Durations:
     """Read a job's test durations from the checkout, or else from the pins."""
     for path in (durations_file(pins, job, checkout), durations_file(pins, job, None)):
         if path.exists():
-            return read_json(path, Durations, "Write it with `invoke durations`.")
+            return read_json(path, Durations, "Write it with `dsci durations`.")
     return {}

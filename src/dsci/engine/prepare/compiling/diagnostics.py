@@ -21,7 +21,7 @@ _CURES = {
     r"\bPython\.h(: No such file|' file not found)": (
         "Install Python's headers: apt install python3-dev, or dnf install python3-devel."
     ),
-    "No space left": "Free some space: `invoke clean` shows what DSCI_HOME holds.",
+    "No space left": "Free some space: `dsci clean` shows what DSCI_HOME holds.",
 }
 
 

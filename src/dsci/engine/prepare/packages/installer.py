@@ -22,7 +22,7 @@ from dsci.project.requirement_files import Locked, lock_text
 
 # Not even a companion's requirements may move these.
 ALWAYS_HELD = (*TORCH_FAMILY, "transformers", DEEPSPEED)
-_CONFLICT_CURE = "Change the requirement, or change the stack's pins and run `invoke lock`."
+_CONFLICT_CURE = "Change the requirement, or change the stack's pins and run `dsci lock`."
 
 
 def locked_command(plan: Plan) -> Command:
@@ -164,7 +164,7 @@ class Installer:
         if not self.virtualenv.version("torch") and any(item.name == "torch" for item in unmet):
             raise Failure(
                 f"{asker} needs torch, and the stack {self.plan.stack.name} pins none.",
-                f"Add it to {self.plan.pins.stack_input(self.plan.stack)}, and run `invoke lock`.",
+                f"Add it to {self.plan.pins.stack_input(self.plan.stack)}, and run `dsci lock`.",
             )
         if conflicts := [
             f"{requirement}, but {requirement.name} is held at {self.virtualenv.version(requirement.name)}"

@@ -23,11 +23,11 @@ def check_lock(plan: Plan) -> None:
     stack = plan.stack
     if stack.as_of:
         # It is resolved afresh whenever its input changes, unless a wheelhouse brings the result.
-        lock, cure = carried_lock(plan), "Fill the wheelhouse again with `invoke wheelhouse`."
+        lock, cure = carried_lock(plan), "Fill the wheelhouse again with `dsci wheelhouse`."
     else:
         stack_option = "" if stack.name == "current" else f" --stack {stack.name}"
         lock = plan.pins.stack_lock(stack)
-        cure = f"`invoke lock --job {plan.job.name}{stack_option} --keep` cures it."
+        cure = f"`dsci lock --job {plan.job.name}{stack_option} --keep` cures it."
     if lock is None:
         return
     wanted = read_requirements(plan.pins.stack_input(stack))

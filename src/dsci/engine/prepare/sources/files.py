@@ -10,7 +10,7 @@ from dsci.host.files import file_sha256
 from dsci.model.errors import Failure
 from dsci.store.entries import making
 
-OFFLINE_CURE = "Fill a folder with `invoke wheelhouse` on a connected machine, and pass it as --wheelhouse."
+OFFLINE_CURE = "Fill a folder with `dsci wheelhouse` on a connected machine, and pass it as --wheelhouse."
 
 
 class NeedsNetwork(Failure):

@@ -45,7 +45,7 @@ def check_suits(plan: Plan, root: Path) -> None:
         able = [stack.name for stack in plan.job.stacks if not _objection(plan, stack, root)]
         raise Failure(
             f"The stack {plan.stack.name} cannot run this DeepSpeed: {objection}.",
-            f"Use --stack {able[0]}." if able else "No stack of this job can. Raise its pins: `invoke lock`.",
+            f"Use --stack {able[0]}." if able else "No stack of this job can. Raise its pins: `dsci lock`.",
         )
     for companion in plan.companions:
         # Another commit may import less. It is checked once it has been fetched.

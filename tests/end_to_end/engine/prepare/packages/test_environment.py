@@ -58,7 +58,7 @@ def test_a_requirement_cannot_replace_a_pin(rig, checkout):
 
 def test_offline_says_how_to_get_what_is_missing(fresh, tmp_path):
     (tmp_path / "empty").mkdir()
-    assert "invoke wheelhouse" in fresh.run(*BETA, "--wheelhouse", tmp_path / "empty").red().cause["cure"]
+    assert "dsci wheelhouse" in fresh.run(*BETA, "--wheelhouse", tmp_path / "empty").red().cause["cure"]
 
 
 def test_a_stack_that_cannot_serve_the_checkout_names_the_one_that_can(fresh):

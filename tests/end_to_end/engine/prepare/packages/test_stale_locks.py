@@ -24,7 +24,7 @@ def test_a_lock_that_does_not_list_its_input_is_refused_when_it_falls_short(fres
             "is stale",
             "setuptools<1, and the lock has",
             "4.51.3, which the lock lacks",
-            "invoke lock",
+            "dsci lock",
         ):
             assert part in result.output
     assert not list(fresh.home.glob("workspaces/*/venv"))
