@@ -137,4 +137,4 @@ def test_shell_runs_a_command_in_the_jobs_environment(rig):
 
 def test_help_leads_with_test_and_has_none_of_invokes_options(rig):
     text = rig.dsci("--help").stdout
-    assert re.findall(r"(?m)^  (\w+)", text)[:3] == ["test", "report", "run"] and "sudo" not in text
+    assert re.findall(r"(?m)^  (\w+)", text)[:3] == ["test", "check", "report"] and "sudo" not in text

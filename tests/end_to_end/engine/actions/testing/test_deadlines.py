@@ -138,7 +138,7 @@ def test_a_hang_outside_any_test_is_ended_too(tmp_path, monkeypatch, file):
     monkeypatch.setattr(deadlines, "LEAST_SECONDS_TO_START", 5)
     write(tmp_path, {file: "import time\ntime.sleep(600)\n", "events": "", "pytest.ini": ""})
     request = {"events": str(tmp_path / "events"), "stacks": str(tmp_path)}
-    request |= {"keyboard": "", "has_terminal": False, "other_phases": {}, "own_paths": None}
+    request |= {"keyboard": "", "has_terminal": False, "other_phases": {}, "own_paths": None, "budget": None}
     (tmp_path / "request").write_text(json.dumps(request))
     monkeypatch.setenv("DSCI_EVENTS", request["events"])
     session = PytestRun(tmp_path / "events")
