@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from dsci.engine.actions.choosing import plugin_for
 from dsci.engine.actions.command import RunProgram
 from dsci.engine.actions.ds_report import AwaitDsReport, StartDsReport
 from dsci.engine.actions.line_coverage import ReportCoverage, StartCoverage
@@ -31,8 +30,7 @@ from dsci.model.job import Action, BuildSdist, CheckReleaseTag, CheckSignOffs, P
 
 
 def run_steps(plan: Plan, shell: Shell, run_step: StepRunner) -> None:
-    # What --changed or --record-use adds to the test phases. Without them it does nothing.
-    plugin = plugin_for(plan, shell, run_step)
+    plugin = _plugin_for(plan, shell, run_step)
     if plugin.is_idle:
         return
     prepared = prepare_virtualenv(plan, shell, run_step)
@@ -48,6 +46,16 @@ def run_steps(plan: Plan, shell: Shell, run_step: StepRunner) -> None:
         if any(action.needs_deepspeed for action in plan.actions):
             prepared = run_step(PrepareJitOps(prepared))
         _run_actions(prepared, plugin.completed(prepared, run_step), run_step)
+
+
+def _plugin_for(plan: Plan, shell: Shell, run_step: StepRunner) -> PhasePlugin:
+    """What --changed, --budget or --record-use adds to the test phases."""
+    if plan.options.changed is None and not plan.options.record_use:
+        return PhasePlugin()
+    # Imported late, so that other runs start sooner.
+    from dsci.engine.actions.choosing import plugin_for
+
+    return plugin_for(plan, shell, run_step)
 
 
 def _run_actions(prepared: Prepared, plugin: PhasePlugin, run_step: StepRunner) -> None:

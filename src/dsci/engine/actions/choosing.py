@@ -33,7 +33,7 @@ def plugin_for(plan: Plan, shell: Shell, run_step: StepRunner) -> PhasePlugin:
         if not (is_checkout or isinstance(plan.source, GitRef)):
             raise Failure(f"--record-use ties its map to a commit, and {plan.source} has none.")
         return Recording()
-    if plan.options.changed is None or not plan.job.all_phases:
+    if not plan.job.all_phases:
         return PhasePlugin()
     return run_step(ChooseTests(plan, shell))
 
