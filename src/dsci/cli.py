@@ -69,7 +69,8 @@ def _run(arguments: list[str]) -> int:
     project = Project.find(Path.cwd())
     names = list(takewhile(lambda word: not word.startswith("-"), arguments))
     if not names:
-        listing = "".join(f"\n  {job.name:24}{job.summary}" for job in project.jobs)
+        width = max(len(job.name) for job in project.jobs) if project.jobs else 0
+        listing = "".join(f"\n  {job.name:{width}}  {job.summary}" for job in project.jobs)
         print(f"Usage: {_RUN_USAGE}\n\nJobs:{listing}")
         return _exit_status_after_usage(arguments)
     if names[0] in GATES:

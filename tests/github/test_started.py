@@ -24,6 +24,7 @@ def started(checkout, files=("deepspeed/a.py",), branch="master"):
         ("on: {pull_request: {types: [labeled]}}", False),
         ("on: [", True),
         ("# on: pull_request", False),
+        ("name: retired\njobs: {}", False),
     ],
 )
 def test_a_workflow_starts_by_its_own_triggers(tmp_path, text, starts):

@@ -40,7 +40,8 @@ def judge(task: Task, summary: Summary, change: Change) -> Verdict:
         why = (
             _failures(task, failed) if failed else one_line(record.causes[0].message if record.causes else "")
         )
-        return Verdict(task.name, State.FAILED, f"{why}{_in_a_rehearsal(task)}", (_report(record),))
+        repeat = [f"Repeat its failed tests: dsci test --job {task.name} --failed"] if failed else []
+        return Verdict(task.name, State.FAILED, f"{why}{_in_a_rehearsal(task)}", (*repeat, _report(record)))
     if task.plan.phases:
         return _of_tests(task, summary)
     if task.part:
@@ -109,7 +110,7 @@ def _of_tests(task: Task, summary: Summary) -> Verdict:
         device = f"{needs_device(task)} " if task.plan.is_rehearsal else ""
         return Verdict(task.name, State.LEFT, f"{device}{why}", () if device else tuple(details))
     tests = counted(passed, "guessed test" if selected.why_guessed else "affected test")
-    counts = [tests, *([f"{skipped:,} skipped"] if skipped else [])]
+    counts = [tests, *([f"{skipped:,} skipped or excused"] if skipped else [])]
     if record.unreached:
         counts.append(f"{record.unreached:,} not reached in {record.options.budget:g} s")
     is_whole = not (

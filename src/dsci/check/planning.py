@@ -123,7 +123,7 @@ class Planner:
             options = replace(options, python=job.python_matrix[0])
         if job.build.all_ops:
             if not (ops := reached_ops(plan, self.change)):
-                raise Failure("The change reaches no op, so none was built.")
+                raise Failure("The change reaches no op. GitHub builds them all the same.")
             options = replace(options, ops=tuple(ops[:_MOST_OPS]), architectures=self._architecture(job))
             reach = (
                 f"of the {len(ops)} that the change reaches"

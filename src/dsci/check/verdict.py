@@ -34,7 +34,9 @@ def summary_lines(verdicts: Sequence[Verdict], seconds: float) -> Iterator[tuple
         for one in alike:
             words, colour = state.value
             yield _printable(f"{words:16}{one.check:{width}}  {one.remark}"), colour
-    if details := list(dict.fromkeys(line for verdict in verdicts for line in verdict.details)):
+    if details := list(
+        dict.fromkeys(line for alike in by_state.values() for one in alike for line in one.details)
+    ):
         yield from ((_printable(line), "") for line in ("", *details))
     failed, left = len(by_state[State.FAILED]), len(by_state[State.LEFT])
     checks = counted(len(verdicts), "check")

@@ -97,10 +97,10 @@ def _size_table(entries: "list[Entry]", sizes: Counter[str]) -> str:
     counts = Counter(entry.kind for entry in entries)
     rows = [(kind, size, counts[kind]) for kind, size in sizes.most_common()]
     lines = [
-        f"  {kind:12}{_size(size):>10}{count:>9,}"
+        f"  {kind:16}{_size(size):>10}{count:>9,}"
         for kind, size, count in (*rows, ("total", sizes.total(), len(entries)))
     ]
-    return "\n".join([f"  {'':12}{'size':>10}{'entries':>9}", *lines])
+    return "\n".join([f"  {'':16}{'size':>10}{'entries':>9}", *lines])
 
 
 def _describe(verdict: "Verdict", name: str, dry_run: bool) -> str:

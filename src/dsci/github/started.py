@@ -58,8 +58,8 @@ def _by_its_triggers(file: Path, files: Sequence[str], branch: str) -> GateVerdi
 def _triggers(file: Path) -> Iterator[dict[str, Any]]:
     # This loader keeps `on` a word. Others read it as true.
     workflow = yaml.load(file.read_bytes(), yaml.BaseLoader)
-    # Upstream retires a workflow by turning all its lines into comments.
-    events = workflow["on"] if workflow else {}
+    # Upstream retires a workflow by deleting its triggers, or by turning all its lines into comments.
+    events = (workflow or {}).get("on", {})
     if not isinstance(events, dict):
         events = dict.fromkeys(_listed(events))
     return (events[event] or {} for event in _EVENTS if event in events)

@@ -35,10 +35,11 @@ def diagnose(project: Project, asks_network: bool = False) -> Iterator[str]:
         reach = try_network(project, shell) if asks_network else Reach()
         yield from (f"  {name:16}{value}" for name, value in (_facts(shell, probed) | reach.facts).items())
         yield "\nJobs"
+        width = max((len(job.name) for job in project.jobs), default=0)
         for job in project.jobs:
             plan = make_plan(job, Options(), project.typed_in, project)
             missing = [*_obstacles(plan, shell, probed), *reach.obstacles(plan)]
-            yield f"  {job.name:24}{'not ready' if missing else 'ready'}"
+            yield f"  {job.name:{width}}  {'not ready' if missing else 'ready'}"
             yield from (f"      {cause.message} {cause.cure}".rstrip() for cause in missing)
 
 

@@ -102,7 +102,7 @@ class ChooseTests:
             return self._without_a_change(change)
         if not plan.options.budget:
             selected.why_all = why
-            log.tell(f"Running every test. {why} `--budget 60` would guess, and take a minute.")
+            log.tell(f"Running every test. {why} `--budget 60` would guess, and --record-use makes a map.")
             return PhasePlugin()
         if all(map(is_prose_or_tool, change.files)) and not self._has_other_work:
             return self._without_a_change(change)

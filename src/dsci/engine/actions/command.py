@@ -1,6 +1,7 @@
 """The step that runs a job's command."""
 
 import os
+import re
 import resource
 import shlex
 from collections.abc import Iterator
@@ -62,6 +63,11 @@ class RunProgram(Check):
         if not finished.ok:
             if finished.outcome.status == action.unready_status:
                 self.shell.log.findings.unstarted.append(self.name)
+                # git's reason, as when pre-commit cannot clone its hooks.
+                if reason := re.search(r"fatal: (.*)", finished.text):
+                    raise Failure(
+                        f"{action.name} cannot fetch what it needs: {reason[1]}", detail=finished.text
+                    )
             cure = self._keep_changes() if action.needs_git else ""
             raise command_failure(action.name, command, finished, self._root, cure)
         if action.table_tag:

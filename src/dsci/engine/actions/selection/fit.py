@@ -52,9 +52,7 @@ def fitting_map(plan: Plan, shell: Shell, checkout: Git, base: str) -> FittingMa
         except NoChoice as refusal:
             refusals.append(refusal)
     if not fitting:
-        raise next(
-            iter(refusals), NoChoice(f"There is no map of {job} yet. A run with --record-use makes one.")
-        )
+        raise next(iter(refusals), NoChoice(f"There is no map of {job} yet."))
     # The map of a few tests must not displace that of the suite.
     most = max(len(found.use.tests) for found in fitting)
     return min(

@@ -195,7 +195,7 @@ class Attempts:
             raise UsageError(f"pytest: {shown}", detail="\n".join(finished.lines[-30:]))
 
     def _name_what_was_running(self, run: PytestRun) -> None:
-        for case in run.interrupted.values():
+        for case in () if run.quit else run.interrupted.values():
             message = f"{case.id} was still running when the job was ended."
             file = os.path.relpath(case.file, self._launcher.root)
             self._log.fail(Cause(message, file=file, line=case.line))

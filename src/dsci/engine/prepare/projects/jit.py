@@ -73,6 +73,8 @@ class PrepareJitOps(PreparedStep):
             left_out = ready.value
         else:
             log.say(f"No earlier build of these JIT ops serves: {changes}.")
+            if log.is_brief:
+                log.tell(f"Building the JIT ops {', '.join(wanted)}. The first time, that takes minutes.")
             left_out = _build(prepared, self._command(), wanted)
             write_json(ready_file, Made(left_out, now))
         _refuse({op: reason for op, reason in left_out.items() if not _may_be_missing(plan, tree.root, op)})
