@@ -52,7 +52,7 @@ def judge(task: Task, summary: Summary, change: Change) -> Verdict:
 def judge_by_another(task: Task, host: Summary | None) -> Verdict:
     """For a job whose tests are among those that `host` ran on the CPU."""
     cases = [case for case in host.cases if _is_in(task, case)] if host else []
-    there = f"on the CPU, in {task.shares}"
+    there = f"on the CPU, in {task.covered_by}"
     if failed := [case for case in cases if case.outcome == "failed"]:
         return Verdict(task.name, State.FAILED, f"{_failures(task, failed)}, {there}")
     if passed := sum(case.outcome == "passed" for case in cases):

@@ -1,64 +1,43 @@
-"""The ops that a change reaches, read from their builders' text."""
+"""The ops that a change reaches."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from dsci.engine.actions.selection.change import Change
 from dsci.engine.actions.selection.native import includers_of, reached_from
 from dsci.engine.core.plan import Plan
+from dsci.engine.prepare.sources.builders import Builder, builders_in, sources_of_all_builders
 from dsci.engine.prepare.sources.tree import NATIVE_SUFFIXES
-
-_CLASS = re.compile(r"^class ", re.MULTILINE)
-_SETTING = re.compile(r"""^\s+(NAME|BUILD_VAR)\s*=\s*['"](\w+)""", re.MULTILINE)
-_SOURCE = re.compile(r"""(\w[\w.-]*\.(?:c|cc|cpp|cu))['"]""")
-
-
-@dataclass(frozen=True)
-class _Op:
-    name: str
-    builder: str
-    # Their file names. Empty if the builder does not spell them out.
-    sources: frozenset[str]
 
 
 def reached_ops(plan: Plan, change: Change) -> list[str]:
     """Of those that the job builds. The ones with the fewest sources come first."""
-    ops = sorted(_ops_of(plan, change.now.root), key=lambda op: (len(op.sources), op.name))
-    in_builders = [path for path in change.files if PurePosixPath(path).parent.name == "op_builder"]
-    if "setup.py" in change.files or any(
-        path.endswith(("/builder.py", "/all_ops.py")) for path in in_builders
-    ):
-        return [op.name for op in ops]
-    reached = {op.name for op in ops if op.builder in change.files}
+    root = change.now.root
+    own = root / "op_builder" / plan.builds_for.name
+    found = builders_in(own if own.is_dir() else own.parent)
+    builders = [one for one in found if one.variable not in plan.job.build.disabled]
+    builders.sort(key=lambda one: (len(one.sources), one.op))
+    if any(map(_concerns_all_ops, change.files)):
+        return [one.op for one in builders]
+    reached = {one.op for one in builders if str(one.file.relative_to(root)) in change.files}
     if native := [path for path in change.files if path.endswith(NATIVE_SUFFIXES)]:
         includers = includers_of(
             [*change.base.ending_in(NATIVE_SUFFIXES).items(), *change.now.read(native).items()]
         )
+        claimed = sources_of_all_builders(root)
         for path in native:
-            reached |= _users(ops, reached_from(path, includers), change)
-    return [op.name for op in ops if op.name in reached]
+            reached |= _ops_with(reached_from(path, includers), builders, claimed)
+    return [one.op for one in builders if one.op in reached]
 
 
-def _users(ops: list[_Op], files: set[str], change: Change) -> set[str]:
-    """An op whose sources are not known may have a file with its name, or else any that has no other op."""
-    unknown = {op.name for op in ops if not op.sources}
-    users = {op.name for op in ops if op.sources & files}
-    users |= {name for name in unknown if any(name in file for file in files)}
-    return users if users or _is_spoken_for(files, change) else unknown
+def _concerns_all_ops(path: str) -> bool:
+    file = PurePosixPath(path)
+    is_shared_builder = file.parent.name == "op_builder" and file.name in ("builder.py", "all_ops.py")
+    return path == "setup.py" or is_shared_builder
 
 
-def _ops_of(plan: Plan, root: Path) -> Iterator[_Op]:
-    own = root / "op_builder" / plan.builds_for.name
-    for file in sorted((own if own.is_dir() else own.parent).glob("*.py")):
-        for body in _CLASS.split(file.read_text(errors="replace")):
-            settings = dict(_SETTING.findall(body))
-            if "NAME" in settings and settings.get("BUILD_VAR") not in plan.job.build.disabled:
-                yield _Op(settings["NAME"], str(file.relative_to(root)), frozenset(_SOURCE.findall(body)))
-
-
-def _is_spoken_for(files: set[str], change: Change) -> bool:
-    """Whether any builder names one of the files, as that of an op for another accelerator may."""
-    builders = (change.now.root / "op_builder").rglob("*.py")
-    return any(files.intersection(_SOURCE.findall(file.read_text(errors="replace"))) for file in builders)
+def _ops_with(files: set[str], builders: list[Builder], claimed: set[str]) -> set[str]:
+    """An op whose sources are not known may have a file with its name, or any that no builder has claimed."""
+    unknown = {one.op for one in builders if not one.sources}
+    ops = {one.op for one in builders if one.sources & files}
+    ops |= {op for op in unknown if any(op in file for file in files)}
+    return ops if ops or files & claimed else unknown

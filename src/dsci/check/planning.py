@@ -9,7 +9,7 @@ from dsci.accelerators.table import CPU
 from dsci.check.ops import reached_ops
 from dsci.check.verdict import State, Verdict
 from dsci.engine.actions.selection.change import Change
-from dsci.engine.core.plan import OWN_PYTHON, Plan, make_plan
+from dsci.engine.core.plan import OWN_PYTHON, USUAL_ARCHITECTURE, Plan, make_plan
 from dsci.engine.core.shell import Shell
 from dsci.engine.prepare.needs import Probed, missing_devices, missing_needs, missing_tools
 from dsci.github.started import UNREADABLE, ExpectedCheck
@@ -21,10 +21,9 @@ from dsci.report.outline import counted
 
 # An op takes about a minute of one core.
 _MOST_OPS = 4
-_USUAL_ARCHITECTURE = "8.0"
 
 
-class Turn(IntEnum):
+class Stage(IntEnum):
     """The order of the checks. Tests come early, because their first failure comes within seconds."""
 
     WITHOUT_INSTALLING = 1
@@ -40,20 +39,20 @@ class Task:
     # The part of GitHub's check that it does, if that is known beforehand and is not all.
     part: str = ""
     # The job whose run has this one's tests too. Then this one does not run.
-    shares: str = ""
+    covered_by: str = ""
 
     @property
     def name(self) -> str:
         return self.plan.job.name
 
     @property
-    def turn(self) -> Turn:
+    def stage(self) -> Stage:
         plan = self.plan
         if plan.precompiles:
-            return Turn.COMPILING
+            return Stage.COMPILING
         if plan.phases:
-            return Turn.REHEARSALS if plan.is_rehearsal else Turn.TESTS
-        return Turn.INSTALLING if plan.installs_deepspeed else Turn.WITHOUT_INSTALLING
+            return Stage.REHEARSALS if plan.is_rehearsal else Stage.TESTS
+        return Stage.INSTALLING if plan.installs_deepspeed else Stage.WITHOUT_INSTALLING
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Planner:
                 left.append(
                     Verdict(check.name, State.LEFT, f"{obstacle.cause.message} {obstacle.cause.cure}")
                 )
-        tasks.sort(key=lambda task: (task.turn, _weight(task.plan)))
+        tasks.sort(key=lambda task: (task.stage, _weight(task.plan)))
         return list(_sharing_runs(tasks)), left
 
     def _task(self, job: Job) -> Task:
@@ -145,7 +144,7 @@ class Planner:
         return 0
 
     def _architecture(self, job: Job) -> tuple[str, ...]:
-        wanted = [*(gpu.capability for gpu in self.probed.hardware.gpus), _USUAL_ARCHITECTURE]
+        wanted = [*(gpu.capability for gpu in self.probed.hardware.gpus), USUAL_ARCHITECTURE]
         own = job.build.architectures
         return (next((one for one in wanted if one in own), own[0]),) if own else ()
 
@@ -153,7 +152,7 @@ class Planner:
         typed = [word for words in self.typed if _takes(job, options, words) for word in words]
         arguments = [*options.arguments(), *typed]
         plan = make_plan(job, parse_options(job, arguments), self.project.typed_in, self.project)
-        return replace(plan, is_daily=True)
+        return replace(plan, is_interactive=True)
 
 
 def _takes(job: Job, options: Options, words: Sequence[str]) -> bool:
@@ -171,15 +170,15 @@ def _weight(plan: Plan) -> tuple[bool, int]:
 
 def _sharing_runs(tasks: list[Task]) -> Iterator[Task]:
     """A rehearsal would only repeat what a job for the CPU runs, in a virtualenv of its own."""
-    on_cpu = [task for task in tasks if task.turn is Turn.TESTS and task.plan.runs_on is CPU]
+    on_cpu = [task for task in tasks if task.stage is Stage.TESTS and task.plan.runs_on is CPU]
     for task in tasks:
         hosts = (
             host.name
             for host in on_cpu
-            if task.turn is Turn.REHEARSALS
+            if task.stage is Stage.REHEARSALS
             and all(any(_holds(wide, phase) for wide in host.plan.phases) for phase in task.plan.phases)
         )
-        yield replace(task, shares=next(hosts, ""))
+        yield replace(task, covered_by=next(hosts, ""))
 
 
 def _holds(wide: Phase, phase: Phase) -> bool:

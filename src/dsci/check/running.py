@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from dsci.check.judging import could_not_start, judge, judge_by_another, needs_device
-from dsci.check.planning import Task, Turn
+from dsci.check.planning import Stage, Task
 from dsci.check.verdict import State, Verdict
 from dsci.engine.actions.selection.change import Change
 from dsci.engine.lifecycle import run_job, signals_restored
@@ -26,13 +26,13 @@ def run_checks(tasks: Sequence[Task], change: Change, budget: float) -> Iterator
     summaries: dict[str, Summary] = {}
     seconds_left = budget
     for place, task in enumerate(tasks):
-        if task.shares:
-            yield judge_by_another(task, summaries.get(task.shares))
+        if task.covered_by:
+            yield judge_by_another(task, summaries.get(task.covered_by))
             continue
-        if task.turn is Turn.REHEARSALS and seconds_left < budget * _LEAST_SHARE_FOR_A_REHEARSAL:
+        if task.stage is Stage.REHEARSALS and seconds_left < budget * _LEAST_SHARE_FOR_A_REHEARSAL:
             yield Verdict(task.name, State.LEFT, f"{needs_device(task)} No time was left to rehearse it.")
             continue
-        sharers = sum(other.turn is task.turn and not other.shares for other in tasks[place:])
+        sharers = sum(other.stage is task.stage and not other.covered_by for other in tasks[place:])
         seconds = max(seconds_left / sharers, budget * _LEAST_SHARE_FOR_A_JOB)
         summary = summaries[task.name] = _run(task, change, float(f"{seconds:.3g}"))
         seconds_left -= summary.record.selected.seconds_spent if summary.record.selected else 0
@@ -41,10 +41,10 @@ def run_checks(tasks: Sequence[Task], change: Change, budget: float) -> Iterator
 
 def describe(task: Task) -> str:
     """For `--dry-run`."""
-    if task.shares:
-        return f"shares the run of {task.shares}"
+    if task.covered_by:
+        return f"shares the run of {task.covered_by}"
     command = shlex.join(["dsci", "run", task.name, *task.plan.options.arguments()])
-    return f"{command}, if time is left" if task.turn is Turn.REHEARSALS else command
+    return f"{command}, if time is left" if task.stage is Stage.REHEARSALS else command
 
 
 def _run(task: Task, change: Change, seconds: float) -> Summary:

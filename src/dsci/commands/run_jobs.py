@@ -89,7 +89,7 @@ def _plans_by_python(project: Project, job: str, arguments: Sequence[str], progr
     """One plan, or one for each Python of the job's matrix."""
     usage = f"{' '.join(_command_start(job, program))} [OPTIONS] [-- PYTEST ARGS]"
     plan = plan_job(project, job, arguments, TEST_USAGE if program == "dsci test" else usage)
-    plan = replace(plan, is_daily=program == "dsci test")
+    plan = replace(plan, is_interactive=program == "dsci test")
     if isinstance(plan.source, Checkout):
         check_tests_exist(plan.pytest.tests, plan.phases, plan.source.path, project.typed_in)
     options, plans = plan.options, [plan]
@@ -136,7 +136,7 @@ def _run(plan: Plan, program: Program) -> _Verdict:
                 return _Verdict(plan, record.status)
             # The HTML page would take a tenth of a quick run. `dsci report --format html` makes it.
             summary = publish(
-                plan.home, folder, show=partial(_show_verdict, plan), with_page=not plan.is_daily
+                plan.home, folder, show=partial(_show_verdict, plan), with_page=not plan.is_interactive
             )
             if target := plan.pytest.last("--junitxml"):
                 from dsci.report.merged_junit import write_merged_junit
@@ -154,7 +154,7 @@ def _show_verdict(plan: Plan, summary: "Summary") -> None:
     from dsci.report.text import print_verdict
 
     verbose = plan.options.verbose or in_ci()
-    if verbose or not plan.is_daily:
+    if verbose or not plan.is_interactive:
         return print_verdict(summary, verbose, plan.project.typed_in)
     job = [] if plan.job.name == USUAL_JOB else ["--job", plan.job.name]
     # --failed brings back all other options.

@@ -55,7 +55,7 @@ def run_job(
         claimed_workspace(plan) as plan,
         open_shell(log, options.offline, plan.workspace.root) as shell,
     ):
-        log.is_brief, log.own_paths = plan.is_daily and not log.verbose, plan.own_paths
+        log.is_brief, log.own_paths = plan.is_interactive and not log.verbose, plan.own_paths
         log.save()
         on_start(folder)
         with (

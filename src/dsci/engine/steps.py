@@ -39,7 +39,9 @@ def run_steps(plan: Plan, shell: Shell, run_step: StepRunner) -> None:
     if plan.options.install_only:
         return
     # Tests that the user chose show soon enough whether DeepSpeed imports.
-    runs_ds_report = plan.installs_deepspeed and not (plan.phases and (plan.is_narrowed or plan.is_daily))
+    runs_ds_report = plan.installs_deepspeed and not (
+        plan.phases and (plan.is_narrowed or plan.is_interactive)
+    )
     with _ds_report_in_background(prepared, run_step) if runs_ds_report else nullcontext():
         if plan.precompiles:
             run_step(VerifyOps(prepared))

@@ -13,6 +13,8 @@ AS_COMMITTED = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false"),
     *("core.autocrlf=false", "core.eol=lf", "core.symlinks=true"),
 )
+# For a commit of deepspeed-ci's own, on a machine that may have no name for git.
+OWN_AUTHOR = ("user.name=deepspeed-ci", "user.email=deepspeed-ci@example.invalid")
 
 
 @dataclass(frozen=True)

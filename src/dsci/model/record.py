@@ -131,8 +131,6 @@ class Selected:
     not_run: list[str] = field(default_factory=list)
     # How many tests the map has, if none was affected and so no phase started.
     left_out_unprepared: int = 0
-    # In what the run differs from the map's recording, such as "Python".
-    map_differences: list[str] = field(default_factory=list)
     # With `--budget`: why there was no map, so that it guessed.
     why_guessed: str = ""
     # With `--budget`: the tests that were too far down the order to be collected, and the time that it used.

@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 
+from dsci.model.options import USUAL_RANKS
 from dsci.model.record import NEEDS_A_GPU, PhaseResult
 from dsci.report.outline import Block, Bullets, Paragraph, counted
 from dsci.report.summary import Summary
 
 # The words of DeepSpeed's harness.
 _RANKS_REQUIRED = re.compile(r"because not enough GPUs are available: (\d{1,4}) required")
-_USUAL_RANKS = 4
 _MOST_FLAKY_TESTS = 50
 _MOST_PLACES = 20
 
@@ -81,6 +81,6 @@ def _more_with_ranks(summary: Summary) -> str:
             required[int(found[1])] += skip.tests
     if not required:
         return ""
-    ranks = max((count for count in required if count <= _USUAL_RANKS), default=min(required))
+    ranks = max((count for count in required if count <= USUAL_RANKS), default=min(required))
     tests = sum(number for count, number in required.items() if count <= ranks)
     return f"{counted(tests, 'more test')} would run with --ranks {ranks}."

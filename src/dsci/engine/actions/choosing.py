@@ -66,7 +66,7 @@ class ChooseTests:
         except NoChoice as refusal:
             return self._without_a_map(change, selected, refusal.cause.message)
         log.findings.partial = True
-        selected.map_commit, selected.map_differences = found.use.origin.commit, found.differences
+        selected.map_commit = found.use.origin.commit
         if found.use.format == 1:
             log.note("The map is of an earlier release, so it leaves out few tests. --record-use renews it.")
         impact = ChangeImpact(found.use, change.now.root, change.base.id, change.now)

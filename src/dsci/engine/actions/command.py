@@ -18,7 +18,7 @@ from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import Check
 from dsci.host.actions import in_actions
 from dsci.host.files import remove
-from dsci.host.git import Git
+from dsci.host.git import OWN_AUTHOR, Git
 from dsci.model.errors import Failure
 from dsci.model.job import RunCommand
 from dsci.model.source import Checkout
@@ -28,7 +28,6 @@ _PLAIN_GIT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _NAMED_FILES = 5
 _MOST_ARGUMENTS = 1000
 _SHOWN_LINES = 200
-_AUTHOR = ("-c", "user.name=deepspeed-ci", "-c", "user.email=deepspeed-ci@example.invalid")
 
 
 @dataclass(frozen=True)
@@ -133,7 +132,7 @@ class RunProgram(Check):
         return [f"./{path}" for path in change.files if change.now.mode(path)]
 
     def _git(self, *arguments: str | Path) -> Command:
-        return Command(Git(self._root).command(*arguments), variables=_PLAIN_GIT)
+        return Command(Git(self._root, settings=OWN_AUTHOR).command(*arguments), variables=_PLAIN_GIT)
 
     def _commit_commands(self) -> list[Command]:
         """Tools such as pre-commit ask git for the files, and pass if it lists none."""
@@ -141,7 +140,7 @@ class RunProgram(Check):
             self._git("init", "--quiet"),
             # --force: a checkout may track files that its own .gitignore names.
             self._git("add", "--all", "--force"),
-            self._git(*_AUTHOR, "commit", "--quiet", "--message=The source under test"),
+            self._git("commit", "--quiet", "--message=The source under test"),
         ]
 
     def _keep_changes(self) -> str:

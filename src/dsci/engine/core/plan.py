@@ -24,7 +24,7 @@ from dsci.store.home import Home
 
 OWN_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 # For CUDA code built where there is no GPU to ask.
-_USUAL_ARCHITECTURE = "8.0"
+USUAL_ARCHITECTURE = "8.0"
 _A_DAY = 24 * 60 * 60
 
 
@@ -42,8 +42,8 @@ class Plan:
     run_folder: Path | None = None
     # Keeps apart the workspaces of systems that share one DSCI_HOME.
     workspace_suffix: str = ""
-    # Typed as `dsci test`: it says little, and leaves its preloader running.
-    is_daily: bool = False
+    # Started by `dsci test` or `dsci check`: it says little, and leaves its preloader running.
+    is_interactive: bool = False
 
     @property
     def pins(self) -> Pins:
@@ -228,7 +228,7 @@ class Plan:
 
     def architectures(self, hardware: Hardware) -> tuple[str, ...]:
         present = tuple(sorted({gpu.capability for gpu in hardware.gpus}))
-        return self.options.architectures or self.job.build.architectures or present or (_USUAL_ARCHITECTURE,)
+        return self.options.architectures or self.job.build.architectures or present or (USUAL_ARCHITECTURE,)
 
 
 def workers_for(plan: Plan, phase: Phase, devices: int, cores: int) -> int:

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from dsci.engine.actions.budget.candidates import failures_passed_over
+from dsci.engine.actions.budget.candidates import failures_not_to_repeat
 from dsci.engine.actions.budget.order import Candidate, in_order
 from dsci.engine.actions.selection.use_map import MappedTest, Origin, UseMap, union
 from dsci.model.record import Identity
@@ -49,7 +49,7 @@ def test_every_block_is_run_before_any_test_that_adds_none():
 @pytest.mark.parametrize(("seconds", "left_out"), [([1, 2], 0), ([1, 600], 1), ([1] * 6, 6)])
 def test_a_broken_nightly_does_not_take_the_budget(seconds, left_out):
     tests = [MappedTest("unit", str(place), "", "failed", time) for place, time in enumerate(seconds)]
-    assert len(failures_passed_over(UseMap(Origin(Identity("job", ""), "", ""), tests))) == left_out
+    assert len(failures_not_to_repeat(UseMap(Origin(Identity("job", ""), "", ""), tests))) == left_out
 
 
 def test_no_early_test_waits_behind_a_slow_one():

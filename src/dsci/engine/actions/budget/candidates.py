@@ -28,7 +28,7 @@ _MOST_NAMES = 20
 _MOST_FAILURES_OF_A_MAP = 5
 
 
-def failures_passed_over(use: UseMap) -> set[MappedTest]:
+def failures_not_to_repeat(use: UseMap) -> set[MappedTest]:
     """A nightly with a hung test or many failures must not turn everyone's check slow and red."""
     failed = {test for test in use.tests if test.outcome == "failed"}
     are_many = len(failed) > _MOST_FAILURES_OF_A_MAP
@@ -101,7 +101,7 @@ class Candidates:
     ) -> Iterator[Candidate]:
         effects, known = impact.own_effects, set()
         own = union(effect.tests | effect.after_start_up | effect.nearby for effect in effects)
-        blocks, passed_over = self._blocks_by_test(impact), failures_passed_over(impact.use)
+        blocks, passed_over = self._blocks_by_test(impact), failures_not_to_repeat(impact.use)
         for index, test in enumerate(impact.use.tests):
             name = test.id.partition("[")[0].partition("::")[2]
             keys = [(test.phase, test.file, name), (test.phase, test.file, name.partition("::")[0])]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
 
-from dsci.engine.actions.budget.candidates import Candidates, PhaseTests, failures_passed_over
+from dsci.engine.actions.budget.candidates import Candidates, PhaseTests, failures_not_to_repeat
 from dsci.engine.actions.budget.order import SECONDS_OF_A_LONG_TEST, Candidate, in_order
 from dsci.engine.actions.selection.change import Change
 from dsci.engine.actions.selection.choice import ChangeImpact, Choice
@@ -52,7 +52,7 @@ class OrderTests(PreparedStep):
         ordered = [*known, *(one for one in ordered if (one.phase, one.id) not in taken)]
         if self.impact and log.findings.selected:
             log.findings.selected.not_run = self.impact.not_run_by(0)
-            passed_over = {(test.phase, test.id) for test in failures_passed_over(self.impact.use)}
+            passed_over = {(test.phase, test.id) for test in failures_not_to_repeat(self.impact.use)}
             log.findings.selected.failed_in_map = len(passed_over - {(one.phase, one.id) for one in ordered})
         for one in ordered:
             log.say(f"{one.id}: {one.reason}", live=False)
@@ -70,21 +70,21 @@ class Spending(PhasePlugin):
     step: OrderTests
     ordered: list[Candidate]
     seconds_left: float
-    # By phase: how many candidates pytest was not given.
-    _withheld: dict[str, int] = field(default_factory=dict)
+    _phases_begun: set[str] = field(default_factory=set)
     _ran: set[tuple[str, str]] = field(default_factory=set)
 
     def narrowed(self, prepared: Prepared, phase: Phase, chosen: ChosenTests) -> ChosenTests:
         plan, root = prepared.plan, prepared.plan.workspace.tree(phase.project)
         own = [one for one in self.ordered if one.phase == phase.name]
-        files = {one.file: narrowed_to(chosen.paths, [one.file], root / phase.folder, root) for one in own}
+        names = {one.file for one in own}
+        files = {name: narrowed_to(chosen.paths, [name], root / phase.folder, root) for name in names}
         own = [one for one in own if files[one.file]]
         failures = [test.id for test in plan.stored_failures if test.phase == phase.name]
+        self._phases_begun.add(phase.name)
         seconds = self._seconds_for(plan, phase)
         given = self._worth_collecting(plan, phase, own, seconds, failures)
-        self._withheld[phase.name] = len(own) - len(given)
         assert prepared.shell.log.findings.selected
-        prepared.shell.log.findings.selected.uncollected += self._withheld[phase.name]
+        prepared.shell.log.findings.selected.uncollected += len(own) - len(given)
         mapped = (
             [test.id for test in self.step.impact.use.tests if test.phase == phase.name]
             if self.step.impact
@@ -124,7 +124,7 @@ class Spending(PhasePlugin):
 
     def _seconds_for(self, plan: Plan, phase: Phase) -> float:
         """What is left, less what the later phases need for their part of the first candidates."""
-        later = {one.name: one for one in plan.phases if one.name not in (*self._withheld, phase.name)}
+        later = {one.name: one for one in plan.phases if one.name not in self._phases_begun}
         phases = {phase.name: phase, **later}
         waiting = [one for one in self.ordered if one.phase in phases]
         times = [self._share_of_the_clock(phases[one.phase], one) for one in waiting]

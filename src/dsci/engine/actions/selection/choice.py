@@ -37,18 +37,21 @@ class Choice:
     not_run: list[str]
 
 
+def commit_of_map(use: UseMap, checkout: Git) -> str:
+    if commit := checkout.find_commit(use.origin.commit):
+        return commit
+    raise NoChoice(
+        f"The map is of the commit {use.origin.commit[:12]}, which this clone lacks. Fetch more history."
+    )
+
+
 class ChangeImpact:
     """A version of the project, as a map sees it. Raises NoChoice if the map cannot be applied."""
 
     def __init__(self, use: UseMap, repository: Path, base: str, version: Version) -> None:
         """`version` grew from the commit `base`. Both are compared with the map's own commit."""
         self.use = use
-        if not (commit := Git(repository).find_commit(use.origin.commit)):
-            raise NoChoice(
-                f"The map is of the commit {use.origin.commit[:12]}, which this clone lacks. "
-                "Fetch more history."
-            )
-        self._recorded = Recorded(use, CommitFiles(repository, commit))
+        self._recorded = Recorded(use, CommitFiles(repository, commit_of_map(use, Git(repository))))
         self._base, self._version = CommitFiles(repository, base), version
         before = Changes(self._recorded, self._base)
         self._earlier = list(before.effects())

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from dsci.accelerators.machine import probe_hardware
 from dsci.accelerators.table import CPU
+from dsci.engine.actions.selection.choice import commit_of_map
 from dsci.engine.actions.selection.origin import machine_kind, setup_of
 from dsci.engine.actions.selection.stored import stored_maps
 from dsci.engine.actions.selection.use_map import NoChoice, UseMap, read_map
@@ -37,17 +38,14 @@ def fitting_map(plan: Plan, shell: Shell, checkout: Git, base: str) -> FittingMa
         raise NoChoice(f"{', '.join(unpinned)} left the pins, which can affect any test.")
     fitting, refusals = [], []
     hardware = probe_hardware(shell.ask, shell.variables, plan.runs_on is not CPU)
+    machine, setup = machine_kind(plan, hardware), setup_of(plan)
     for file in stored_maps(plan.home, job):
         try:
             use = read_map(file)
-            found = FittingMap(use, _differences(plan, use, machine_kind(plan, hardware)))
-            if use.origin.setup != setup_of(plan) and not is_budgeted:
+            found = FittingMap(use, _differences(plan, use, machine, setup))
+            if use.origin.setup != setup and not is_budgeted:
                 raise NoChoice("The job's pins, variables or phases have changed since the map was recorded.")
-            if not checkout.find_commit(use.origin.commit):
-                raise NoChoice(
-                    f"The map is of the commit {use.origin.commit[:12]}, which this clone lacks. "
-                    "Fetch more history."
-                )
+            commit_of_map(use, checkout)
             fitting.append(found)
         except NoChoice as refusal:
             refusals.append(refusal)
@@ -61,7 +59,7 @@ def fitting_map(plan: Plan, shell: Shell, checkout: Git, base: str) -> FittingMa
     )
 
 
-def _differences(plan: Plan, use: UseMap, machine: str) -> list[str]:
+def _differences(plan: Plan, use: UseMap, machine: str, setup: str) -> list[str]:
     recorded, own = use.origin.identity, plan.identity
     if (recorded.stack, recorded.rehearsal) != (own.stack, own.rehearsal):
         raise NoChoice(f"The map of {own.job} was recorded with another stack or accelerator.")
@@ -70,6 +68,6 @@ def _differences(plan: Plan, use: UseMap, machine: str) -> list[str]:
         _PYTHON: recorded.python != own.python,
         "number of ranks": recorded.ranks != own.ranks,
         "kind of machine": use.machines != [machine],
-        _PINS: has_other_pins or use.origin.setup != setup_of(plan),
+        _PINS: has_other_pins or use.origin.setup != setup,
     }
     return [what for what, is_so in differs.items() if is_so]

@@ -143,7 +143,7 @@ class Attempts:
         """A user who chose the tests, or asked to stop, is waiting."""
         plan = self._plan
         was_debugged = any(case.debugged for case in self.cases.values())
-        is_in_a_hurry = plan.is_narrowed or plan.is_daily or self._chosen.budget
+        is_in_a_hurry = plan.is_narrowed or plan.is_interactive or self._chosen.budget
         is_waiting = is_in_a_hurry or plan.pytest.needs_one_process or plan.pytest.most_failures
         return plan.options.second_try or not (is_waiting or was_debugged)
 

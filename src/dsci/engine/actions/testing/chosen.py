@@ -23,6 +23,7 @@ class Why(Enum):
     # The phase failed by itself, so a repeat of the failures runs all of it.
     BROKEN_PHASE = auto()
     REPLAY = auto()
+    # A budget runs only a part of the phase.
     BUDGET = auto()
 
 

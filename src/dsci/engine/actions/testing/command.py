@@ -79,7 +79,7 @@ def pytest_command(
         words.append("--")
     folder = plan.workspace.tree(phase.project) / phase.folder
     # A forked test leaves nothing in pytest's own process that could crash as Python ends.
-    quick_exit = {"DSCI_QUICK_EXIT": "1"} if plan.is_daily and plan.forks(phase) else {}
+    quick_exit = {"DSCI_QUICK_EXIT": "1"} if plan.is_interactive and plan.forks(phase) else {}
     return Command([*words, *chosen.paths], folder, _variables(prepared, workers) | quick_exit)
 
 

@@ -19,7 +19,7 @@ class Preloader:
     def __init__(self, prepared: Prepared, phase: Phase) -> None:
         plan = self._plan = prepared.plan
         self._phase, self._log = phase, prepared.shell.log
-        self._is_resident = plan.is_daily and not in_ci()
+        self._is_resident = plan.is_interactive and not in_ci()
         self._folder = (plan.workspace.root if self._is_resident else plan.workspace.temporary) / FOLDER
         self._recipe = plan.workspace.root / "preloaded-imports.json"
         self._may_learn_again = True
@@ -31,7 +31,7 @@ class Preloader:
             and not is_measured
             and plan.python != "3.8"
             # Without torch, the imports take less than starting a preloader.
-            and bool(plan.is_daily or prepared.virtualenv.version("torch"))
+            and bool(plan.is_interactive or prepared.virtualenv.version("torch"))
         )
 
     def stand_in(self, role: str) -> list[str]:
@@ -77,4 +77,4 @@ class Preloader:
         return bool(run.doubt)
 
     def _tell(self, text: str) -> None:
-        (self._log.tell if self._plan.is_daily else self._log.say)(text)
+        (self._log.tell if self._plan.is_interactive else self._log.say)(text)

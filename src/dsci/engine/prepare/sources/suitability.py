@@ -1,6 +1,5 @@
 """Refusing a source early, before gigabytes are installed for it."""
 
-import re
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -8,14 +7,13 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from dsci.engine.core.plan import Plan
+from dsci.engine.prepare.sources.builders import builders_in
 from dsci.engine.prepare.sources.targets import find_targets
 from dsci.model.errors import Failure, UsageError
 from dsci.model.job import DEEPSPEED, Companion, Stack
 from dsci.model.names import resolve_ops
 from dsci.model.source import missing_landmarks
 from dsci.project.requirement_files import read_requirements
-
-_BUILDER = re.compile(r"^class ", re.MULTILINE)
 
 
 def check_is_deepspeed(root: Path) -> None:
@@ -85,14 +83,8 @@ def named_ops(plan: Plan, root: Path, typed: tuple[str, ...]) -> tuple[str, ...]
 
 def op_variables(plan: Plan, root: Path) -> dict[str, str]:
     """Each op's build variable. The builders are only read here; setup.py has the last word."""
-    variables = {}
-    for folder in ("op_builder", "op_builder/cpu", f"op_builder/{plan.builds_for.name}"):
-        for file in sorted((root / folder).glob("*.py")):
-            for body in _BUILDER.split(file.read_text(errors="replace")):
-                found = dict(re.findall(r"^\s+(NAME|BUILD_VAR)\s*=\s*['\"](\w+)", body, re.MULTILINE))
-                if "NAME" in found:
-                    variables[found["NAME"]] = found.get("BUILD_VAR", found["NAME"])
-    return variables
+    folders = ("op_builder", "op_builder/cpu", f"op_builder/{plan.builds_for.name}")
+    return {one.op: one.variable for folder in folders for one in builders_in(root / folder)}
 
 
 def _missing_imports(companion: Companion, root: Path) -> list[str]:

@@ -23,7 +23,7 @@ class Recipe(NamedTuple):
     stamps: dict[str, str]
     # In order: `[module]` to import, or `[name, value]` of a variable that the project sets in between.
     steps: list[list[str]]
-    # The watcher's weighty acts. A fork shows a cold start's result only if DeepSpeed still does these.
+    # The watcher's essential acts. A fork shows a cold start's result only if DeepSpeed still does these.
     acts: list[str]
 
     def save(self, file: str) -> None:
@@ -71,9 +71,9 @@ def learn_recipe(settings: dict[str, Any], conditions: Conditions) -> Recipe:
         __import__(PACKAGE)
     except BaseException:
         traceback.print_exc()
-        watcher.weighty.append(_UNFINISHED)
+        watcher.essential.append(_UNFINISHED)
     kept = [step for step in steps if step[1:] or _is_another_package(step[0], tree)]
-    return Recipe(conditions, stamps_of_modules(step[0] for step in kept), kept, watcher.weighty)
+    return Recipe(conditions, stamps_of_modules(step[0] for step in kept), kept, watcher.essential)
 
 
 def _is_another_package(name: str, tree: str) -> bool:

@@ -23,7 +23,7 @@ class Watcher:
         # In order, each as a sentence such as "deepspeed.ops imports torch.nn".
         self.acts: list[str] = []
         # Those without which other modules would be loaded, or would see other variables.
-        self.weighty: list[str] = []
+        self.essential: list[str] = []
         self._on_variable = on_variable
 
         def watched_import(
@@ -38,7 +38,7 @@ class Watcher:
                 module = stock(name, globals, locals, [item] if item else (), level)
                 self.acts.append(act)
                 if len(sys.modules) > loaded:
-                    self.weighty.append(act)
+                    self.essential.append(act)
             return module
 
         # warnings.warn skips the import system's frames by their file's name, and must skip this one too.
@@ -57,7 +57,7 @@ class Watcher:
         self._on_variable(caller.f_code.co_filename, os.fsdecode(name), os.fsdecode(value))
         if is_own(module := str(caller.f_globals.get("__name__"))):
             self.acts.append(act := f"{module}{SETS}{os.fsdecode(name)}={os.fsdecode(value)}")
-            self.weighty.append(act)
+            self.essential.append(act)
         self._stock_putenv(name, value)
 
 
