@@ -5,6 +5,7 @@
 
 import re
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,9 +16,11 @@ from dsci.engine.actions.selection.stored import IN_RUN_FOLDER, fetched_file, ke
 from dsci.engine.actions.selection.use_map import LARGEST_FILE, NoChoice, UseMap, decode_map, encode_map
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Finished, Shell
-from dsci.host.git import Git
+from dsci.host.files import digest, write_atomically
+from dsci.host.git import OWN_AUTHOR, Git
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
+from dsci.store.home import Home
 
 _REFS = "refs/dsci/maps"
 _NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{40,64}")
@@ -27,7 +30,12 @@ _MAPS_KEPT = 14
 _MAPS_TRIED = 2
 _SECONDS_TO_LIST = 15
 _SECONDS_TO_TRANSFER = 120
-_AUTHOR = ("user.name=deepspeed-ci", "user.email=deepspeed-ci@example.invalid")
+# Otherwise each job of each check would wait for a silent remote.
+_MINUTES_WITHOUT_ASKING_AGAIN = 10
+
+
+class _NoAnswer(Failure):
+    """The remote took too long."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +55,13 @@ class PublishedMaps:
 
     def fetch(self, name: str) -> UseMap:
         with _own_repository(self.shell) as git:
-            command = git.command(
-                "fetch", "--quiet", "--no-tags", "--depth=1", "--", self.url, self._ref(name)
-            )
+            # A server that can filter, as GitHub's does, holds back a file that is too large.
+            fetch = ["fetch", "--quiet", "--no-tags", "--depth=1", f"--filter=blob:limit={LARGEST_FILE + 1}"]
+            command = git.command("-c", f"remote.maps.url={self.url}", *fetch, "maps", self._ref(name))
             self._transfer("Fetching the map", command)
+            is_held_back = "\n?" in git.text("rev-list", "--objects", "--missing=print", "FETCH_HEAD")
             file = f"FETCH_HEAD:{IN_RUN_FOLDER}"
-            if int(git.text("cat-file", "-s", file)) > LARGEST_FILE:
+            if is_held_back or int(git.text("cat-file", "-s", file)) > LARGEST_FILE:
                 raise NoChoice(f"The map in {self._ref(name)} is larger than {LARGEST_FILE >> 20} MiB.")
             use = decode_map(git.output("cat-file", "blob", file), self._ref(name))
         if (use.origin.identity.job, use.origin.commit) != (self.job, commit_in(name)):
@@ -81,6 +90,8 @@ class PublishedMaps:
     ) -> Finished:
         command = Command(arguments, variables={"GIT_TERMINAL_PROMPT": "0"})
         finished = self.shell.attempt(command, timeout=seconds, live=False)
+        if finished.outcome.timed_out:
+            raise _NoAnswer(f"{what} took over {seconds:g} s.")
         if not finished.ok:
             raise finished.failure(what)
         return finished
@@ -98,27 +109,38 @@ def url_of(checkout: Git, remote: str) -> str:
 
 def fetch_newest(plan: Plan, shell: Shell, checkout: Git, base: str) -> str:
     """Keep the published map that is nearest to the commit `base`. Gives what went wrong, if anything did."""
-    problems = []
+    problems: list[str] = []
     for url, place in _places(plan, checkout).items():
-        published = PublishedMaps(shell, url, plan.job.name)
+        silence = plan.home.maps / f"silent-{digest(url)}"
+        if silence.exists() and time.time() - silence.stat().st_mtime < 60 * _MINUTES_WITHOUT_ASKING_AGAIN:
+            problems.append(
+                f"{place} did not answer, and is asked again after {_MINUTES_WITHOUT_ASKING_AGAIN} min."
+            )
+            continue
         try:
-            names = published.names()
-            usable = _nearest_first(names, checkout, base)
-            if names and not usable:
-                problems.append(
-                    f"{place} has only maps of commits that this clone lacks. Fetch more history."
-                )
-            for name in usable[:_MAPS_TRIED]:
-                try:
-                    if not (file := fetched_file(plan.home, plan.job.name, name)).exists():
-                        keep_fetched(file, published.fetch(name))
-                        shell.log.say(f"Fetched the map of {commit_in(name)[:12]}.")
-                    return ""
-                except NoChoice as refusal:
-                    problems.append(refusal.cause.message)
+            if _keep_nearest(PublishedMaps(shell, url, plan.job.name), plan.home, checkout, base):
+                return ""
         except Failure as failure:
             problems.append(f"{place} gave no map. {failure.cause.message}")
+            if isinstance(failure, _NoAnswer):
+                write_atomically(silence, b"")
     return " ".join(problems)
+
+
+def _keep_nearest(published: PublishedMaps, home: Home, checkout: Git, base: str) -> bool:
+    """False if the remote has no maps. Raises NoChoice if none of them serves."""
+    if not (names := published.names()):
+        return False
+    refusals = []
+    for name in _nearest_first(names, checkout, base)[:_MAPS_TRIED]:
+        try:
+            if not (file := fetched_file(home, published.job, name)).exists():
+                keep_fetched(file, published.fetch(name))
+                published.shell.log.say(f"Fetched the map of {commit_in(name)[:12]}.")
+            return True
+        except NoChoice as refusal:
+            refusals.append(refusal)
+    raise next(iter(refusals), NoChoice("Its maps are of commits that this clone lacks. Fetch more history."))
 
 
 def _places(plan: Plan, checkout: Git) -> dict[str, str]:
@@ -140,6 +162,6 @@ def _nearest_first(names: list[str], checkout: Git, base: str) -> list[str]:
 def _own_repository(shell: Shell) -> Iterator[Git]:
     """Nothing is written to the user's."""
     with tempfile.TemporaryDirectory(prefix="dsci-map-") as folder:
-        git = Git(Path(folder), shell.variables, _AUTHOR)
+        git = Git(Path(folder), shell.variables, OWN_AUTHOR)
         git.output("init", "--quiet")
         yield git
