@@ -20,7 +20,7 @@ from dsci.engine.core.step import Step
 from dsci.engine.steps import run_steps
 from dsci.host.files import digest, empty_folder, remove
 from dsci.model.errors import Cancelled, Failure, OutOfTime, UsageError
-from dsci.model.record import Cause, Record, job_command
+from dsci.model.record import NOTHING_PASSED_IN_THE_BUDGET, Cause, Record, job_command
 from dsci.model.source import Checkout
 from dsci.store.home import commands_running, in_use, unused
 from dsci.store.runs import new_run_id
@@ -144,17 +144,18 @@ def _check_that_something_ran(plan: Plan, log: RunLog) -> None:
         log.note("--install-only: nothing was verified or tested.")
     elif plan.checks_nothing:
         log.note("pytest only listed, and ran no test.")
-    phases = log.record.phases
-    # With --changed, the report says so if no test was affected. A budget's few tests may all skip.
-    if (
-        phases
-        and not plan.options.budget
-        and not any(phase.tests.passed or phase.left_out or phase.status == "failed" for phase in phases)
-    ):
-        shard = plan.options.shard
-        if not shard or shard[1] == 1:
-            raise Failure("No test passed: the options select none that ran.")
+    phases, options = log.record.phases, plan.options
+    if not phases or any(phase.tests.passed or phase.status == "failed" for phase in phases):
+        return
+    # Every affected test had its turn. The report says so if there was none.
+    if any(phase.left_out for phase in phases) and not log.record.unreached:
+        return
+    if options.shard and options.shard[1] > 1:
         log.note("No test of this shard's share ran. The merged report fails if that is so in every shard.")
+    elif options.budget and any(phase.tests.skipped for phase in phases):
+        raise Failure(NOTHING_PASSED_IN_THE_BUDGET, "Raise --budget, or name the tests to run.")
+    elif options.pytest_arguments or not options.budget:
+        raise Failure("No test passed: the options select none that ran.")
 
 
 @contextmanager

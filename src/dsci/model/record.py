@@ -15,6 +15,7 @@ KNOWN_FAILURE = "known failure: "
 NEEDS_A_GPU = "needs a GPU: "
 PASSES_ALONE = "passes alone"
 FAILS_AGAIN = "fails again"
+NOTHING_PASSED_IN_THE_BUDGET = "No test passed: all that the budget reached were skipped."
 
 Status = Literal["running", "passed", "failed", "cancelled"]
 

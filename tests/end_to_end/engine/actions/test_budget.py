@@ -4,7 +4,7 @@ import shutil
 import xml.etree.ElementTree as ElementTree
 
 import pytest
-from support.repositories import commit, edit
+from support.repositories import commit, edit, write
 
 FILES = {
     "deepspeed/queue.py": "def depth():\n    return 1\n",
@@ -53,3 +53,19 @@ def test_the_fixtures_of_the_last_test_are_ended(rig, checkout):
     edit(checkout / "deepspeed/queue.py", "return 1", "return 3")
     red = rig.run("mini_tests", "--accelerator", "cpu", "--phase", "plain", "--budget", "0.1").red()
     assert "the fixture was ended" in red.output
+
+
+def test_a_budget_that_reaches_only_skips_is_red(rig, checkout):
+    commit(checkout, FILES)
+    shutil.rmtree(rig.home / "maps", ignore_errors=True)
+    write(checkout, {"tests/unit/test_[new].py": "import pytest\n\ndef test_new():\n    pytest.skip()\n"})
+    red = rig.run("mini_tests", "--accelerator", "cpu", "--phase", "plain", "--budget", "0.000001").red()
+    assert "all that the budget reached were skipped" in red.cause["message"]
+
+
+def test_a_phase_that_broke_earlier_is_tried_on_a_clean_tree(rig, checkout):
+    commit(checkout, {"tests/unit/conftest.py": "import atexit, os\natexit.register(os.abort)\n"})
+    shutil.rmtree(rig.home / "maps", ignore_errors=True)
+    phase = ("--accelerator", "cpu", "--phase", "plain")
+    whole = rig.run("mini_tests", *phase).red()
+    assert rig.run("mini_tests", *phase, "--budget", "5").red().cause["message"] == whole.cause["message"]

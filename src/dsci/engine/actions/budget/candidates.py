@@ -72,6 +72,12 @@ class Candidates:
         quickest = sorted(guesses.values(), key=lambda one: one.seconds)[:_GUESSES_WITHOUT_A_CLUE]
         return [*files, *(likely or quickest)]
 
+    def quickest_of(self, tests: PhaseTests) -> list[Candidate]:
+        guesses = (
+            self._guess(tests, one, 0.0) for one in functions_of(tests.phase, tests.root, tests.targets)
+        )
+        return sorted(guesses, key=lambda one: one.seconds)[:_GUESSES_WITHOUT_A_CLUE]
+
     def _whole_files(self, phases: list[PhaseTests], with_tests: set[str]) -> Iterator[Candidate]:
         """A changed test file must still import, even if its text shows no test that the job runs."""
         waiting = self._versions.keys() - with_tests

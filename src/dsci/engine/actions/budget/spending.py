@@ -48,6 +48,14 @@ class OrderTests(PreparedStep):
             for test in plan.stored_failures
             if test.id != WHOLE_PHASE
         ]
+        broken = {test.phase for test in plan.stored_failures if test.id == WHOLE_PHASE}
+        # A budget cannot repeat a whole phase, but any test shows whether its pytest starts and ends.
+        known += [
+            replace(one, reason="its phase broke in an earlier run")
+            for tests in phases
+            if tests.phase.name in broken
+            for one in found.quickest_of(tests)
+        ]
         taken = {(one.phase, one.id) for one in known}
         ordered = [*known, *(one for one in ordered if (one.phase, one.id) not in taken)]
         if self.impact and log.findings.selected:

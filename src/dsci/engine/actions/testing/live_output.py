@@ -1,6 +1,7 @@
 """What the user sees while pytest runs: a count, each failure, what is being compiled, and a debugger."""
 
 import itertools
+import math
 import textwrap
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ _FAILURES_NAMED = 50
 _FAILURES_WITH_OUTPUT = 3
 _OUTPUT_LINES = 15
 _SECONDS_OF_A_SHORT_RUN = 10
+_SECONDS_OF_A_LONG_WAIT = 60
 
 
 class LiveOutput:
@@ -28,6 +30,7 @@ class LiveOutput:
         self._done: set[str] = set()
         self._failed = 0
         self._total = 0
+        self._waiting_since: dict[str, float] = {}
         self._seen = dict.fromkeys(
             ("finished", "debugger_output", "compiling", "compilations", "preloads"), 0
         )
@@ -54,11 +57,23 @@ class LiveOutput:
             if case.id not in self._done and case.outcome == "failed" and not run.quit:
                 self._tell_failure(case, run)
             self._done.add(case.id)
+        if self._prepared.plan.options.budget:
+            self._name_long_tests(run)
         self._total = max(self._total, len(run.selected or ()), len(self._done))
         if run.selected:
             console.count(
                 len(self._done), self._total, f"tests, {self._failed} failed" if self._failed else "tests"
             )
+
+    def _name_long_tests(self, run: PytestRun) -> None:
+        """Whoever gave a budget expects an answer by now."""
+        now, deadline = self._log.elapsed(), self._prepared.plan.test_timeout
+        for test in [activity.id for activity in run.under_way.values() if not activity.debugged]:
+            if now - self._waiting_since.setdefault(test, now) > _SECONDS_OF_A_LONG_WAIT:
+                self._waiting_since[test] = math.inf
+                self._log.tell(
+                    f"Still waiting for {test}. It fails after {deadline:g} s, and Ctrl-C ends the run."
+                )
 
     def _advance(self, kind: str, count: int) -> int:
         seen, self._seen[kind] = self._seen[kind], count

@@ -108,6 +108,8 @@ def narrowed_to(own: Sequence[str], tests: Sequence[str], folder: Path, root: Pa
         str(PurePath(name).parent) if (folder / name).is_dir() and _within(own, name, "") else name
         for name in names
     ]
+    # pytest takes a `[` in a path for the start of a test's parameters.
+    names = [os.path.dirname(name.partition("[")[0]) or "." if "[" in name else name for name in names]
     single_tests = [target for target in own if "::" in target]
     targets = [target for name in names for target in _within(own, name, "")]
     targets += [target for target in single_tests if target.partition("::")[0] in names]
