@@ -1,9 +1,9 @@
 """From a run to its check's line in the summary."""
 
+from collections.abc import Iterator
 from pathlib import PurePath
 
-from dsci.accelerators.table import accelerator_named
-from dsci.check.planning import Task
+from dsci.check.planning import Task, needs_device
 from dsci.check.verdict import State, Verdict
 from dsci.engine.actions.choosing import ChooseTests
 from dsci.engine.actions.selection.change import Change
@@ -11,12 +11,11 @@ from dsci.engine.actions.selection.effects import is_set_up, is_setting_of_a_too
 from dsci.engine.prepare.machine import CheckMachine
 from dsci.engine.prepare.packages.step import MakeVirtualenv
 from dsci.engine.prepare.sources.step import FetchSources
-from dsci.engine.prepare.sources.suitability import check_is_deepspeed, check_suits
 from dsci.engine.prepare.toolchain.step import ProvideToolchain
 from dsci.model.case import Case
-from dsci.model.errors import Failure
 from dsci.model.job import Phase
-from dsci.model.record import Record
+from dsci.model.options import USUAL_JOB
+from dsci.model.record import NOTHING_PASSED_IN_THE_BUDGET, Record, Selected
 from dsci.report.outline import counted
 from dsci.report.plain import one_line
 from dsci.report.summary import Summary
@@ -28,20 +27,11 @@ _MOST_PLACES = 10
 
 def judge(task: Task, summary: Summary, change: Change) -> Verdict:
     record = summary.record
-    if could_not_start(task, record, change):
-        return Verdict(
-            task.name,
-            State.LEFT,
-            f"It could not start: {one_line(record.causes[0].message)}",
-            (_report(record),),
-        )
-    if record.status != "passed":
-        failed = [case for case in summary.cases if case.outcome == "failed"]
-        why = (
-            _failures(task, failed) if failed else one_line(record.causes[0].message if record.causes else "")
-        )
-        repeat = [f"Repeat its failed tests: dsci test --job {task.name} --failed"] if failed else []
-        return Verdict(task.name, State.FAILED, f"{why}{_in_a_rehearsal(task)}", (*repeat, _report(record)))
+    if _could_not_start(record, change):
+        why = f"It could not start: {one_line(record.causes[0].message)}"
+        return Verdict(task.name, State.LEFT, why, (_report(record),))
+    if record.status != "passed" and not _only_skipped(summary):
+        return _of_a_failure(task, summary)
     if task.plan.phases:
         return _of_tests(task, summary)
     if task.part:
@@ -57,15 +47,13 @@ def judge_by_another(task: Task, host: Summary | None) -> Verdict:
         return Verdict(task.name, State.FAILED, f"{_failures(task, failed)}, {there}")
     if passed := sum(case.outcome == "passed" for case in cases):
         return Verdict(task.name, State.IN_PART, f"{passed:,} of its tests {there}")
-    return Verdict(task.name, State.LEFT, f"{needs_device(task)} None of its tests ran {there}.")
+    return Verdict(task.name, State.LEFT, f"{needs_device(task.plan.job)} None of its tests ran {there}.")
 
 
-def could_not_start(task: Task, record: Record, change: Change) -> bool:
+def _could_not_start(record: Record, change: Change) -> bool:
     """A change to requirements or settings may be why, and then GitHub's run would not start either."""
     steps = {cause.step for cause in record.causes}
     if record.status != "failed" or not steps or any(phase.tests.failed for phase in record.phases):
-        return False
-    if FetchSources.name in steps and _refuses_the_source(task, change):
         return False
     excused = {ChooseTests.name}
     if not any(is_set_up(path) or path == "version.txt" for path in change.files):
@@ -75,53 +63,55 @@ def could_not_start(task: Task, record: Record, change: Change) -> bool:
     return steps <= excused
 
 
-def needs_device(task: Task) -> str:
-    return f"It needs an {accelerator_named(task.plan.job.needs.accelerator).device}."
+def _only_skipped(summary: Summary) -> bool:
+    """The run is red, as it tested nothing. That says nothing of GitHub's, which has more tests."""
+    return [cause.message for cause in summary.record.causes] == [NOTHING_PASSED_IN_THE_BUDGET]
 
 
-def _refuses_the_source(task: Task, change: Change) -> bool:
-    """As when the change deletes a module that a companion imports."""
-    try:
-        check_is_deepspeed(change.now.root)
-        check_suits(task.plan, change.now.root)
-    except Failure:
-        return True
-    return False
+def _of_a_failure(task: Task, summary: Summary) -> Verdict:
+    record = summary.record
+    why, details = one_line(record.causes[0].message if record.causes else ""), [_report(record)]
+    if failed := [case for case in summary.cases if case.outcome == "failed"]:
+        why = _failures(task, failed)
+        job = "" if task.name == USUAL_JOB else f" --job {task.name}"
+        details.insert(0, f"Repeat the failed tests of {task.name}: dsci test{job} --failed")
+    return Verdict(task.name, State.FAILED, f"{why}{_in_a_rehearsal(task)}", tuple(details))
 
 
 def _of_tests(task: Task, summary: Summary) -> Verdict:
-    record, passed = summary.record, summary.tests.passed
+    record, passed, skipped = summary.record, summary.tests.passed, summary.tests.skipped
     assert record.selected
-    selected, skipped = record.selected, summary.tests.skipped
-    details = [f"{task.name} guessed its tests. {selected.why_guessed}"] if selected.why_guessed else []
-    if failed := selected.failed_in_map:
-        details += [f"{task.name} left out {counted(failed, 'test')} that failed when its map was recorded."]
-    if selected.not_run and not task.plan.is_rehearsal:
-        more = len(selected.not_run[_MOST_PLACES:])
-        details += [f"No test of {task.name} ran this changed code:"]
-        details += [
-            f"  {place}"
-            for place in (*selected.not_run[:_MOST_PLACES], *([f"and {more} more"] if more else []))
-        ]
+    selected, is_rehearsal = record.selected, task.plan.is_rehearsal
+    details = tuple(_what_the_tests_left(task, selected))
     if not passed:
         why = "No test is affected by the change."
         if skipped or record.unreached or selected.failed_in_map:
             why = f"No test passed here: {skipped:,} skipped, and {record.unreached:,} not reached."
-        device = f"{needs_device(task)} " if task.plan.is_rehearsal else ""
-        return Verdict(task.name, State.LEFT, f"{device}{why}", () if device else tuple(details))
-    tests = counted(passed, "guessed test" if selected.why_guessed else "affected test")
-    counts = [tests, *([f"{skipped:,} skipped or excused"] if skipped else [])]
+        if is_rehearsal:
+            return Verdict(task.name, State.LEFT, f"{needs_device(task.plan.job)} {why}")
+        return Verdict(task.name, State.LEFT, why, details)
+    counts = [counted(passed, "guessed test" if selected.why_guessed else "affected test")]
+    if skipped:
+        counts.append(f"{skipped:,} skipped or excused")
     if record.unreached:
         counts.append(f"{record.unreached:,} not reached in {record.options.budget:g} s")
-    is_whole = not (
-        record.unreached
-        or selected.why_guessed
-        or selected.failed_in_map
-        or task.part
-        or task.plan.is_rehearsal
+    is_in_part = (
+        record.unreached or selected.why_guessed or selected.failed_in_map or task.part or is_rehearsal
     )
     remark = ", ".join(filter(None, [*counts, task.part])) + _in_a_rehearsal(task)
-    return Verdict(task.name, State.PASSED if is_whole else State.IN_PART, remark, tuple(details))
+    return Verdict(task.name, State.IN_PART if is_in_part else State.PASSED, remark, details)
+
+
+def _what_the_tests_left(task: Task, selected: Selected) -> Iterator[str]:
+    if selected.why_guessed:
+        yield f"{task.name} guessed its tests. {selected.why_guessed}"
+    if failed := selected.failed_in_map:
+        yield f"{task.name} left out {counted(failed, 'test')} that failed when its map was recorded."
+    if selected.not_run and not task.plan.is_rehearsal:
+        yield f"No test of {task.name} ran this changed code:"
+        yield from (f"  {place}" for place in selected.not_run[:_MOST_PLACES])
+        if more := len(selected.not_run[_MOST_PLACES:]):
+            yield f"  and {more} more"
 
 
 def _failures(task: Task, failed: list[Case]) -> str:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import PurePath
 
-from dsci.accelerators.table import CPU
+from dsci.accelerators.table import CPU, accelerator_named
 from dsci.check.ops import reached_ops
 from dsci.check.verdict import State, Verdict
 from dsci.engine.actions.selection.change import Change
 from dsci.engine.core.plan import OWN_PYTHON, USUAL_ARCHITECTURE, Plan, make_plan
 from dsci.engine.core.shell import Shell
 from dsci.engine.prepare.needs import Probed, missing_devices, missing_needs, missing_tools
+from dsci.engine.prepare.sources.suitability import check_suits
 from dsci.github.started import UNREADABLE, ExpectedCheck
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, CheckSignOffs, Job, Phase, RunCommand
@@ -66,23 +67,30 @@ class Planner:
     probed: Probed
 
     def plan(self, checks: Sequence[ExpectedCheck]) -> tuple[list[Task], list[Verdict]]:
-        """What to run, in order, and the checks that are left to GitHub from the start."""
-        tasks, left = [], []
-        for check in checks:
-            try:
-                if check.verdict == UNREADABLE:
-                    raise Failure("Its workflow's triggers cannot be read, so GitHub may refuse the file.")
-                if not check.job:
-                    raise Failure("deepspeed-ci has no job for this workflow.")
-                tasks.append(self._task(check.job))
-            except Failure as obstacle:
-                left.append(
-                    Verdict(check.name, State.LEFT, f"{obstacle.cause.message} {obstacle.cause.cure}")
-                )
+        """What to run, in order, and the verdicts that need no run."""
+        planned = [self._task_or_verdict(check) for check in checks]
+        tasks = [one for one in planned if isinstance(one, Task)]
         tasks.sort(key=lambda task: (task.stage, _weight(task.plan)))
-        return list(_sharing_runs(tasks)), left
+        return list(_sharing_runs(tasks)), [one for one in planned if isinstance(one, Verdict)]
 
-    def _task(self, job: Job) -> Task:
+    def _task_or_verdict(self, check: ExpectedCheck) -> Task | Verdict:
+        try:
+            task = self._task(check)
+        except Failure as obstacle:
+            return Verdict.because_of(obstacle, check.name, State.LEFT)
+        try:
+            check_suits(task.plan, self.change.now.root)
+        except Failure as refusal:
+            # As when the change deletes a module that a companion imports. GitHub's run would refuse it too.
+            return Verdict.because_of(refusal, check.name, State.FAILED)
+        return task
+
+    def _task(self, check: ExpectedCheck) -> Task:
+        """Raises a Failure that says why this machine cannot do the check."""
+        if check.verdict == UNREADABLE:
+            raise Failure("Its workflow's triggers cannot be read, so GitHub may refuse the file.")
+        if not (job := check.job):
+            raise Failure("deepspeed-ci has no job for this workflow.")
         if job.all_actions and all(isinstance(action, CheckSignOffs) for action in job.all_actions):
             self._require_commits()
         plan = self._plan(job, Options())
@@ -90,7 +98,7 @@ class Planner:
             # A companion's tests would need its clone and its models, and no map speaks for them.
             own = tuple(phase.name for phase in job.all_phases if phase.project == DEEPSPEED)
             if not own or job.needs.data or job.build.all_ops:
-                raise Failure(f"It needs an {plan.runs_on.device}.")
+                raise Failure(needs_device(job))
             plan = self._plan(
                 job, Options(accelerator=CPU.name, phases=() if len(own) == len(job.all_actions) else own)
             )
@@ -153,6 +161,10 @@ class Planner:
         arguments = [*options.arguments(), *typed]
         plan = make_plan(job, parse_options(job, arguments), self.project.typed_in, self.project)
         return replace(plan, is_interactive=True)
+
+
+def needs_device(job: Job) -> str:
+    return f"It needs an {accelerator_named(job.needs.accelerator).device}."
 
 
 def _takes(job: Job, options: Options, words: Sequence[str]) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from dsci.check.judging import could_not_start, judge, judge_by_another, needs_device
-from dsci.check.planning import Stage, Task
+from dsci.check.judging import judge, judge_by_another
+from dsci.check.planning import Stage, Task, needs_device
 from dsci.check.verdict import State, Verdict
 from dsci.engine.actions.selection.change import Change
 from dsci.engine.lifecycle import run_job, signals_restored
@@ -30,7 +30,8 @@ def run_checks(tasks: Sequence[Task], change: Change, budget: float) -> Iterator
             yield judge_by_another(task, summaries.get(task.covered_by))
             continue
         if task.stage is Stage.REHEARSALS and seconds_left < budget * _LEAST_SHARE_FOR_A_REHEARSAL:
-            yield Verdict(task.name, State.LEFT, f"{needs_device(task)} No time was left to rehearse it.")
+            why = f"{needs_device(task.plan.job)} No time was left to rehearse it."
+            yield Verdict(task.name, State.LEFT, why)
             continue
         sharers = sum(other.stage is task.stage and not other.covered_by for other in tasks[place:])
         seconds = max(seconds_left / sharers, budget * _LEAST_SHARE_FOR_A_JOB)
@@ -61,5 +62,5 @@ def _run(task: Task, change: Change, seconds: float) -> Summary:
 
 
 def _show(task: Task, change: Change, summary: Summary) -> None:
-    if summary.record.status == "failed" and not could_not_start(task, summary.record, change):
+    if summary.record.status == "failed" and judge(task, summary, change).state is State.FAILED:
         print_failures(summary, task.plan.project.typed_in)

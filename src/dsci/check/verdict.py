@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from dsci.model.errors import Failure
 from dsci.report.outline import counted, duration
 
 
@@ -24,6 +25,10 @@ class Verdict:
     remark: str = ""
     # Further lines for below the summary.
     details: tuple[str, ...] = ()
+
+    @classmethod
+    def because_of(cls, failure: Failure, check: str, state: State) -> "Verdict":
+        return cls(check, state, f"{failure.cause.message} {failure.cause.cure}".rstrip())
 
 
 def summary_lines(verdicts: Sequence[Verdict], seconds: float) -> Iterator[tuple[str, str]]:

@@ -48,7 +48,8 @@ def check(project: Project, arguments: Sequence[str]) -> int:
         for task in tasks:
             console.show(f"{task.name:{width}}  {describe(task)}")
         for verdict in verdicts:
-            console.show(f"{verdict.check:{width}}  is left to GitHub. {verdict.remark}".rstrip())
+            fate = "fails" if verdict.state is State.FAILED else "is left to GitHub"
+            console.show(f"{verdict.check:{width}}  {fate}. {verdict.remark}")
         return 0
     verdicts = [*run_checks(tasks, change, budget), *verdicts]
     console.show("")

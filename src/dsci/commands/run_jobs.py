@@ -20,7 +20,7 @@ from dsci.host.actions import in_ci, set_output
 from dsci.host.variables import anchor_paths
 from dsci.model.errors import Failure
 from dsci.model.job import Job
-from dsci.model.options import Options, parse_options
+from dsci.model.options import USUAL_JOB, Options, parse_options
 from dsci.model.record import Status
 from dsci.model.source import Checkout
 from dsci.project.project import Project
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 Program = Literal["dsci", "dsci test", "nox"]
 TEST_USAGE = "dsci test [--job JOB] [--watch] [OPTIONS] [PYTEST ARGS]"
-USUAL_JOB = "cpu_torch_latest"
 
 
 @dataclass(frozen=True)

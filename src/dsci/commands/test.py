@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dsci.commands.run_jobs import USUAL_JOB, run_jobs
+from dsci.commands.run_jobs import run_jobs
 from dsci.model.errors import UsageError
 from dsci.model.job import Job
-from dsci.model.options import USUAL_RANKS, Options, parse_options, takes_words
+from dsci.model.options import USUAL_JOB, USUAL_RANKS, Options, parse_options, takes_words
 from dsci.model.pytest_arguments import PytestArguments, looks_like_tests
 from dsci.project.project import Project
 

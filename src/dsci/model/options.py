@@ -15,7 +15,7 @@ from dsci.model.pytest_arguments import PytestArguments
 
 T = TypeVar("T")
 # What `dsci test` and `dsci check` take unless they are told otherwise.
-USUAL_RANKS, USUAL_BUDGET = 4, 60
+USUAL_JOB, USUAL_RANKS, USUAL_BUDGET = "cpu_torch_latest", 4, 60
 
 
 @dataclass(frozen=True)

@@ -106,6 +106,11 @@ def test_a_fresh_clone_gets_its_verdict_by_the_published_map(clone, checkout):
     assert green["gpu"] == ("passed in part", "1 of its tests on the CPU, in unit")
     assert not git(clone.cwd, "for-each-ref", "refs/dsci")
 
+    skipped = {"tests/unit/conftest.py": "import pytest\ndef pytest_runtest_setup():\n    pytest.skip()\n"}
+    write(clone.cwd, skipped)
+    assert verdicts(check(clone, *online, "--budget=0.000001"))["unit"][0] == "left to GitHub"
+    (clone.cwd / "tests/unit/conftest.py").unlink()
+
     write(clone.cwd, {"tests/unit/test_borrowed.py": "from gone import TestSums\n"})
     assert verdicts(check(clone, *online, status=1))["unit"] == ("failed", "tests/unit/test_borrowed.py")
 
