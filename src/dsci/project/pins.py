@@ -110,7 +110,11 @@ class Pins(Layers):
 
 
 def read_toolchain_lock(path: Path) -> list[CondaPackage]:
-    return read_toml(path, dict[str, list[CondaPackage]])["package"]
+    if not (packages := read_toml(path, dict[str, list[CondaPackage]]).get("package")):
+        raise Failure(
+            f"{path} lists no package.", "Delete it, or write it again with `dsci lock --toolchains`."
+        )
+    return packages
 
 
 def toolchain_lock_text(packages: list[CondaPackage]) -> bytes:

@@ -85,9 +85,29 @@ def test_a_toolkit_that_is_not_pinned_is_resolved_once_and_can_be_pinned_from_th
     assert choose("77.2")[0].version == "77.2.7"
 
 
+def test_a_resolved_toolkit_follows_the_channel_and_the_input(choose, tmp_path, monkeypatch):
+    choose("77.1")
+    with monkeypatch.context() as patch:
+        patch.setenv("DSCI_CONDA_CHANNEL", (tmp_path / "other").as_uri())
+        with pytest.raises(Failure, match="neither the cache nor the wheelhouse"):
+            choose("77.1", "--offline")
+    write(tmp_path, {"pins/toolchains.toml": INPUT.replace("{version}", "77.2")})
+    assert choose("77.1")[0].version == "77.2.7"
+
+
+def test_a_toolkit_from_the_channel_is_checked_like_the_machines(choose, tmp_path):
+    write(tmp_path, {"pins/toolchains.toml": INPUT.replace("{version}", "77.2")})
+    with pytest.raises(Failure, match=r"built with CUDA 79.0.*cuda-79.0 is CUDA 77.2"):
+        choose("79.0")
+    write(tmp_path, {f"pins/toolchains/cuda-79.0-{platform.machine()}.toml": ""})
+    with pytest.raises(Failure, match="lists no package"):
+        choose("79.0")
+
+
 def test_another_minor_version_stands_in_for_one_that_the_channel_lacks_but_not_for_apex(choose):
     toolkit, _, notes = choose("77.5")
     assert toolkit.version == "77.2.7" and "has no cuda-77.5" in notes
+    assert choose("77.5", "--offline")[0] == toolkit
     with pytest.raises(Failure, match=r"has no cuda-77.5"):
         choose("77.5", job="nv_megatron")
     with pytest.raises(Failure, match=r"CUDA 79.0.*has no cuda-79.0"):

@@ -18,7 +18,7 @@ from dsci.engine.prepare.toolchain.conda import (
     obtain_package,
     toolchain_folder,
 )
-from dsci.engine.prepare.toolchain.cuda_locks import ToolkitLock, pinned_lock, toolkit_lock
+from dsci.engine.prepare.toolchain.cuda_locks import pinned_lock, toolkit_lock
 from dsci.model.errors import Failure
 from dsci.model.record import Cause
 
@@ -56,12 +56,14 @@ def choose_toolkit(plan: Plan, shell: Shell, torch_cuda: str, architectures: tup
     )
     shell.log.say(f"{situation}. Taking one from conda-forge.")
     try:
-        toolkit = _install(plan, shell, toolkit_lock(plan, shell, short(torch_cuda)))
+        toolkit = _install(plan, shell, torch_cuda)
     except Failure as failure:
         cure = f"Point CUDA_HOME at a CUDA {short(torch_cuda)} toolkit. {failure.cause.cure}"
         if "refuses" in situation:
             cure = f"{_OTHER_COMPILER} {cure}"
-        raise Failure(f"{situation}. {failure.cause.message}", cure.strip()) from failure
+        raise Failure(
+            f"{situation}. {failure.cause.message}", cure.strip(), detail=failure.cause.detail
+        ) from failure
     if objection := _unsupported(plan, shell, toolkit, architectures):
         raise Failure(
             f"CUDA {toolkit.version} {objection}.",
@@ -72,11 +74,12 @@ def choose_toolkit(plan: Plan, shell: Shell, torch_cuda: str, architectures: tup
     return toolkit
 
 
-def _install(plan: Plan, shell: Shell, lock: ToolkitLock) -> Toolkit:
+def _install(plan: Plan, shell: Shell, torch_cuda: str) -> Toolkit:
+    lock = toolkit_lock(plan, shell, short(torch_cuda))
     home = install_toolchain(plan, shell, lock.name, lock.packages, _arrange) / "cuda"
     toolkit = Toolkit(home, _version(shell, home), "pinned" if lock.is_pinned else "resolved")
-    if lacking := _lacking(toolkit) or ("" if toolkit.version else "nvcc that starts"):
-        raise Failure(f"conda-forge's {lock.name} has no {lacking}.")
+    if flaw := _flaw(plan, toolkit, torch_cuda):
+        raise Failure(f"conda-forge's {lock.name} {flaw}.")
     if not lock.is_pinned:
         shutil.copy(lock.file, shell.log.folder)
         shell.log.note(
@@ -151,32 +154,28 @@ def _version(shell: Shell, home: Path) -> str:
 def _objection(
     plan: Plan, shell: Shell, toolkit: Toolkit, torch_cuda: str, architectures: tuple[str, ...]
 ) -> str:
+    return (
+        _flaw(plan, toolkit, torch_cuda)
+        or _unsupported(plan, shell, toolkit, architectures)
+        or _refusal_of_host_compiler(shell, toolkit)
+    )
+
+
+def _flaw(plan: Plan, toolkit: Toolkit, torch_cuda: str) -> str:
+    """Why it can build nothing for this torch."""
+    if not toolkit.version:
+        return "has no nvcc that starts"
     # apex refuses even another minor version.
     parts = 2 if plan.builds_native_companion else 1
     if short(toolkit.version, parts) != short(torch_cuda, parts):
         return f"is CUDA {short(toolkit.version)}"
-    if lacking := _lacking(toolkit):
-        return f"has no {lacking}"
-    return _unsupported(plan, shell, toolkit, architectures) or _refusal_of_host_compiler(shell, toolkit)
-
-
-def _lacking(toolkit: Toolkit) -> str:
-    return next((name for name in _NEEDED if not (toolkit.home / name).exists()), "")
+    return next((f"has no {name}" for name in _NEEDED if not (toolkit.home / name).exists()), "")
 
 
 def _refusal_of_host_compiler(shell: Shell, toolkit: Toolkit) -> str:
     """Asks the header in which nvcc checks its host compiler, which takes a tenth of asking nvcc."""
     compiler = host_compiler(shell.variables) or "gcc"
-    command = [
-        compiler,
-        "-E",
-        "-x",
-        "c++",
-        "-D__CUDACC__",
-        str(toolkit.home / _HOST_CONFIG),
-        "-o",
-        os.devnull,
-    ]
+    command = [compiler, "-E", "-xc++", "-D__CUDACC__", str(toolkit.home / _HOST_CONFIG), "-o", os.devnull]
     finished = shell.attempt(Command(command, variables=IN_ENGLISH), timeout=60, live=False)
     words = re.search(r"-- (unsupported .*?)(?: The nvcc flag|$)", finished.text, re.MULTILINE)
     return f"refuses {compiler}: {words[1].rstrip('.! ')}" if words else ""
@@ -208,7 +207,7 @@ def _number(architecture: str) -> int:
 
 def _arrange(folder: Path) -> None:
     """torch expects NVIDIA's layout, which conda's differs from."""
-    target = next((folder / "prefix" / "targets").iterdir())
+    target = next(folder.glob("prefix/targets/*"), folder / "prefix")
     home = folder / "cuda"
     for name in ("bin", "lib64"):
         (home / name).mkdir(parents=True)

@@ -10,7 +10,8 @@ from packaging.version import Version
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
 from dsci.engine.prepare.sources.files import NeedsNetwork
-from dsci.engine.prepare.toolchain.conda import NoSolution, solve
+from dsci.engine.prepare.toolchain.conda import NoSolution, channel, solve
+from dsci.host.files import digest
 from dsci.model.errors import Failure
 from dsci.project.pins import CondaPackage, read_toolchain_lock, toolchain_lock_text
 from dsci.store.entries import ensure_entry
@@ -42,8 +43,9 @@ def toolkit_lock(plan: Plan, shell: Shell, cuda: str) -> ToolkitLock:
         if plan.builds_native_companion:
             raise
         other = pinned_lock(plan, cuda)
-        if not other and isinstance(failure, NoSolution):
-            with suppress(NoSolution):
+        # Offline, this finds what a connected run resolved.
+        if not other and isinstance(failure, NoSolution | NeedsNetwork):
+            with suppress(NoSolution, NeedsNetwork):
                 other = _resolved(plan, shell, cuda.partition(".")[0])
         if not other:
             raise
@@ -65,17 +67,17 @@ def pinned_lock(plan: Plan, cuda: str) -> ToolkitLock | None:
 
 def _resolved(plan: Plan, shell: Shell, version: str) -> ToolkitLock:
     """It is kept in DSCI_HOME, so later runs get the same files and need no network."""
-    name, machine = f"cuda-{version}", platform.machine()
-    entry = shell.hold(plan.home.toolchains / f"{name}-{machine}-lock")
+    if not (table := plan.pins.toolchain_inputs.get("cuda")):
+        raise NoSolution(f"{plan.pins.path('toolchains.toml')} has no table [cuda].")
+    name, machine, wanted = f"cuda-{version}", platform.machine(), table.of_version(version)
+    entry = shell.hold(plan.home.toolchains / f"{name}-lock-{digest(machine, channel(), wanted)}")
     lock = ToolkitLock(entry / plan.pins.toolchain_lock(name).name, is_pinned=False)
 
     def fill(_: Path) -> None:
         if shell.offline:
             raise NeedsNetwork(f"CUDA {version}")
-        if not (wanted := plan.pins.toolchain_inputs.get("cuda")):
-            raise NoSolution(f"{plan.pins.path('toolchains.toml')} has no table [cuda].")
         shell.log.say(f"CUDA {version} is not pinned, so it is resolved on conda-forge.")
-        packages = solve(shell, name, wanted.of_version(version), machine, plan.workspace.temporary / "conda")
+        packages = solve(shell, name, wanted, machine, plan.workspace.temporary / "conda")
         lock.file.write_bytes(toolchain_lock_text(packages))
 
     ensure_entry(entry, fill)
