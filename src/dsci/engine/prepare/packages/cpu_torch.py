@@ -42,21 +42,25 @@ def cpu_resolve_command(plan: Plan, python: str) -> Command:
 
 def lock_with_cpu_torch(plan: Plan, shell: Shell, interpreter: Interpreter, pinned: Path) -> Path:
     """The hashes of the CPU builds are taken once, and then hold for this workspace."""
-    packages = read_lock(pinned, interpreter.markers)
+    packages = {
+        name: locked
+        for name, locked in read_lock(pinned, interpreter.markers).items()
+        if not (is_cuda_library(name) or name in plan.job.build.without)
+    }
     if "torch" not in packages:
         raise Failure(f"The stack {plan.stack.name} pins no torch.", "Leave out --torch cpu.")
     lock = plan.workspace.root / f"lock-cpu-{digest(packages, interpreter.identity)}.txt"
     if not lock.exists():
-        kept = {name: locked for name, locked in packages.items() if not is_cuda_library(name)}
-        write_atomically(lock, lock_text(kept | _cpu_builds(plan, shell, interpreter, packages)).encode())
+        write_atomically(lock, lock_text(packages | _cpu_builds(plan, shell, interpreter, packages)).encode())
     return lock
 
 
 def _cpu_builds(
     plan: Plan, shell: Shell, interpreter: Interpreter, packages: Mapping[str, Locked]
 ) -> dict[str, Locked]:
-    names = [name for name in CPU_BUILDS if name in packages and name not in plan.job.build.without]
-    wanted = [f"{name}=={Version(packages[name].version).public}+cpu" for name in names]
+    wanted = [
+        f"{name}=={Version(packages[name].version).public}+cpu" for name in CPU_BUILDS if name in packages
+    ]
     write_list(plan.workspace.temporary / "cpu-builds.in", wanted)
     try:
         run_uv(shell, f"Finding {' and '.join(wanted)}", cpu_resolve_command(plan, interpreter.executable))

@@ -85,8 +85,7 @@ class Installer:
         surplus = sorted(earlier.inventory.packages.keys() - self.virtualenv.lock.keys())
         with self.changing():
             if surplus:
-                command = Command(uv("pip", "uninstall", "--python", self.plan.workspace.python, *surplus))
-                self.shell.execute("Removing what the lock lacks", command)
+                self._uninstall("Removing what the lock lacks", surplus)
             self.install_locked(self.virtualenv.lock)
 
     def drop_additions_unless(self, requirements: str) -> None:
@@ -95,11 +94,8 @@ class Installer:
         if state.deepspeed_requires == requirements:
             return
         if state.additions and state.deepspeed_requires:
-            command = Command(
-                uv("pip", "uninstall", "--python", self.plan.workspace.python, *state.additions)
-            )
             with self.changing(additions=(), notes=()):
-                self.shell.execute("Removing what an earlier source asked for", command)
+                self._uninstall("Removing what an earlier source asked for", state.additions)
         self.save(deepspeed_requires=requirements)
 
     def satisfy(self, requirements: Iterable[Requirement], asker: str, *, hold_all: bool = True) -> None:
@@ -111,20 +107,26 @@ class Installer:
         from_git = {self.plan.pins.repository(companion.name).package for companion in self.plan.companions}
         wanted = [item for item in requirements if not (hold_all and item.name in from_git)]
         # Following some 4,000 requirements would be the longest part of a run in which nothing has changed.
-        if self.virtualenv.state.met.get(asker) == self._question(wanted) and not self.plan.uses_host_torch:
+        if self.virtualenv.state.met.get(asker) == self._met_key(wanted) and not self.plan.uses_host_torch:
             return
-        while from_lock := self._in_lock(self._unmet(wanted)):
+        while from_lock := self._in_lock(unmet := self._unmet(wanted)):
             with self.changing():
                 self.install_locked(from_lock)
-        if unmet := self._unmet(wanted):
+        if unmet:
             held = [name for name in self.virtualenv.inventory.packages if self._is_held(name, hold_all)]
             self._refuse_conflicts(unmet, held, asker)
             self._resolve(unmet, held, asker)
-            self._refuse_conflicts(self._unmet(wanted), self.virtualenv.inventory.packages, asker)
-        if not self._unmet(wanted):
-            self.save(met={**self.virtualenv.state.met, asker: self._question(wanted)})
+            unmet = self._unmet(wanted)
+            self._refuse_conflicts(unmet, self.virtualenv.inventory.packages, asker)
+        if not unmet:
+            self.save(met={**self.virtualenv.state.met, asker: self._met_key(wanted)})
 
-    def _question(self, wanted: list[Requirement]) -> str:
+    def _uninstall(self, what: str, names: Iterable[str]) -> None:
+        self.shell.execute(
+            what, Command(uv("pip", "uninstall", "--python", self.plan.workspace.python, *names))
+        )
+
+    def _met_key(self, wanted: list[Requirement]) -> str:
         """A digest of all that decides whether these requirements are met."""
         return digest(
             wanted, self.virtualenv.inventory, self.plan.job.build.without, self.plan.stack.overrides
