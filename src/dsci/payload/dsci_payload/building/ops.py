@@ -57,6 +57,8 @@ class OpRequest:
             kept = self._kept.get(name, self._architectures)
             described["architectures"] = [item for item in self._architectures if item in kept]
             described["dropped"] = [item for item in self._architectures if item not in kept]
+            if not described["architectures"]:
+                described["refusal"] = f"its builder takes none of {', '.join(self._architectures)}"
         return {**described, "module": _module(builder)}
 
     def _watch_filter(self, builder: Any) -> None:
