@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 
+import pytest
 from support.repositories import write
 
 from dsci.host.package_data import PAYLOAD
@@ -42,6 +43,9 @@ def test_only_distributed_tests_with_several_ranks_are_kept(tmp_path):
             def test_by_class(self): ...
             @pytest.mark.world_size(1)
             def test_lowered(self): ...
+        class TestUndecided:
+            is_dist_test, world_size = True, None
+            def test_none(self): ...
         class TestOne:
             is_dist_test, world_size = True, 1
             def test_one(self): ...
@@ -66,7 +70,10 @@ def test_a_server_that_is_slow_to_exit_is_gone_before_the_next_test(tmp_path):
     assert list(outcomes(tmp_path, "await_servers", {"test_servers.py": tests}).values()) == ["PASSED"] * 2
 
 
-def test_only_a_test_whose_fork_is_refused_cuda_runs_unforked(tmp_path):
+@pytest.mark.parametrize(
+    ("starter", "blamed"), [("test_b.py", "test_b.py"), ("tests/conftest.py", "the tests")]
+)
+def test_only_a_test_whose_fork_is_refused_cuda_runs_unforked(tmp_path, starter, blamed):
     files = {
         "request.json": json.dumps({"events": str(tmp_path / "events")}),
         "torch.py": """
@@ -90,11 +97,11 @@ def test_only_a_test_whose_fork_is_refused_cuda_runs_unforked(tmp_path):
             def test_is_still_forked():
                 assert os.getpid() != PYTEST
         """,
-        "test_b.py": "import torch\ntorch.cuda.use()\n",
+        starter: "import torch\ntorch.cuda.use()\n",
     }
     assert outcomes(tmp_path, "cuda_in_forks", files, "--forked", "--dsci-request=request.json") == {
         "test_needs_cuda": "PASSED",
         "test_is_wrong": "FAILED",
         "test_is_still_forked": "PASSED",
     }
-    assert "Importing test_b.py starts CUDA" in (tmp_path / "events").read_text()
+    assert f"Importing {blamed} starts CUDA" in (tmp_path / "events").read_text()

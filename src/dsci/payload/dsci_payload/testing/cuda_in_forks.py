@@ -1,4 +1,4 @@
-"""The pytest plugin that keeps `--forked` working after a test file has started CUDA on import.
+"""The pytest plugin that keeps `--forked` working after an import has started CUDA.
 
 No fork of that pytest can use CUDA, in any test file. A test that fails for just that reason runs unforked.
 Distributed tests are not affected, as their ranks come from a forkserver.
@@ -27,7 +27,8 @@ def pytest_configure(config: Any) -> None:
 class _Fallback:
     def __init__(self, request: dict[str, Any]) -> None:
         self._events = request["events"]
-        self._starter = ""
+        # Merely asking whether there is a GPU spoils the forks too, and torch does not show that.
+        self._starter = "the tests"
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Iterator[None]:
@@ -38,7 +39,7 @@ class _Fallback:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> bool | None:
-        if not self._starter or getattr(getattr(item, "cls", None), "is_dist_test", False):
+        if getattr(getattr(item, "cls", None), "is_dist_test", False):
             return None
         run_forked, run_here = find("pytest_forked:forked_run_report"), find("_pytest.runner:runtestprotocol")
         if not (run_forked and run_here):

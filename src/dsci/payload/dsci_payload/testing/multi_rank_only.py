@@ -21,4 +21,4 @@ def _most_ranks(item: Any) -> int:
     mark = item.get_closest_marker("world_size")
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     sizes = mark.args[0] if mark else parameters.get("world_size", getattr(test_class, "world_size", 1))
-    return sizes if isinstance(sizes, int) else max(sizes, default=1)
+    return sizes if isinstance(sizes, int) else max(sizes or [1])
