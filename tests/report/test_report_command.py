@@ -78,6 +78,7 @@ def test_it_tells_ops_cache_hits_skips_pins_and_rehearsals(store):
         phases=[PhaseResult("unit", "passed", "junit/unit.xml", skipped_for_devices=1)],
         rehearsal=True,
         notes=["Ignored PYTHONPATH."],
+        cautions=["Nothing is built for 6.1."],
         revisions={"mii": Revision("url", commit="b" * 40, pinned="a" * 40)},
         ops=[
             OpResult("fused_adam", architectures=["8.0"], dropped=["7.0"]),
@@ -90,6 +91,7 @@ def test_it_tells_ops_cache_hits_skips_pins_and_rehearsals(store):
         for fact in (
             "demo (rehearsal)",
             "Ignored PYTHONPATH.",
+            "Nothing is built for 6.1.",
             "mii left its pin: aaaaaaaaaaaa -> bbbbbbbbbbbb",
             "1 of 2 verified",
             "7.0",

@@ -208,6 +208,8 @@ class Findings:
     # In the order they happened.
     causes: list[Cause] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # What even a green run has not shown. Every summary has these, right below its verdict.
+    cautions: list[str] = field(default_factory=list)
     revisions: dict[str, Revision] = field(default_factory=dict)
     packages: dict[str, str] = field(default_factory=dict)
     # With `--with`: each package that left its pin, with the pinned version. Empty if it had none.

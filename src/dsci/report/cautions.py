@@ -15,7 +15,7 @@ _MOST_PLACES = 20
 
 
 def cautions(summary: Summary) -> list[Block]:
-    blocks = _selection(summary)
+    blocks = [*map(Paragraph, summary.record.cautions), *_selection(summary)]
     if summary.flaky:
         blocks += [
             Paragraph(f"{counted(len(summary.flaky), 'flaky test')} failed, then passed and got accepted:"),

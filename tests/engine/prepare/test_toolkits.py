@@ -4,6 +4,7 @@ import io
 import json
 import platform
 import tarfile
+from dataclasses import replace
 
 import pytest
 from support.folder_server import serving
@@ -16,6 +17,7 @@ from dsci.engine.prepare.toolchain import cuda
 from dsci.host.files import file_sha256
 from dsci.model.errors import Failure
 from dsci.model.options import parse_options
+from dsci.model.record import Hardware
 from dsci.project.project import Project
 
 INPUT = f"""
@@ -56,14 +58,16 @@ def choose(tmp_path, monkeypatch):
     monkeypatch.setenv("DSCI_REQUIREMENTS", str(tmp_path / "pins"))
     monkeypatch.setattr(cuda, "toolkits_on_machine", lambda _: [])
 
-    def run(torch_cuda, *options, job="precompile_ops"):
+    def run(torch_cuda, *options, job="precompile_ops", listed=()):
         project = Project.find(tmp_path)
-        plan = make_plan(project.job(job), parse_options(project.job(job), options), tmp_path, project)
+        job = project.job(job)
+        job = replace(job, build=replace(job.build, architectures=listed or job.build.architectures))
+        plan = make_plan(job, parse_options(job, options), tmp_path, project)
         log = Log(tmp_path / "run")
         with open_shell(log, offline=plan.options.offline) as shell:
-            wanted = plan.options.architectures or plan.job.build.architectures
-            toolkit = cuda.choose_toolkit(plan, shell, torch_cuda, wanted)
-            return toolkit, cuda.dropped_architectures(plan, shell, toolkit), "\n".join(log.findings.notes)
+            toolkit = cuda.choose_toolkit(plan, shell, torch_cuda, plan.architectures(Hardware()))
+            built = cuda.fit_to_toolkit(plan, shell, toolkit, torch_cuda).architectures(Hardware())
+            return toolkit, built, log.findings
 
     with serving(tmp_path / "channel") as address:
         monkeypatch.setenv("DSCI_CONDA_CHANNEL", address)
@@ -73,8 +77,10 @@ def choose(tmp_path, monkeypatch):
 def test_a_toolkit_that_is_not_pinned_is_resolved_once_and_can_be_pinned_from_the_run(choose, tmp_path):
     with pytest.raises(Failure, match=r"CUDA 77.1 is in neither the cache nor the wheelhouse"):
         choose("77.1", "--offline")
-    toolkit, _, notes = choose("77.1")
-    assert (toolkit.version, toolkit.origin) == ("77.1.7", "resolved") and "is not pinned" in notes
+    toolkit, _, findings = choose("77.1")
+    assert (toolkit.version, toolkit.origin) == ("77.1.7", "resolved") and "is not pinned" in findings.notes[
+        0
+    ]
     assert choose("77.1", "--offline")[0] == toolkit
 
     (lock,) = tmp_path.glob("run/cuda-77.1-*.toml")
@@ -105,8 +111,9 @@ def test_a_toolkit_from_the_channel_is_checked_like_the_machines(choose, tmp_pat
 
 
 def test_another_minor_version_stands_in_for_one_that_the_channel_lacks_but_not_for_apex(choose):
-    toolkit, _, notes = choose("77.5")
-    assert toolkit.version == "77.2.7" and "has no cuda-77.5" in notes
+    toolkit, _, findings = choose("77.5")
+    assert toolkit.version == "77.2.7" and "has no cuda-77.5" in findings.notes[0]
+    assert "The compiler is CUDA 77.2, and torch was built with CUDA 77.5." in findings.cautions
     assert choose("77.5", "--offline")[0] == toolkit
     with pytest.raises(Failure, match=r"has no cuda-77.5"):
         choose("77.5", job="nv_megatron")
@@ -117,7 +124,13 @@ def test_another_minor_version_stands_in_for_one_that_the_channel_lacks_but_not_
 
 
 def test_only_an_old_architecture_of_the_jobs_own_list_is_dropped(choose):
-    assert choose("77.1")[1] == ("7.0",)
-    assert choose("77.1", "--arch", "8.0,9.0a")[1] == ()
+    _, built, findings = choose("77.1", listed=("sm_80", "7.0;9.0"))
+    assert built == ("8.0", "9.0")
+    assert findings.cautions == ["Nothing is built for 7.0, which CUDA 77.1 has dropped."]
+    assert choose("77.1", "--arch", "8.0,9.0a")[2].cautions == []
+    with pytest.raises(Failure, match=r"cannot compile for 6.1, 7.0"):
+        choose("77.1", listed=("6.1", "7.0"))
+    with pytest.raises(Failure, match="'Ampere' is not a CUDA architecture"):
+        choose("77.1", listed=("Ampere",))
     with pytest.raises(Failure, match=r"CUDA 77.1.7 cannot compile for 7.0, 12.0"):
         choose("77.1", "--arch", "7.0,8.0,12.0")

@@ -73,6 +73,10 @@ class Log:
             self.findings.notes.insert(0 if first else len(self.findings.notes), text)
             self.say(f"Note: {text}")
 
+    def caution(self, text: str) -> None:
+        self.findings.cautions.append(text)
+        self.say(text)
+
     def list_command(self, arguments: list[str], *, live: bool = False) -> None:
         self._step.commands.append(arguments)
         self.say(f"$ {shlex.join(arguments)}", live=live)

@@ -13,6 +13,7 @@ from dsci.host.actions import in_ci, repository_name
 from dsci.host.own_paths import OwnPaths
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, Action, Companion, Job, Phase, RunCommand, Stack
+from dsci.model.names import parse_architectures
 from dsci.model.options import Options, parse_options
 from dsci.model.pytest_arguments import PytestArguments
 from dsci.model.record import Hardware, Identity
@@ -228,7 +229,13 @@ class Plan:
 
     def architectures(self, hardware: Hardware) -> tuple[str, ...]:
         present = tuple(sorted({gpu.capability for gpu in hardware.gpus}))
-        return self.options.architectures or self.job.build.architectures or present or (USUAL_ARCHITECTURE,)
+        return self.options.architectures or self.listed_architectures or present or (USUAL_ARCHITECTURE,)
+
+    @property
+    def listed_architectures(self) -> tuple[str, ...]:
+        """The job's own, which its file may spell in any way that `--arch` takes."""
+        listed = self.job.build.architectures
+        return parse_architectures(",".join(listed)) if listed else ()
 
 
 def workers_for(plan: Plan, phase: Phase, devices: int, cores: int) -> int:

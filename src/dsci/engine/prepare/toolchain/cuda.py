@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dsci.engine.core.plan import Plan
@@ -89,12 +89,24 @@ def _install(plan: Plan, shell: Shell, torch_cuda: str) -> Toolkit:
     return toolkit
 
 
-def dropped_architectures(plan: Plan, shell: Shell, toolkit: Toolkit) -> tuple[str, ...]:
+def fit_to_toolkit(plan: Plan, shell: Shell, toolkit: Toolkit, torch_cuda: str) -> Plan:
+    """The plan without the architectures that this toolkit has dropped. The summary says what differs."""
+    cuda = short(toolkit.version)
+    if cuda != short(torch_cuda):
+        shell.log.caution(f"The compiler is CUDA {cuda}, and torch was built with CUDA {short(torch_cuda)}.")
+    if not (dropped := _dropped_architectures(plan, shell, toolkit)):
+        return plan
+    shell.log.caution(f"Nothing is built for {', '.join(dropped)}, which CUDA {cuda} has dropped.")
+    kept = tuple(name for name in plan.listed_architectures if name not in dropped)
+    return replace(plan, job=replace(plan.job, build=replace(plan.job.build, architectures=kept)))
+
+
+def _dropped_architectures(plan: Plan, shell: Shell, toolkit: Toolkit) -> tuple[str, ...]:
     """Those of the job's own list that are too old for this toolkit, such as 7.0 for CUDA 13.
 
     One that the user typed is never among them. Nor is the whole list.
     """
-    listed = () if plan.options.architectures else plan.job.build.architectures
+    listed = () if plan.options.architectures else plan.listed_architectures
     oldest = min(_known_architectures(shell, toolkit), default=0) if listed else 0
     dropped = tuple(name for name in listed if _number(name) < oldest)
     return () if dropped == listed else dropped
@@ -190,7 +202,7 @@ def _expected_refusal(shell: Shell, version: str) -> str:
 
 
 def _unsupported(plan: Plan, shell: Shell, toolkit: Toolkit, architectures: tuple[str, ...]) -> str:
-    known, dropped = _known_architectures(shell, toolkit), dropped_architectures(plan, shell, toolkit)
+    known, dropped = _known_architectures(shell, toolkit), _dropped_architectures(plan, shell, toolkit)
     unknown = [name for name in architectures if _number(name) not in known and name not in dropped]
     return f"cannot compile for {', '.join(unknown)}" if unknown else ""
 

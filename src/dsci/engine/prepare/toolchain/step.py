@@ -8,7 +8,6 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Command, Shell
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.compilers import (
@@ -24,7 +23,7 @@ from dsci.engine.prepare.prepared import Prepared, PreparedStep
 from dsci.engine.prepare.sources.files import NeedsNetwork
 from dsci.engine.prepare.toolchain.cache_settings import remote_cache_variables
 from dsci.engine.prepare.toolchain.conda import install_toolchain, toolchain_folder
-from dsci.engine.prepare.toolchain.cuda import Toolkit, choose_toolkit, dropped_architectures, short
+from dsci.engine.prepare.toolchain.cuda import Toolkit, choose_toolkit, fit_to_toolkit, short
 from dsci.host.facts import cpu_field
 from dsci.host.files import digest, empty_folder, file_sha256
 
@@ -53,7 +52,7 @@ class ProvideToolchain(PreparedStep):
                 "nvcc's host compiler": host_compiler(shell.variables) or "none",
                 "toolkit": toolkit.origin or str(toolkit.home),
             }
-            plan = self._without_dropped_architectures(toolkit)
+            plan = fit_to_toolkit(plan, shell, toolkit, self._torch_cuda)
         tools = self._install_tools()
         ccache = str(tools / "prefix" / "bin" / "ccache") if tools else ""
         if ccache:
@@ -115,17 +114,6 @@ class ProvideToolchain(PreparedStep):
     def _empty_libaio(self) -> Path:
         # gcc searches a folder of LIBRARY_PATH before the system's only if it is named lib.
         return self.plan.workspace.root / "no-libaio" / "lib"
-
-    def _without_dropped_architectures(self, toolkit: Toolkit) -> Plan:
-        plan, log = self.plan, self.shell.log
-        if not (dropped := dropped_architectures(plan, self.shell, toolkit)):
-            return plan
-        names = log.findings.toolchain["architectures that nvcc has dropped"] = ", ".join(dropped)
-        log.note(
-            f"Nothing is built for {names}, which CUDA {short(toolkit.version)} has dropped.", first=True
-        )
-        kept = tuple(name for name in plan.job.build.architectures if name not in dropped)
-        return replace(plan, job=replace(plan.job, build=replace(plan.job.build, architectures=kept)))
 
     def _banner_command(self) -> Command:
         return Command([self._cxx, "-E", "-v", "-x", "c++", os.devnull], variables=IN_ENGLISH)
