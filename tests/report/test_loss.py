@@ -161,8 +161,17 @@ def test_a_history_with_only_a_green_run_is_the_yardstick(store):
     assert lost_in(store, SKIPPING) == lost_in(store, SKIPPING) == LOST
 
 
-SOURCE = "def t0(): ...\nclass C:\n    def t1(self): ...\n@parametrize(1, 2)\ndef t2(n): ...\n"
-IN_SOURCE = ["a.py::t0", "a.py::C::t1", "a.py::t2[1]", "a.py::t2[2]", "b.py::t"]
+SOURCE = """
+def t0(): ...
+class B:
+    def t1(self): ...
+class C:
+    def t1(self): pass
+class Heir(B): ...
+@parametrize(1, 2)
+def t2(n): ...
+"""
+IN_SOURCE = ["a.py::t0", "a.py::C::t1", "a.py::Heir::t1", "a.py::t2[1]", "a.py::t2[2]", "b.py::t"]
 
 
 @pytest.mark.parametrize(
@@ -170,6 +179,10 @@ IN_SOURCE = ["a.py::t0", "a.py::C::t1", "a.py::t2[1]", "a.py::t2[2]", "b.py::t"]
     [
         (("def t0(): ...", ""), ["a.py::t0"], False),
         (("class C:", "if False:"), ["a.py::C::t1"], False),
+        (("def t1(self): pass", "pass"), ["a.py::C::t1"], False),
+        (("def t0(): ...", '"""\ndef t0(): ...\n"""'), ["a.py::t0"], False),
+        (("Heir(B)", "Heir"), ["a.py::Heir::t1"], False),
+        (("class B:", "class B:\n    __test__ = False"), ["a.py::Heir::t1"], True),
         (("(1, 2)", "(1)"), ["a.py::t2[2]"], False),
         (None, ["b.py::t"], False),
         (("", ""), ["a.py::t0", "a.py::t2[2]", "b.py::t"], True),

@@ -1,7 +1,9 @@
 """Telling a test that a commit deleted from one that is lost, by what the source says about its file."""
 
+import ast
 import hashlib
-import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +12,6 @@ from dsci.model.job import DEEPSPEED
 from dsci.report.results import Results
 
 _FILE = "test-files.json.gz"
-_DEFINITION = re.compile(r"^[ \t]*(?:async +def|def|class) +(\w+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class TestFiles:
     """Each is keyed by the part of its tests' ids before `::`."""
 
     files: dict[str, TestFile] = field(default_factory=dict)
-    # For a file that differs from the last time: the functions and classes that it defines now.
+    # For a file that differs from the last time: the functions that it defines now, as `Class::name`.
     names_in_edited: dict[str, list[str]] = field(default_factory=dict)
 
 
@@ -51,9 +52,24 @@ def note_test_files(results: Results, known: dict[str, TestFile]) -> None:
             path, "" if content is None else hashlib.sha256(content).hexdigest()[:16]
         )
         if name in known and known[name] != noted.files[name]:
-            noted.names_in_edited[name] = _DEFINITION.findall((content or b"").decode(errors="replace"))
+            # A file that does not parse has deleted nothing yet.
+            with suppress(SyntaxError, ValueError):
+                noted.names_in_edited[name] = list(_functions(ast.parse(content or b""), {}))
     if noted.files:
         write_json(results.folder / _FILE, noted)
+
+
+def _functions(node: ast.AST, classes: dict[str, list[str]]) -> Iterator[str]:
+    """A class also has the methods of those of its bases that are in this file."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
+            yield child.name
+        elif isinstance(child, ast.ClassDef):
+            inherited = [name for base in child.bases for name in classes.get(ast.unparse(base), ())]
+            classes[child.name] = [*inherited, *_functions(child, classes)]
+            yield from (f"{child.name}::{name}" for name in classes[child.name])
+        elif not isinstance(child, ast.expr):
+            yield from _functions(child, classes)
 
 
 def read_test_files(results: Results) -> TestFiles:
@@ -66,8 +82,8 @@ def deleted_by_an_edit(absent: set[str], present: set[str], noted: TestFiles) ->
     deleted = set()
     for test in absent:
         function = test.partition("[")[0]
-        file, *names = function.split("::")
+        file, _, name = function.partition("::")
         defined = noted.names_in_edited.get(file)
-        if defined is not None and (function in functions or not set(names) <= set(defined)):
+        if defined is not None and (function in functions or name not in defined):
             deleted.add(test)
     return deleted
