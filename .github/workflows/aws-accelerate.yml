@@ -43,7 +43,7 @@ jobs:
         run: exec nox -s aws_accelerate
         env: {DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
-        if: always()
+        if: always() && steps.nox.outputs.run_folder
         with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:

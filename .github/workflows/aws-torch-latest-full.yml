@@ -46,7 +46,7 @@ jobs:
         run: exec nox -s aws_torch_latest_full
         env: {DSCI_SCRATCH: /mnt/aio, DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
-        if: always()
+        if: always() && steps.nox.outputs.run_folder
         with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:

@@ -42,5 +42,5 @@ jobs:
         run: exec nox -s cpu_torch_latest_v1_multirank
         env: {DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
-        if: always()
+        if: always() && steps.nox.outputs.run_folder
         with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}

@@ -14,11 +14,11 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false, fetch-depth: 0}
       - uses: ./.github/actions/dsci-setup # zizmor: ignore[self-repository]
-        with: {job: dco, remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
+        with: {job: dco, fetch-depth: '0', remote-cache: '${{ vars.DSCI_REMOTE_CACHE }}'}
         env: {GITHUB_TOKEN: '${{ github.token }}'}
       - id: nox
         run: exec nox -s dco
         env: {GITHUB_TOKEN: '${{ github.token }}'}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
-        if: always()
+        if: always() && steps.nox.outputs.run_folder
         with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}

@@ -47,7 +47,7 @@ jobs:
         run: exec nox -s hpu_gaudi2
         env: {DSCI_OPTIONS_FROM_EVENT: 1}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
-        if: always()
+        if: always() && steps.nox.outputs.run_folder
         with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:

@@ -24,7 +24,7 @@ jobs:
       - id: nox
         run: exec nox -s no_torch
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
-        if: always()
+        if: always() && steps.nox.outputs.run_folder
         with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:

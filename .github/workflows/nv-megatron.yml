@@ -22,7 +22,7 @@ jobs:
       - id: nox
         run: exec nox -s nv_megatron
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
-        if: always()
+        if: always() && steps.nox.outputs.run_folder
         with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:

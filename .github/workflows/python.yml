@@ -42,7 +42,7 @@ jobs:
         run: exec nox -s python_install -- --python "$JOB_PYTHON"
         env: {JOB_PYTHON: '${{ matrix.python }}'}
       - uses: ./.github/actions/dsci-finish # zizmor: ignore[self-repository]
-        if: always() && needs.check_paths.outputs.should_run != 'false'
+        if: always() && steps.nox.outputs.run_folder
         with: {run-folder: '${{ steps.nox.outputs.run_folder }}'}
 
   issue:

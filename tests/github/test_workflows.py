@@ -165,6 +165,12 @@ def test_large_files_replace_the_pointers_of_the_first_checkout():
     assert (replace["if"], replace["run"]) == ("inputs.lfs == 'true'", "git lfs checkout")
 
 
+def test_a_second_checkout_keeps_the_history_that_the_first_one_fetched():
+    checkout = load(PROJECT / ".github/actions/dsci-setup/action.yml")["runs"]["steps"][1]
+    assert checkout["with"]["fetch-depth"] == "${{ inputs.fetch-depth }}"
+    assert set_up_step(workflow("dco")["jobs"]["dco"])["with"]["fetch-depth"] == "0"
+
+
 def test_setup_uv_leaves_the_annotations_to_the_report():
     steps = load(PROJECT / ".github/actions/dsci-setup/action.yml")["runs"]["steps"]
     (setup_uv,) = (step for step in steps if step.get("uses", "").startswith("astral-sh/setup-uv@"))
@@ -174,10 +180,10 @@ def test_setup_uv_leaves_the_annotations_to_the_report():
 def test_each_pythons_check_is_reported_also_when_the_gate_skips():
     job = workflow("python_install")["jobs"]["python_install"]
     assert job["strategy"]["matrix"] == {"python": ["3.10", "3.11", "3.12"]}
-    for answer, steps in (("false", 0), ("true", 4)):
+    for answer, steps in (("false", 0), ("true", 3)):
         gate = {"check_paths": ("success", {"should_run": answer})}
         assert holds(job["if"], **gate)
-        assert sum(holds(step["if"].replace("always()", "True"), **gate) for step in job["steps"]) == steps
+        assert sum(holds(step["if"], **gate) for step in job["steps"][:-1]) == steps
 
 
 @pytest.mark.parametrize("changed", [".dsci/requirements/stacks/nv_a6000.txt", ".github/deepspeed-ci.txt"])

@@ -17,6 +17,9 @@ inputs:
   lfs:
     description: Check out Git LFS files.
     default: "false"
+  fetch-depth:
+    description: As for the job's own checkout, which the set-up may have to repeat.
+    default: "1"
   cache-downloads:
     description: Keep downloaded packages in GitHub's cache, for runners that keep nothing themselves.
     default: "false"
@@ -37,6 +40,7 @@ runs:
       if: steps.system.outputs.cloned != 'true' || inputs.lfs == 'true'
       with:
         persist-credentials: false
+        fetch-depth: ${{ inputs.fetch-depth }}
         lfs: ${{ inputs.lfs }}
     # Over an earlier clone, that checkout fetches the large files but leaves their pointers in the tree.
     - if: inputs.lfs == 'true'

@@ -131,8 +131,10 @@ def _job_values(job: Job) -> dict[str, Any]:
     _refuse_contradictions(job)
     python = "${{ matrix.python }}" if workflow.split_pythons else job.stacks[0].pythons[0]
     leg = "${{ matrix.shard }}" if workflow.shards > 1 else python if workflow.split_pythons else ""
+    needs_history = workflow.checkout_history or workflow.selects_tests
     setup_inputs = _setup_inputs(job, leg) | {
         "map": workflow.selects_tests,
+        "fetch-depth": "0" if needs_history else "",
         "remote-cache": _remote_cache(workflow),
     }
     outputs = ("run", "map") if workflow.has_use_map else ("run",)
@@ -146,7 +148,7 @@ def _job_values(job: Job) -> dict[str, Any]:
         "form": _form(job),
         "runs_on": _runs_on(workflow),
         "gate_check": _gate_check(workflow),
-        "checkout_inputs": _checkout_inputs(workflow),
+        "checkout_inputs": {"persist-credentials": False} | ({"fetch-depth": 0} if needs_history else {}),
         "container_options": _container_options(workflow.container),
         "gate": gate,
         "paths_gate": isinstance(gate, PathsGate),
@@ -247,11 +249,6 @@ def _gate_check(workflow: Workflow) -> str:
     return (
         f"{workflow.name} / check paths" if isinstance(workflow.gate, PathsGate) else "Check for new commits"
     )
-
-
-def _checkout_inputs(workflow: Workflow) -> dict[str, object]:
-    history = {"fetch-depth": 0} if workflow.checkout_history or workflow.selects_tests else {}
-    return {"persist-credentials": False, **history}
 
 
 def _remote_cache(workflow: Workflow) -> str:
