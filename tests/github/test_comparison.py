@@ -22,3 +22,15 @@ def test_a_fact_that_a_workflow_drops_is_named_and_its_layout_does_not_count():
                 and f"loses check: {check}" in lines
                 and "adds" not in lines
             )
+
+
+def test_a_new_right_to_write_is_named_and_a_new_default_is_no_loss():
+    form = "on: {workflow_dispatch: {inputs: {torch: {default: %s}}}}\n"
+    old = form % "2.10" + "permissions: {issues: write}\njobs: {a: {name: a / b, runs-on: {labels: big}}}"
+    new = form % "2.14" + "jobs: {a: {uses: b.yml, permissions: {contents: write}}}"
+    assert differences(old, new) == [
+        "loses runner: big",
+        "adds check: a",
+        "adds permission: contents: write",
+        "changes default: torch 2.10 -> 2.14",
+    ]

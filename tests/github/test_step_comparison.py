@@ -51,6 +51,8 @@ def compare(tmp_path):
         f"cd tests\nHF_HOME=/tmp pytest $PYTEST_OPTS -n 4 unit/comm {SKIP_GDS} --torch_ver='2.10'",
         {"run": f"pytest unit {SKIP_GDS}", "working-directory": "tests"},
         "case $X in\n  'a') echo a ;;\n  *) exit 1 ;;\nesac\nif [[ -z $A && -n $B ]]; then nvidia-smi; fi",
+        'if [ -z "$A" ] || grep -q a b; then A=1; fi\n[ -n "$B" ] && echo b\ngrep c d | xargs pip install',
+        "source .venv/bin/activate\ncat log | awk '{print $2}'",
         {"uses": "actions/checkout@v7"},
     ],
 )
@@ -70,6 +72,17 @@ def test_what_the_job_does_too_is_not_mentioned(compare, step):
             "loses command: python -c import a; print(1); assert a.b",
         ),
         ("python - <<'END'\nraise SystemExit(1)\nEND\nls", "loses command: python - (a script of 1 line)"),
+        ("! grep -rn pdb deepspeed", "loses command: grep -rn pdb deepspeed"),
+        ("if grep -r pdb .; then\n  echo found\n  exit 1\nfi", "loses command: grep -r pdb ."),
+        ("if true; then test -s version.txt; fi", "loses command: test -s version.txt"),
+        ("[[ -f LICENSE ]] || exit 1", "loses command: [[ -f LICENSE ]]"),
+        ("awk 'length > 99 {exit 1}' a.py", "loses command: awk length > 99 {exit 1} a.py"),
+        (". ci/checks.sh", "loses command: . ci/checks.sh"),
+        ("python -c 'import a; a.load(); print(1)'", "loses command: python -c import a; a.load(); print(1)"),
+        (
+            {"run": "import os\nassert os.sep", "shell": "python"},
+            "loses command: python - (a script of 2 lines)",
+        ),
         ({"uses": "team/scan@v1"}, "loses command: uses team/scan@v1"),
         ("git clone https://example.invalid/a/b", "loses command: git clone https://example.invalid/a/b"),
         ("pytest tests/onebit", "loses tests: tests/onebit"),
@@ -78,6 +91,7 @@ def test_what_the_job_does_too_is_not_mentioned(compare, step):
         ("pip install .[dev,sd]", "loses packages: those of DeepSpeed's extra sd"),
         ("pip install -r docs/needs.txt", "loses packages: those of docs/needs.txt"),
         ("pip install torch", "pins torch at 2.10.0, where pip took the newest"),
+        ("pip install ./tools", "loses package: ./tools"),
         ("pip install numpy", "loses package: numpy"),
         ("apt-get install -y pdsh", "loses system package: pdsh"),
         ("pip install torch==2.14.0+cpu", "lowers pin: torch 2.14.0 -> 2.10.0"),
@@ -97,7 +111,9 @@ def test_all_else_is_named(compare, step, line):
 
 def test_a_companions_tests_are_found_in_its_clone(compare):
     script = "git clone -b main https://github.com/a/DeepSpeed-MII.git\ncd DeepSpeed-MII\npip install .[x]"
-    assert compare(f"{script}\ncd tests\npytest ./") == ["pins mii, which was cloned afresh for each run"]
+    assert compare(f"{script}\ncd tests\npip install ..\npytest ./") == [
+        "pins mii, which was cloned afresh for each run"
+    ]
 
 
 def test_no_layout_hides_a_command_and_no_text_breaks_the_reader():
@@ -125,3 +141,10 @@ def test_the_formatting_job_keeps_upstreams_scripts():
     ]
     old, pins = yaml.dump({"jobs": {"a": {"steps": steps}}}), Project.find(Path("/")).pins
     assert step_differences(old, find_job("formatting"), pins) == ["loses command: python new.py"]
+
+
+def test_the_script_that_checks_sign_offs_is_replaced_and_not_lost():
+    old = yaml.dump({"jobs": {"a": {"steps": [{"run": "python - <<'PY'\ncheck('Signed-off-by')\nPY"}]}}})
+    pins = Project.find(Path("/")).pins
+    assert step_differences(old, find_job("dco"), pins)[0].startswith("replaces command: python - (a script")
+    assert step_differences(old, find_job("formatting"), pins)[0].startswith("loses command")

@@ -19,27 +19,12 @@ from dsci.project.project import Project
 )
 def workflows(context: Context, check: bool = False, prune: bool = False) -> None:
     """Write the GitHub workflows from the jobs."""
-    from dsci.github.generated import find_drift, find_root, listed_labels, lost_by, mend_drift, refuse_drift
+    from dsci.github.generated import update_workflows
 
     refuse_dry(context)
     with plain_errors():
-        root = find_root(Path.cwd())
-        drift = find_drift(root, all_jobs())
-        if not (check or prune) and any(item.kind == "leftover" for item in drift):
-            drift = find_drift(root, all_jobs(), listed_labels(root))
-        if check:
-            refuse_drift(drift)
-        else:
-            changes = {item.path: lost_by(root, item) for item in drift}
-            mend_drift(root, [item for item in drift if prune or item.kind != "leftover"])
-    leftovers = [item.path for item in drift if item.kind == "leftover"]
-    for item in drift:
-        if item.path not in leftovers:
-            print(f"Wrote {item.path}", *changes[item.path], sep="\n  ")
-    for path in leftovers:
-        print(f"Removed {path}" if prune else f"Kept {path}, which belongs to no job. --prune deletes it.")
-    if prune or not leftovers:
-        print("The workflows match the jobs.")
+        for line in update_workflows(Path.cwd(), all_jobs(), check, prune):
+            print(line)
 
 
 @task(

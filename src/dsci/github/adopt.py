@@ -1,15 +1,25 @@
 """`dsci init`: giving a DeepSpeed checkout the sessions, the tasks and the workflows."""
 
+import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dsci.github.adopted import LIST_FILE, RELOCK, jobs_to_write, list_text
-from dsci.github.comparison import differences, losses
+from dsci.github.adopted import LIST_FILE, RELOCK, list_text
+from dsci.github.comparison import check_names, differences, losses
 from dsci.github.contributor_notes import suggested_changes
-from dsci.github.generated import is_generated, listed_names, workflow_files
+from dsci.github.generated import (
+    is_generated,
+    listed_names,
+    read_text,
+    render_adopted,
+    shared_checks,
+    version_reminder,
+    workflow_files,
+)
 from dsci.github.package_source import PackageSource, package_source
-from dsci.github.render import CHECKOUT_PINS, PACKAGE_FILE, render_files
+from dsci.github.render import PACKAGE_FILE
 from dsci.github.step_comparison import step_differences
 from dsci.host.files import write_atomically
 from dsci.model.errors import Failure
@@ -41,39 +51,34 @@ class Adoption:
     changes: dict[str, bytes]
     # The workflows that it does not touch, each with the reason.
     left_alone: dict[str, str]
-    # The workflows whose pull requests run only some of the tests.
-    selecting: tuple[str, ...] = ()
-    # For each hand-written workflow: how its steps differ from its job.
-    step_differences: dict[str, list[str]] = field(default_factory=dict)
+    # For each workflow that it replaces: how the new one differs.
+    compared: dict[str, list[str]] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
     # None if the checkout keeps the deepspeed-ci that it has.
     source: PackageSource | None = None
 
     @property
     def replaced(self) -> list[str]:
-        return [
-            name for name in self.changes if (self.root / name).exists() or (self.root / name).is_symlink()
-        ]
+        return [name for name in self.changes if os.path.lexists(self.root / name)]
 
     def describe(self) -> Iterator[str]:
-        compared = {
-            name: differences(path.read_text("utf-8-sig", "replace"), self.changes[name].decode())
-            + self.step_differences.get(name, [])
-            for name in self.replaced
-            if name.startswith(".github/workflows/") and (path := self.root / name).is_file()
-        }
-        for name, lines in compared.items():
-            yield f"{name}:"
-            yield from (f"  {one_line(line, 200)}" for line in lines or ["no difference"])
-            if name in self.selecting:
-                yield "  Pull requests run only the tests that their change can affect. Other runs test all."
-        if compared:
-            losing = sum(bool(losses(lines)) for lines in compared.values())
-            yield f"Of {len(compared)} to replace, {losing or 'none'} would lose something or lower a pin."
+        counts = Counter(line for lines in self.compared.values() for line in lines)
+        # Repeated for each workflow, these would bury what is lost.
+        usual = [line for line, count in counts.items() if line.startswith("adds ") and count > 2]
+        if usual:
+            yield "In many of the workflows, and not repeated below:"
+            yield from (f"  {line} ({counts[line]} workflows)" for line in usual)
+        for name, lines in self.compared.items():
+            own = [line for line in dict.fromkeys([*losses(lines), *lines]) if line not in usual]
+            yield f"{name}:" if own else f"{name}: no {'other ' if lines else ''}difference"
+            yield from (f"  {one_line(line, 200)}" for line in own)
+        if self.compared:
+            losing = sum(bool(losses(lines)) for lines in self.compared.values()) or "none"
+            yield f"Of {len(self.compared)} to replace, {losing} would lose something or lower a pin."
         for reason in dict.fromkeys(self.left_alone.values()):
             yield f"Left alone, as {reason}:"
             yield from (f"  {name}" for name, own in self.left_alone.items() if own == reason)
-        if self.source and self.source.note and self.source.files.keys() & self.changes.keys():
-            yield self.source.note
+        yield from self.warnings
 
     def next_steps(self) -> Iterator[str]:
         """What is left for the user once the files are written."""
@@ -104,39 +109,46 @@ def plan_adoption(jobs: Sequence[Job], folder: Path, package: str, request: Want
             "Run `dsci init` inside one.",
         )
     names = _chosen_names(root, jobs, request)
-    written = jobs_to_write(jobs, names)
-    texts = {
-        LIST_FILE: list_text(names),
-        **render_files(written, (), CHECKOUT_PINS if RELOCK in names else ""),
-    }
-    files, source = {}, None
+    texts = {LIST_FILE: list_text(names), **render_adopted(jobs, names)}
+    source = None
     # Taking one more workflow is no upgrade.
     if package or request == WantedWorkflows() or not (root / PACKAGE_FILE).exists():
         source = package_source(package)
-        own = {
-            "noxfile.py": _NOXFILE,
-            "tasks.py": _TASKS,
-            PACKAGE_FILE: f"{_PACKAGE_NOTE}{source.requirement}\n",
-        }
-        texts, files = own | texts, source.files
+        requirements = f"{_PACKAGE_NOTE}{source.requirement}\n"
+        texts = {"noxfile.py": _NOXFILE, "tasks.py": _TASKS, PACKAGE_FILE: requirements} | texts
     for name in texts:
         if name.endswith(".yml") and (twin := root / f"{name.removesuffix('.yml')}.yaml").exists():
             raise Failure(f"{twin} would run beside {name}.", "Rename it to that, and run this again.")
-    wanted = {name: text.encode() for name, text in texts.items()} | files
     left_alone = {
         name: _why_left_alone(path, jobs)
         for path in workflow_files(root)
-        if (name := path.relative_to(root).as_posix()) not in wanted
+        if (name := path.relative_to(root).as_posix()) not in texts
     }
-    changes = {name: content for name, content in wanted.items() if not _holds(root / name, content)}
-    selecting = tuple(job.workflow.file for job in written if job.workflow.selects_tests)
-    pins = Project.find(root).pins
-    steps = {
-        job.workflow.file: step_differences(path.read_text("utf-8-sig", "replace"), job, pins)
-        for job in written
-        if (path := root / job.workflow.file).is_file() and not is_generated(path)
+    present = {name: read_text(root / name) for name in texts if (root / name).is_file()}
+    changes = {name: text.encode() for name, text in texts.items() if present.get(name) != text}
+    compared = {
+        name: _compare(root, name, texts[name], jobs)
+        for name in changes
+        if name in present and name.startswith(".github/workflows/")
     }
-    return Adoption(root, changes, left_alone, selecting, steps, source)
+    warnings = list(shared_checks(root, jobs, texts))
+    if source is None:
+        warnings += version_reminder(root, changes.keys() & present)
+    elif wheels := {name: data for name, data in source.files.items() if not _holds(root / name, data)}:
+        changes |= wheels
+        warnings.append(source.note)
+    return Adoption(root, changes, left_alone, compared, tuple(warnings), source)
+
+
+def _compare(root: Path, name: str, new: str, jobs: Sequence[Job]) -> list[str]:
+    old = read_text(root / name)
+    lines = differences(old, new)
+    job = next((job for job in jobs if job.workflow.file == name), None)
+    if job and not is_generated(root / name):
+        lines += step_differences(old, job, Project.find(root).pins)
+        if job.workflow.selects_tests:
+            lines.append("loses tests: on a pull request, those that its change cannot affect")
+    return lines
 
 
 def adopt(jobs: Sequence[Job], folder: Path, package: str, force: bool) -> list[str]:
@@ -165,10 +177,14 @@ def _chosen_names(root: Path, jobs: Sequence[Job], request: WantedWorkflows) -> 
 
 
 def _why_left_alone(path: Path, jobs: Sequence[Job]) -> str:
-    job = next((job for job in jobs if job.workflow.name == path.stem), None)
-    if job is None:
-        return "there is no job for them"
-    return job.workflow.kept_because or "they were not asked for; --job JOB takes one"
+    if job := next((job for job in jobs if job.workflow.name == path.stem), None):
+        return job.workflow.kept_because or "they were not asked for; --job JOB takes one"
+    if is_generated(path):
+        return "they belong to no job any more; `dsci workflows --prune` deletes them"
+    checks = check_names(read_text(path))
+    if job := next((job for job in jobs if job.workflow.check in checks), None):
+        return f"its job {job.name} only replaces a file that is named {job.workflow.name}.yml"
+    return "there is no job for them"
 
 
 def _holds(path: Path, content: bytes) -> bool:

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from dsci.github.generated import read_text
 from dsci.report.plain import one_line
 
 _FILES = ("CONTRIBUTING.md", "Makefile")
@@ -12,9 +13,7 @@ _PYTEST = re.compile(r"(?:python3? -m )?pytest(?= |$)")
 
 
 def suggested_changes(root: Path, requirement: str) -> Iterator[str]:
-    texts = {
-        name: (root / name).read_text("utf-8-sig", "replace") for name in _FILES if (root / name).is_file()
-    }
+    texts = {name: read_text(root / name) for name in _FILES if (root / name).is_file()}
     changes = [
         f"  {name}:{number}\n    - {one_line(line)}\n    + {one_line(_with_dsci(line))}"
         for name, text in texts.items()

@@ -9,23 +9,26 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-import yaml
-
+from dsci.github.comparison import MALFORMED, load_workflow
 from dsci.github.old_steps import OldCommand, commands_of, settings_of
 from dsci.github.version_comparison import PackageComparison
-from dsci.model.job import DEEPSPEED, BuildSdist, Job, Phase, RunCommand
+from dsci.model.job import DEEPSPEED, BuildSdist, CheckSignOffs, Job, Phase, RunCommand
 from dsci.model.pytest_arguments import PytestArguments
 from dsci.model.workflow import ChangesGate
 from dsci.project.pins import Pins
 
 # They look at the machine or prepare it, and check nothing. Every job does that in its own way.
 _HOUSEKEEPING = re.compile(
-    r"(echo|printf|ls|pwd|which|command|cat|head|tail|tee|awk|sed|grep|tr|cut|ln|rm|mkdir|cp|mv|set|unset|source|\."
-    r"|test|\[|true|exit|ulimit|df|free|nproc|lscpu|date|uname|clinfo|[a-z]+-smi|ds_report"
+    r"(echo|printf|ls|pwd|which|command -v|cat|head|tail|tee|sed|tr|cut|ln|rm|mkdir|cp|mv|set|unset|true|exit"
+    r"|ulimit|df|free|nproc|lscpu|date|uname|clinfo|[a-z]+-smi|ds_report|awk(?!.*\bexit\b)"
+    r"|(source|\.) \S*(activate|bashrc|set_env\.sh|setvars\.sh)"
     r"|git (lfs|config|checkout|rev-parse|log|fetch|submodule)|apt(-get)? (update|remove)"
     r"|pip (list|show|freeze|uninstall)|venv|\S+ --version)( .*)?",
     re.DOTALL,
 )
+# A check may be written with these alone.
+_CONDITIONS = ("grep", "test", "[", "[[")
+_ONLY_REPORTS = re.compile(r"(print|torch\.cuda\.init|\w+\.write)\(")
 _KNOWN_ACTIONS = re.compile(
     r"actions/(checkout|setup-python|cache|(up|down)load-artifact)\b.*|dorny/paths-filter@.*"
     r"|JasonEtco/create-an-issue@.*|\./\.github/workflows/setup-venv"
@@ -36,9 +39,9 @@ _PROVIDED = re.compile(r"git(-lfs)?|python3.*|build-essential|g\+\+|ninja-build|
 
 def step_differences(old: str, job: Job, pins: Pins) -> list[str]:
     try:
-        workflow = yaml.load(old, yaml.BaseLoader)
+        workflow = load_workflow(old)
         commands, settings = list(commands_of(workflow)), settings_of(workflow)
-    except (yaml.YAMLError, AttributeError, TypeError, KeyError):
+    except MALFORMED:
         return ["Its steps cannot be read, so they are not compared."]
     comparison = _Comparison(job, pins, PackageComparison(job, pins, settings))
     return list(dict.fromkeys(line for command in commands for line in comparison.of(command)))
@@ -58,7 +61,8 @@ class _Comparison:
             case ["uses", action] if _KNOWN_ACTIONS.fullmatch(action):
                 pass
             case ["pip", "install", *arguments]:
-                yield from self.packages.of_install(arguments, command.folder in self.clones)
+                others = [word for word in arguments if not self._is_a_clone(command, word)]
+                yield from self.packages.of_install(others)
             case ["apt" | "apt-get", *arguments] if "install" in arguments:
                 names = (word for word in arguments if word != "install" and not word.startswith("-"))
                 lacking = (name for name in names if name not in self.job.workflow.system_packages)
@@ -69,8 +73,14 @@ class _Comparison:
                 yield from self._of_clone(command, arguments)
             case ["pytest", *arguments]:
                 yield from self._of_pytest(command, arguments)
+            case _ if "Signed-off-by" in command.script and CheckSignOffs in map(type, self.job.all_actions):
+                yield f"replaces command: {command}, with the job's own check"
             case _ if not (self._is_run_by_the_job(command, words) or _checks_nothing(command, words)):
                 yield f"loses command: {command}"
+
+    def _is_a_clone(self, command: OldCommand, word: str) -> bool:
+        """As in `pip install ./accelerate[testing]`."""
+        return word.startswith((".", "/")) and command.path(word.partition("[")[0]) in self.clones
 
     def _of_clone(self, command: OldCommand, arguments: list[str]) -> Iterator[str]:
         url = next((word for word in arguments if "://" in word or "@" in word), "")
@@ -137,7 +147,10 @@ def _plain(words: Sequence[str]) -> list[str]:
 def _checks_nothing(command: OldCommand, words: list[str]) -> bool:
     if words[:2] in (["python", "-c"], ["python", "-"]):
         return _only_prints(command.script or " ".join(words[2:3]))
-    return bool(_HOUSEKEEPING.fullmatch(" ".join(words)))
+    text = " ".join(words)
+    if text.partition(" ")[0] in _CONDITIONS:
+        return not command.can_fail_the_step
+    return bool(_HOUSEKEEPING.fullmatch(text))
 
 
 def _only_prints(source: str) -> bool:
@@ -145,9 +158,8 @@ def _only_prints(source: str) -> bool:
         nodes = list(ast.walk(ast.parse(source)))
     except SyntaxError:
         return False
-    calls = {ast.unparse(node.func).rpartition(".")[2] for node in nodes if isinstance(node, ast.Call)}
-    can_refuse = any(isinstance(node, ast.Assert | ast.Raise) for node in nodes)
-    return "print" in calls and not (can_refuse or calls & {"exit", "run", "check_call", "main"})
+    statements = [ast.unparse(node) for node in nodes if isinstance(node, ast.Expr | ast.Assert | ast.Raise)]
+    return bool(statements) and all(map(_ONLY_REPORTS.match, statements))
 
 
 def _reaches(phase: Phase, path: str) -> bool:

@@ -46,7 +46,7 @@ class PackageComparison:
             dict.fromkeys(TORCH_FAMILY, "") | {"torch": stack.image_torch} if stack.image_torch else {}
         )
 
-    def of_install(self, arguments: Sequence[str], in_companion: bool) -> Iterator[str]:
+    def of_install(self, arguments: Sequence[str]) -> Iterator[str]:
         for before, word in zip(["", *arguments], arguments, strict=False):
             if before in ("-r", "--requirement"):
                 extra = re.fullmatch(r"(?:\./)?requirements/requirements(?:-(\w+))?\.txt", word)
@@ -54,8 +54,8 @@ class PackageComparison:
             elif word.startswith("-") or _TAKE_A_VALUE.fullmatch(before):
                 continue
             elif own := re.fullmatch(r"\./?(?:\[(.*)\])?", word):
-                yield from () if in_companion else self._of_extras(own[1] or "")
-            elif not word.startswith("./"):
+                yield from self._of_extras(own[1] or "")
+            else:
                 yield from self._of_requirement(word)
 
     def of_version(self, name: str, wanted: str) -> Iterator[str]:
