@@ -2,9 +2,11 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from support.network import BEHIND_THE_PROXY, make_certificates, mirror, proxy
@@ -72,6 +74,49 @@ SETTINGS = {
         "UV_INDEX_OUR_MIRROR_PASSWORD": "p@ss",
     },
     "netrc": {"PIP_INDEX_URL": "http://{private}", "./.netrc": "machine 127.0.0.1 login me password p@ss"},
+    "netrc for the address's user": {
+        "PIP_INDEX_URL": "http://me@{private}",
+        "./.netrc": "default login me password p@ss",
+    },
+    "exempt with a port": {
+        "PIP_INDEX_URL": "{open}",
+        "http_proxy": "http://{refusing}",
+        "no_proxy": "a.invalid, {host}",
+    },
+    "a proxy emptied for pip": {
+        "PIP_INDEX_URL": "{open}",
+        "HTTP_PROXY": "http://{refusing}",
+        "http_proxy": "",
+    },
+    "a proxy without a scheme": {"UV_INDEX_URL": "{hidden}", "HTTP_PROXY": "me:secret@{relay}"},
+    "a proxy with a certificate": {
+        "UV_INDEX_URL": "{hidden_tls}",
+        "HTTPS_PROXY": "https://{tls_tunnel}",
+        "SSL_CERT_FILE": "{authority}",
+    },
+    "only uv's works": {
+        UV: 'index-url = "{open}"',
+        PIP: "[global]\nproxy = http://{refusing}\nclient-cert = /gone.pem",
+    },
+    "pip's other spellings": {PIP: "[global]\n--pypi_url: {open}\n[download]\nindex-url = {down}"},
+    "the active virtualenv's pip.conf": {
+        "VIRTUAL_ENV": "venv",
+        "venv/pip.conf": "[global]\nindex-url = {open}",
+    },
+    "dead places among pip's": {
+        PIP: "[global]\nindex-url = {closed}\nextra-index-url = {closed}/2 {open}\nfind-links = /gone"
+    },
+    "a relative folder of files": {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "{relative_files}/simple/sample"},
+    "a relative certificate": {"UV_INDEX_URL": "{tls}", "SSL_CERT_DIR": "{relative_certificates}/trusted"},
+    "a uv.toml in this folder": {"./uv.toml": 'index-url = "{open}"'},
+    "lists in two files": {
+        UV: 'allow-insecure-host = ["a.invalid"]\n[[index]]\nurl = "{open}/empty"',
+        SYSTEM_UV: 'allow-insecure-host = ["127.0.0.1"]\n[[index]]\nurl = "{tls}"',
+    },
+    "an index that may refuse": {
+        UV: 'index-url = "{down}"\n[[index]]\nurl = "{down}/2"\nignore-error-codes = [403]\n'
+        '[[index]]\nurl = "{open}"\ndefault = true'
+    },
 }
 
 
@@ -86,11 +131,18 @@ def network(tmp_path_factory):
         plain, tls = start(mirror(files)), start(mirror(files, certificates=certificates))
         mutual = start(mirror(files, certificates=certificates, asks_for_certificate=True))
         refusing = start(proxy())
+        # Bound but not listening, so that connections are refused.
+        closed = start(socket.socket())
+        closed.bind(("127.0.0.1", 0))
         yield {
             "files": files,
             "wheel": wheel,
             "certificates": certificates,
             "authority": certificates / "trusted/authority.crt",
+            "relative_files": f"../{files.name}",
+            "relative_certificates": f"../{certificates.name}",
+            "host": f"127.0.0.1:{plain}",
+            "closed": f"http://127.0.0.1:{closed.getsockname()[1]}/simple",
             "open": f"http://127.0.0.1:{plain}/simple",
             "tls": f"https://127.0.0.1:{tls}/simple",
             "mutual": f"https://127.0.0.1:{mutual}/simple",
@@ -101,6 +153,7 @@ def network(tmp_path_factory):
             "refusing": refusing,
             "relay": start(proxy(plain)),
             "tunnel": start(proxy(tls)),
+            "tls_tunnel": start(proxy(tls, certificates)),
         }
 
 
@@ -109,7 +162,7 @@ def apply(network, tmp_path, monkeypatch):
     """Gives this process these settings, and none of the machine's."""
     for name in os.environ.keys() - {"PATH"}:
         monkeypatch.delenv(name)
-    write(tmp_path, {"wanted.txt": "sample"})
+    monkeypatch.chdir(tmp_path)
     own = {"HOME": ".", "XDG_CONFIG_HOME": "user", "XDG_CONFIG_DIRS": "system", "UV_CACHE_DIR": "cache"}
     for name, folder in own.items():
         monkeypatch.setenv(name, str(tmp_path / folder))
@@ -141,10 +194,15 @@ def download(folder, sha256=""):
     return folder / "got.whl"
 
 
+def install(folder):
+    """As in a job, uv starts in another folder than the user's."""
+    with open_shell(Log(Path("/"))) as shell:
+        command = uv("pip", "install", "--python", sys.executable, "--target", folder / "installed", "sample")
+        run_uv(shell, "Installing", Command(command), conflict_cure="Change the pins.")
+
+
 def both_reach_it(folder, wheel):
-    install = uv("pip", "install", "--python", sys.executable, "--target", "installed", "-r", "wanted.txt")
-    with open_shell(Log(folder)) as shell:
-        run_uv(shell, "Installing", Command(install))
+    install(folder)
     downloaded = download(folder, file_sha256(wheel))
     return (folder / "installed/sample.py").exists() and downloaded.read_bytes() == wheel.read_bytes()
 
@@ -158,7 +216,7 @@ def test_uv_and_the_downloader_reach_the_mirror(apply, network, tmp_path, name):
 @pytest.mark.parametrize("named", [{}, {"REQUESTS_CA_BUNDLE": "{certificates}/stranger.crt"}])
 def test_the_systems_certificates_count_as_they_do_for_pip(apply, network, tmp_path, monkeypatch, named):
     trusted = str(network["authority"].parent)
-    monkeypatch.setattr("dsci.host.package_settings.SYSTEM_CERTIFICATES", trusted)
+    monkeypatch.setattr("dsci.host.network.routes.SYSTEM_CERTIFICATES", trusted)
     apply({"PIP_INDEX_URL": "{tls}", **named})
     assert both_reach_it(tmp_path, network["wheel"])
 
@@ -197,6 +255,15 @@ def test_a_failure_names_the_server_and_the_setting_and_no_password(apply, tmp_p
     with pytest.raises(Failure, match=words) as failure:
         download(tmp_path)
     assert "mistaken" not in f"{failure.value} {failure.value.cause.detail}"
+
+
+@pytest.mark.parametrize(
+    ("index", "cure"), [("{tls}", "SSL_CERT_FILE"), ("http://{private}", "netrc"), ("{down}", "HTTPS_PROXY")]
+)
+def test_an_index_that_refuses_uv_is_not_taken_for_a_conflict(apply, tmp_path, index, cure):
+    apply({"PIP_INDEX_URL": index})
+    with pytest.raises(Failure, match=cure):
+        install(tmp_path)
 
 
 def test_a_file_with_another_hash_is_not_kept(apply, tmp_path):

@@ -26,6 +26,15 @@ def _serving(server):
         server.shutdown()
 
 
+def _encrypt(server, certificates, asks_for_certificate=False):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificates / "both.pem")
+    if asks_for_certificate:
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.load_verify_locations(certificates / "trusted" / "authority.crt")
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+
+
 @contextmanager
 def mirror(folder, login="", certificates=None, asks_for_certificate=False):
     """Serves a folder, and yields the port. Its pages list no hashes."""
@@ -45,18 +54,13 @@ def mirror(folder, login="", certificates=None, asks_for_certificate=False):
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=str(folder)))
     if certificates:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(certificates / "both.pem")
-        if asks_for_certificate:
-            context.verify_mode = ssl.CERT_REQUIRED
-            context.load_verify_locations(certificates / "trusted" / "authority.crt")
-        server.socket = context.wrap_socket(server.socket, server_side=True)
+        _encrypt(server, certificates, asks_for_certificate)
     with _serving(server) as port:
         yield port
 
 
 @contextmanager
-def proxy(allowed_port=None):
+def proxy(allowed_port=None, certificates=None):
     """Speaks HTTP and SOCKS 5, and leads to one port on loopback, whatever it is asked for."""
 
     class Handler(socketserver.BaseRequestHandler):
@@ -77,7 +81,10 @@ def proxy(allowed_port=None):
                 while block := (source := select.select([client, server], [], [])[0][0]).recv(1 << 16):
                     (server if source is client else client).sendall(block)
 
-    with _serving(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)) as port:
+    listener = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
+    if certificates:
+        _encrypt(listener, certificates)
+    with _serving(listener) as port:
         yield f"127.0.0.1:{port}"
 
 

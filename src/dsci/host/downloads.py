@@ -1,11 +1,13 @@
 """Listing and fetching files, which uv has no command for, from wherever uv or pip would get them."""
 
+import os
 import shutil
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -15,18 +17,23 @@ from packaging.utils import canonicalize_name
 from pypi_simple import ACCEPT_ANY, PYPI_SIMPLE_ENDPOINT, DistributionPackage, Link, ProjectPage
 
 from dsci.host.files import errors_naming, file_sha256
+from dsci.host.network.routes import by_any_route
 from dsci.host.network.session import open_session, proxy_for
+from dsci.host.network.uv_file import NO_INDEX
 from dsci.host.package_settings import (
+    CERTIFICATE_CURE,
+    LOGIN_CURE,
     NETWORK_CURE,
     Variables,
     all_settings,
-    by_either_route,
     index_url,
     items_of,
+    joined,
     split_index,
 )
 from dsci.model.errors import Failure
 
+T = TypeVar("T")
 Files = list[DistributionPackage]
 
 
@@ -37,17 +44,12 @@ class _NotOffered(Failure):
 class Downloader:
     def __init__(self, variables: Variables) -> None:
         self._variables = variables
+        self._last_route = variables
 
     def files_of(self, project: str, wanted: Callable[[DistributionPackage], bool] = bool) -> Files:
         """The wanted files that the user's indexes offer."""
-
-        def ask(route: Variables) -> Files:
-            if files := list(filter(wanted, _offered(all_settings(route), project))):
-                return files
-            raise _NotOffered(f"No index has such a file of {project}.")
-
         try:
-            return by_either_route(self._variables, ask)
+            return self._by_any_route(partial(_offered, project, wanted))
         except _NotOffered:
             return []
 
@@ -56,7 +58,7 @@ class Downloader:
         allowed = sorted(filter(None, [sha256] if isinstance(sha256, str) else sha256))
         draft = target.with_name(f".{target.name}.part")
         try:
-            by_either_route(self._variables, partial(_save, url, draft, f"Cannot download {target.name}"))
+            self._by_any_route(partial(_save, url, draft, f"Cannot download {target.name}"))
             if allowed and (found := file_sha256(draft)) not in allowed:
                 right = allowed[0] if len(allowed) == 1 else "one of the lock's"
                 raise Failure(f"{target.name} has the SHA-256 {found}, but it must be {right}.")
@@ -67,28 +69,73 @@ class Downloader:
     def check(self, url: str) -> None:
         """Fail as `fetch` would, if that can be seen from the start of a download."""
 
-        def start(route: Variables) -> None:
-            with _opened(url, "Cannot download from there", route):
+        def start(settings: Variables) -> None:
+            with _opened(url, "Cannot download from there", settings):
                 pass
 
-        by_either_route(self._variables, start)
+        self._by_any_route(start)
+
+    def _by_any_route(self, reach: Callable[[Variables], T]) -> T:
+        """The route that worked last comes first, because a firewall may let the others wait for minutes."""
+
+        def remembering(route: Variables) -> T:
+            result = reach(all_settings(route))
+            self._last_route = route
+            return result
+
+        if self._last_route is not self._variables:
+            with suppress(Failure):
+                return remembering(self._last_route)
+        return by_any_route(self._variables, remembering)
 
 
-def _offered(settings: Variables, project: str) -> Files:
-    """As in uv, the first index that has the project is the last that is asked."""
+def without_dead_places(route: Variables) -> Variables:
+    """pip passes over an index or a folder that does not answer, where uv would stop."""
+    settings = all_settings(route)
+
+    def answers(place: str, page: str = "") -> bool:
+        if path := _local_path(place):
+            return os.path.exists(path)
+        with suppress(requests.RequestException):
+            status = open_session(settings).get(f"{place.rstrip('/')}/{page}/" if page else place).status_code
+            # An index may lack the project that it is asked about.
+            return status < (500 if page else 400)
+        return False
+
+    alive = dict(route)
+    for name, page in (("UV_EXTRA_INDEX_URL", "pip"), ("UV_FIND_LINKS", "")):
+        alive.pop(name, None)
+        if places := [place for place in items_of(route, name) if answers(place, page)]:
+            alive[name] = joined(name, places)
+    has_others = alive.keys() & {"UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"}
+    if has_others and not answers(index_url(settings) or PYPI_SIMPLE_ENDPOINT, "pip"):
+        alive["UV_DEFAULT_INDEX"] = NO_INDEX
+    return alive
+
+
+def _offered(project: str, wanted: Callable[[DistributionPackage], bool], settings: Variables) -> Files:
+    """From every folder of files, and from the first index that has any."""
     name = canonicalize_name(project)
-    files = [
-        file
-        for place in items_of(settings, "UV_FIND_LINKS")
-        for file in _listed(settings, place, project)
-        if canonicalize_name(file.project or "") == name
-    ]
+    failures: list[Failure] = []
+
+    def wanted_at(place: str) -> Files:
+        try:
+            listed = _listed(settings, place, project)
+        except Failure as failure:
+            failures.append(failure)
+            return []
+        return [file for file in listed if canonicalize_name(file.project or "") == name and wanted(file)]
+
+    files = [file for place in items_of(settings, "UV_FIND_LINKS") for file in wanted_at(place)]
     others = [*items_of(settings, "UV_INDEX"), *items_of(settings, "UV_EXTRA_INDEX_URL")]
-    for index in (*(split_index(index)[1] for index in others), index_url(settings) or PYPI_SIMPLE_ENDPOINT):
-        found = _listed(settings, f"{index.rstrip('/')}/{name}/", project)
-        files += found
-        if found and not settings.get("UV_INDEX_STRATEGY", "").startswith("unsafe"):
-            break
+    for index in (*(split_index(index)[1] for index in others), index_url(settings)):
+        # The public index is never asked in place of a mirror that failed.
+        if index or not failures:
+            files += (found := wanted_at(f"{(index or PYPI_SIMPLE_ENDPOINT).rstrip('/')}/{name}/"))
+            if found and settings.get("UV_INDEX_STRATEGY") != "unsafe-best-match":
+                break
+    if not files:
+        raise failures[0] if failures else _NotOffered(f"No index has such a file of {project}.")
     return files
 
 
@@ -107,20 +154,19 @@ def _listed(settings: Variables, place: str, project: str) -> Files:
         return ProjectPage.from_response(reply, project).packages
 
 
-def _save(url: str, target: Path, trouble: str, route: Variables) -> None:
-    with _opened(url, trouble, route) as stream, errors_naming(target), target.open("wb") as out:
+def _save(url: str, target: Path, trouble: str, settings: Variables) -> None:
+    with _opened(url, trouble, settings) as stream, errors_naming(target), target.open("wb") as out:
         shutil.copyfileobj(stream, out)
 
 
 @contextmanager
-def _opened(url: str, trouble: str, route: Variables) -> Iterator[BufferedIOBase | urllib3.HTTPResponse]:
+def _opened(url: str, trouble: str, settings: Variables) -> Iterator[BufferedIOBase | urllib3.HTTPResponse]:
     if path := _local_path(url):
         if not path.is_file():
             raise Failure(f"{trouble}: there is no {path}.")
         with path.open("rb") as file:
             yield file
         return
-    settings = all_settings(route)
     # Some servers call a .tar.gz file gzip-encoded, and decoding it would change its hash.
     as_it_is = {"Accept-Encoding": "identity"}
     with (
@@ -157,13 +203,13 @@ def _host(url: str) -> str:
 
 def _reason_and_cure(error: BaseException) -> tuple[str, str]:
     if isinstance(error, requests.HTTPError) and (reply := error.response) is not None:
-        login = "Put the user and the password into its address, or into ~/.netrc."
-        return f"HTTP {reply.status_code} {reply.reason}", login if reply.status_code == 401 else NETWORK_CURE
+        cure = LOGIN_CURE if reply.status_code == requests.codes.unauthorized else NETWORK_CURE
+        return f"HTTP {reply.status_code} {reply.reason}", cure
     # requests wraps the cause in three or four errors of its own.
     while inner := error.__cause__ or error.__context__:
         error = inner
     reason = str(getattr(error, "strerror", None) or error)
     if "CERTIFICATE_VERIFY_FAILED" in reason:
         reason = f"its certificate is not trusted ({getattr(error, 'verify_message', reason)})"
-        return reason, "Set SSL_CERT_FILE to a file with the certificate of your network's authority."
+        return reason, CERTIFICATE_CURE
     return reason, NETWORK_CURE

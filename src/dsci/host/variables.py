@@ -9,15 +9,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from dsci.host.package_settings import uv_variables
+from dsci.host.package_settings import absolute_places, uv_variables
 
 # A socket's path holds 107 bytes. multiprocessing takes 32 below TMPDIR, and other libraries a few more.
 _LONGEST_TMPDIR = 50
 _SHORT_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 _PATHS = (
     *("DSCI_HOME", "DSCI_SCRATCH", "DSCI_SESSIONS", "DSCI_REQUIREMENTS"),
-    *("UV_CACHE_DIR", "UV_CONFIG_FILE", "PIP_CONFIG_FILE", "CUDA_HOME"),
-    *("PIP_CERT", "PIP_CLIENT_CERT", "SSL_CERT_FILE", "SSL_CLIENT_CERT", "REQUESTS_CA_BUNDLE", "NETRC"),
+    *("UV_CACHE_DIR", "UV_CONFIG_FILE", "PIP_CONFIG_FILE", "NETRC", "CUDA_HOME"),
 )
 _NAME_THE_USER = ("LOGNAME", "USER", "LNAME", "USERNAME")
 # These would change what is installed, built or tested.
@@ -30,9 +29,10 @@ _IGNORED = re.compile(
 # These only say where packages come from, and how to get there.
 _KEPT = re.compile(
     r"UV_(.*INDEX.*|FIND_LINKS|CACHE_DIR|NATIVE_TLS|SYSTEM_CERTS|HTTP_.*|INSECURE_HOST|KEYRING_PROVIDER"
-    r"|(NO_)?CONFIG(_FILE)?|LINK_MODE|CONCURRENT_.*|PYTHON_INSTALL_.*|CREDENTIALS_DIR)"
+    r"|(NO_)?CONFIG(_FILE)?|LINK_MODE|CONCURRENT_.*|PYTHON_INSTALL_.*|CREDENTIALS_DIR"
+    r"|NO_SYSTEM_CONFIG|REQUEST_TIMEOUT|ASTRAL_MIRROR_URL|PYTHON_DOWNLOADS_JSON_URL)"
     r"|PIP_(.*INDEX.*|FIND_LINKS|(CLIENT_)?CERT|PROXY|TRUSTED_HOST|CONFIG_FILE|.*TIMEOUT|DISABLE_.*)"
-    r"|PIP_KEYRING_PROVIDER"
+    r"|PIP_(KEYRING_PROVIDER|PYPI_URL)"
 )
 # Set by images and tools rather than by people, so not worth a note.
 _ROUTINE = re.compile(
@@ -79,6 +79,7 @@ def anchor_paths(typed_in: str, more: Iterable[str] = ()) -> None:
     for name in (*_PATHS, *more):
         if value := os.environ.get(name):
             os.environ[name] = os.path.join(typed_in, os.path.expanduser(value))
+    os.environ.update(absolute_places(os.environ, typed_in))
 
 
 @contextmanager

@@ -56,8 +56,9 @@ def fill_wheelhouse(plan: Plan, folder: Path, with_torch: bool) -> None:
         shell = shell.with_variables(job_variables(plan, Hardware(), shell.variables))
         lock = _lock(plan, shell, folder)
         wanted = {name: locked for name, locked in lock.items() if with_torch or not _comes_with_torch(name)}
+        download = partial(_download, plan, shell, Downloader(shell.variables), folder)
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(partial(_download, plan, shell, folder), wanted, wanted.values()))
+            list(pool.map(download, wanted, wanted.values()))
         for name in _toolchains(plan, lock, with_torch):
             for package in plan.pins.toolchain_packages(name):
                 shutil.copy(obtain_package(plan, shell, package), folder)
@@ -100,7 +101,9 @@ def _toolchains(plan: Plan, lock: Mapping[str, Locked], with_torch: bool) -> Ite
     return (name for name in names if plan.pins.toolchain_lock(name).exists())
 
 
-def _download(plan: Plan, shell: Shell, folder: Path, name: str, locked: Locked) -> None:
+def _download(
+    plan: Plan, shell: Shell, downloader: Downloader, folder: Path, name: str, locked: Locked
+) -> None:
     version = tuple(map(int, plan.python.split(".")))
     supported = [*tags.cpython_tags(version), *tags.compatible_tags(version, f"cp{version[0]}{version[1]}")]
 
@@ -116,7 +119,6 @@ def _download(plan: Plan, shell: Shell, folder: Path, name: str, locked: Locked)
         matches = sha256 in locked.hashes if sha256 else file.version == locked.version
         return matches and preference(file.filename) is not None
 
-    downloader = Downloader(shell.variables)
     if not (files := shell.with_retries(lambda: downloader.files_of(name, is_locked))):
         raise Failure(
             f"The index has no locked file of {name} {locked.version} "

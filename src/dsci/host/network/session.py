@@ -7,6 +7,7 @@ import ssl
 import subprocess
 from contextlib import suppress
 from functools import cached_property
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -16,12 +17,13 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
-from requests.utils import should_bypass_proxies
+from requests.utils import get_netrc_auth
 from uv import find_uv_bin
 
-from dsci.host.package_settings import Variables, items_of, split_index
+from dsci.host.package_settings import UV_SOURCES, Variables, items_of, split_index
 
-_LEAST_TIMEOUT_SECONDS = 120
+# To connect, and between two bytes.
+_LEAST_TIMEOUTS = (30, 120)
 _SECONDS_FOR_A_PASSWORD = 60
 _REFUSED = (401, 403)
 
@@ -35,9 +37,19 @@ def open_session(settings: Variables) -> requests.Session:
 
 def proxy_for(settings: Variables, url: str) -> str:
     """Empty for a direct connection."""
-    proxy = settings.get(f"{urlsplit(url).scheme.upper()}_PROXY") or settings.get("ALL_PROXY", "")
-    # Without any list, requests would read this process's own variable.
-    return "" if should_bypass_proxies(url, settings.get("NO_PROXY", ",")) else proxy
+    parts = urlsplit(url)
+    proxy = settings.get(f"{parts.scheme.upper()}_PROXY") or settings.get("ALL_PROXY")
+    exempt = settings.get("NO_PROXY", "").lower().replace(",", " ").split()
+    if not proxy or any(_covers(entry, parts.hostname or "") for entry in exempt):
+        return ""
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _covers(entry: str, host: str) -> bool:
+    """requests has other rules for NO_PROXY than uv, and changes os.environ to apply them."""
+    with suppress(ValueError):
+        return ip_address(host) in ip_network(entry, strict=False)
+    return entry == "*" or f".{host}".endswith(f".{entry.lstrip('.')}")
 
 
 class _HelperAnswer(msgspec.Struct):
@@ -54,11 +66,14 @@ class _Adapter(HTTPAdapter):
     def send(self, request: requests.PreparedRequest, *_: Any, **options: Any) -> requests.Response:
         settings, url = self._settings, request.url or ""
         proxy, timeout = proxy_for(settings, url), settings.get("UV_HTTP_TIMEOUT", "")
+        certificate = settings.get("SSL_CLIENT_CERT", "")
         options |= {
             "proxies": {"all": proxy} if proxy else {},
             "verify": not self._is_exempt_from_tls(url),
-            "cert": settings.get("SSL_CLIENT_CERT"),
-            "timeout": max(_LEAST_TIMEOUT_SECONDS, int(timeout) if timeout.isdigit() else 0),
+            "cert": certificate if os.path.exists(certificate) else None,
+            "timeout": tuple(
+                max(least, int(timeout) if timeout.isdigit() else 0) for least in _LEAST_TIMEOUTS
+            ),
         }
         # requests took it from this process's own variables, after a redirect.
         request.headers.pop("Proxy-Authorization", None)
@@ -79,12 +94,17 @@ class _Adapter(HTTPAdapter):
             pool["ssl_context"] = self._trust
         return host, pool
 
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        if proxy.startswith("https://"):
+            options["proxy_ssl_context"] = self._trust
+        return super().proxy_manager_for(proxy, **options)
+
     @cached_property
     def _trust(self) -> ssl.SSLContext:
         """The system's authorities and the user's. requests adds the public ones."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.load_default_certs()
-        folders = filter(None, self._settings.get("SSL_CERT_DIR", "").split(":"))
+        folders = items_of(self._settings, "SSL_CERT_DIR")
         # Unlike OpenSSL, uv reads each file of a folder, whatever its name.
         files = {os.path.realpath(file) for folder in folders for file in Path(folder).glob("*")}
         for file in (self._settings.get("SSL_CERT_FILE", ""), *files):
@@ -104,10 +124,9 @@ class _Adapter(HTTPAdapter):
     def _login_for(self, url: str) -> tuple[str, str, str]:
         """The index on that server, its user and its password. An index's links to its files carry none."""
         settings = self._settings
-        indexes = [*items_of(settings, "UV_INDEX"), *items_of(settings, "UV_EXTRA_INDEX_URL")]
-        indexes += [settings.get("UV_DEFAULT_INDEX", ""), settings.get("UV_INDEX_URL", "")]
+        indexes = [index for name in UV_SOURCES for index in items_of(settings, name)]
         logins = []
-        for name, index in map(split_index, (url, *indexes, *items_of(settings, "UV_FIND_LINKS"))):
+        for name, index in map(split_index, (url, *indexes)):
             parts, prefix = urlsplit(index), "UV_INDEX_" + re.sub(r"\W", "_", name).upper()
             user = settings.get(f"{prefix}_USERNAME") or unquote(parts.username or "")
             password = settings.get(f"{prefix}_PASSWORD") or unquote(parts.password or "")
@@ -119,7 +138,11 @@ class _Adapter(HTTPAdapter):
         return logins[0] if logins else (asked, "", "")
 
     def _sign_from_a_store(self, request: requests.PreparedRequest, index: str, user: str) -> bool:
-        """With a password from `uv auth login`, or from the program `keyring`."""
+        """With a password from ~/.netrc, from `uv auth login`, or from the program `keyring`."""
+        # For an address without a user, requests has tried that file already.
+        if user and (login := get_netrc_auth(index)):
+            HTTPBasicAuth(*(word.encode() for word in login))(request)
+            return True
         question = msgspec.json.encode({"uri": request.url}).decode()
         answer = self._ask([find_uv_bin(), "auth", "helper", "--protocol=bazel", "get"], question)
         with suppress(msgspec.DecodeError, LookupError):

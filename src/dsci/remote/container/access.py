@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
@@ -13,8 +13,8 @@ from uv import find_uv_bin
 
 from dsci.engine.core.plan import Plan
 from dsci.host.git import Git
-from dsci.host.network.pip_settings import pip_variables
 from dsci.host.package_data import DATA, PACKAGE
+from dsci.host.package_settings import CERTIFICATES, SOURCES, all_settings, items_of, split_index
 from dsci.host.variables import clean_variables
 from dsci.model.errors import Failure
 from dsci.model.source import Checkout, GitRef
@@ -30,9 +30,11 @@ _PASSED = re.compile(
     r"|CI|GITHUB_(ACTIONS|EVENT_NAME|REPOSITORY)|TERM|(NO|FORCE)_COLOR"
 )
 _NAMES_WHAT_IS_READ = (
-    *("DSCI_SESSIONS", "DSCI_REQUIREMENTS", "UV_CONFIG_FILE", "SSL_CERT_FILE", "SSL_CERT_DIR"),
-    *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
-    *("SSL_CLIENT_CERT", "PIP_CERT", "PIP_CLIENT_CERT"),
+    "DSCI_SESSIONS",
+    "DSCI_REQUIREMENTS",
+    "UV_CONFIG_FILE",
+    "GIT_SSL_CAINFO",
+    *CERTIFICATES,
 )
 _NAMES_WHAT_IS_WRITTEN = (
     *("DSCI_SCRATCH", "UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR"),
@@ -88,7 +90,7 @@ class Access:
     docker_options: tuple[str, ...]
 
     def variables(self, outer: Mapping[str, str]) -> dict[str, str]:
-        kept = _with_pips_settings(outer)
+        kept = clean_variables(outer)[0]
         return {name: value for name, value in kept.items() if _PASSED.fullmatch(name) or name in self.names}
 
     @property
@@ -170,11 +172,6 @@ def _split_options(lines: tuple[str, ...]) -> list[tuple[str, str]]:
     return pairs
 
 
-def _with_pips_settings(outer: Mapping[str, str]) -> dict[str, str]:
-    """As variables, since the container does not see pip's files."""
-    return clean_variables(outer)[0] | pip_variables(outer)
-
-
 def _locations(plan: Plan) -> dict[str, str]:
     """The container has another HOME, so nothing may be left to a default below that."""
     models = os.environ.get("HF_HOME") or platformdirs.user_cache_dir("huggingface")
@@ -186,7 +183,7 @@ def _locations(plan: Plan) -> dict[str, str]:
 
 
 def _own_mounts(plan: Plan, locations: Mapping[str, str]) -> Iterator[Mount]:
-    variables = _with_pips_settings(os.environ)
+    variables = all_settings(clean_variables(os.environ)[0])
     written = [locations["DSCI_HOME"], locations["HF_HOME"], *map(variables.get, _NAMES_WHAT_IS_WRITTEN)]
     written += os.environ.get("DSCI_CONTAINER_MOUNTS", "").split(os.pathsep)
     for name in filter(None, written):
@@ -194,7 +191,9 @@ def _own_mounts(plan: Plan, locations: Mapping[str, str]) -> Iterator[Mount]:
         yield Mount(path, path, writable=True)
     read: list[str | Path | None] = [PACKAGE, DATA / "sessions", DATA / "requirements", find_uv_bin()]
     read += [plan.options.wheelhouse, plan.options.replay, *map(locations.get, _FILES_IN_HOME)]
-    read += map(variables.get, (*_NAMES_WHAT_IS_READ, *(data.variable for data in plan.job.needs.data)))
+    for name in (*_NAMES_WHAT_IS_READ, *(data.variable for data in plan.job.needs.data)):
+        read += items_of(variables, name)
+    read += _local_folders(split_index(place)[1] for name in SOURCES for place in items_of(variables, name))
     for place in filter(None, (*read, *_repositories(plan))):
         if (path := Path(os.path.abspath(place))).exists():
             yield Mount(path, path, writable=False)
@@ -207,16 +206,17 @@ def _repositories(plan: Plan) -> Iterator[Path]:
         folders.append(plan.source.path)
     elif isinstance(plan.source, GitRef):
         remotes.append(plan.source)
-    folders += [
-        Path(unquote(remote.url.removeprefix("file://")))
-        for remote in remotes
-        if remote.url.startswith(("file://", "/"))
-    ]
-    for folder in folders:
+    for folder in (*folders, *_local_folders(remote.url for remote in remotes)):
         yield folder
         # A worktree keeps its history in the main checkout.
         if (folder / ".git").is_file():
             yield folder / (Git(folder).ask("rev-parse", "--git-common-dir") or "")
+
+
+def _local_folders(addresses: Iterable[str]) -> list[Path]:
+    return [
+        Path(unquote(url.removeprefix("file://"))) for url in addresses if url.startswith(("file://", "/"))
+    ]
 
 
 def _volumes(container: Container) -> Iterator[Mount]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Arguments, Shell
-from dsci.engine.prepare.packages.uv import as_uri, uv
+from dsci.engine.prepare.packages.uv import as_uri, uv, with_any_settings
 from dsci.host.files import digest, file_sha256
 from dsci.host.package_data import DATA, PACKAGE
 from dsci.remote.container.container import JobContainer
@@ -43,9 +43,12 @@ def _install(plan: Plan, shell: Shell, container: JobContainer) -> None:
     }
 
     def execute(what: str, arguments: Arguments, cure: str = "") -> None:
-        finished = container.attempt(shell, arguments, variables)
-        if not finished.ok:
-            raise finished.failure(f"{what} in {container.image.name}", cure)
+        def attempt(shell: Shell) -> None:
+            finished = container.attempt(shell, arguments, variables)
+            if not finished.ok:
+                raise finished.failure(f"{what} in {container.image.name}", cure)
+
+        with_any_settings(shell, attempt)
 
     shell.log.say("Installing deepspeed-ci for this image.")
     container.home.mkdir()

@@ -1,7 +1,7 @@
 """uv's command lines."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,11 +12,22 @@ from uv import find_uv_bin
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import NETWORK_TIMEOUT, Arguments, Command, Shell
 from dsci.engine.prepare.sources.files import OFFLINE_CURE
-from dsci.host.package_settings import NETWORK_CURE, Variables, by_either_route
+from dsci.host.network.routes import ANY_INDEX, by_any_route
+from dsci.host.package_settings import CERTIFICATE_CURE, LOGIN_CURE, NETWORK_CURE, Variables
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, TORCH_FAMILY, Job, Stack
 from dsci.project.pins import Pins
 from dsci.project.requirement_files import input_comments
+
+# By what uv prints.
+_NETWORK_CURES = {
+    "CaUsedAsEndEntity": "Unlike pip, uv refuses a server's certificate that is its own authority. "
+    "Name the host in UV_INSECURE_HOST, or fill a folder with `dsci wheelhouse` and run --offline.",
+    "invalid peer certificate": CERTIFICATE_CURE,
+    "401 Unauthorized": LOGIN_CURE,
+    "403 Forbidden": NETWORK_CURE,
+    "Failed to fetch": NETWORK_CURE,
+}
 
 
 def uv(*arguments: str | Path) -> Arguments:
@@ -113,33 +124,46 @@ class _Conflict(Failure):
     """Another attempt would find the same."""
 
 
+def with_any_settings(shell: Shell, action: Callable[[Shell], None]) -> None:
+    """Perform an action that runs uv, with whichever of pip's and uv's settings work."""
+
+    def on(route: Variables) -> None:
+        if route is not shell.variables and route.get("UV_INDEX_STRATEGY") == ANY_INDEX:
+            from dsci.host.downloads import without_dead_places
+
+            route = without_dead_places(route)
+        action(replace(shell, variables=route))
+
+    action(shell) if shell.offline else by_any_route(shell.variables, on, shell.log.say)
+
+
 def run_uv(shell: Shell, what: str, command: Command, conflict_cure: str = "") -> None:
-    def run_with(route: Variables) -> None:
-        if route is not shell.variables:
-            shell.log.say("Trying again with pip's settings in place of uv's.")
-        finished = replace(shell, variables=route).attempt(command, timeout=NETWORK_TIMEOUT)
+    def run_in(shell: Shell) -> None:
+        finished = shell.attempt(command, timeout=NETWORK_TIMEOUT)
         if finished.ok:
             return
-        offline_cure = OFFLINE_CURE if shell.offline else ""
-        if "No solution found" in finished.text:
-            if "--exclude-newer" in command.arguments or re.search(
-                "exclude-newer|publish time", finished.text
-            ):
-                _refuse_undated_index(replace(shell, variables=route), what, command, finished.text)
-            cause = finished.failure(what).cause
-            raise _Conflict(cause.message, offline_cure or conflict_cure, detail=cause.detail)
-        is_unreachable = "Failed to fetch" in finished.text
-        raise finished.failure(what, offline_cure or (NETWORK_CURE if is_unreachable else ""))
+        cure = OFFLINE_CURE if shell.offline else _network_cure(finished.text)
+        # uv finds no solution, too, if an index refuses the user.
+        if "No solution found" not in finished.text or (cure and not shell.offline):
+            raise finished.failure(what, cure)
+        if "--exclude-newer" in command.arguments or re.search("exclude-newer|publish time", finished.text):
+            _refuse_undated_index(shell, what, command, finished.text)
+        cause = finished.failure(what).cause
+        raise _Conflict(cause.message, cure or conflict_cure, detail=cause.detail)
 
     def attempt() -> Failure | None:
         try:
-            run_with(shell.variables) if shell.offline else by_either_route(shell.variables, run_with)
+            with_any_settings(shell, run_in)
         except _Conflict as conflict:
             return conflict
         return None
 
     if conflict := shell.with_retries(attempt):
         raise conflict
+
+
+def _network_cure(output: str) -> str:
+    return next((cure for words, cure in _NETWORK_CURES.items() if words in output), "")
 
 
 def _refuse_undated_index(shell: Shell, what: str, command: Command, conflict: str) -> None:
