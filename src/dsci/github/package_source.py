@@ -17,6 +17,7 @@ import msgspec
 from uv import find_uv_bin
 
 from dsci.host.git import Git
+from dsci.host.package_settings import uv_variables
 from dsci.model.errors import Failure
 
 _FORMS = "Pass --package with a git URL@REF, the https URL of a wheel, a wheel file, or a clone's folder."
@@ -101,7 +102,7 @@ def _from_clone(clone: Path) -> PackageSource:
     with tempfile.TemporaryDirectory() as output:
         command = [find_uv_bin(), "build", "--quiet", "--wheel", "--out-dir", output, str(clone)]
         # uv's own message goes straight to the terminal.
-        if subprocess.run(command).returncode:
+        if subprocess.run(command, env=os.environ | uv_variables(os.environ)).returncode:
             raise Failure(f"Cannot build a wheel from {clone}.", _FORMS)
         return _from_wheel(next(Path(output).glob("*.whl")), f"{reason} ")
 

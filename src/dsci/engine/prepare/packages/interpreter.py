@@ -2,12 +2,13 @@
 
 import os
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 
 from dsci.engine.core.payload import ask_payload, payload_command
 from dsci.engine.core.plan import OWN_PYTHON, Plan
 from dsci.engine.core.shell import Command, Shell
-from dsci.engine.prepare.packages.uv import uv
+from dsci.engine.prepare.packages.uv import uv, with_any_settings
 from dsci.model.errors import Failure
 
 
@@ -50,7 +51,9 @@ def python_of_image(plan: Plan, shell: Shell) -> str:
 def _other_python(plan: Plan, shell: Shell) -> str:
     find = uv("python", "find", "--system", "--no-project", plan.python)
     if shell.ask(find) is None:
-        shell.attempt(Command(uv("python", "install", "--no-bin", plan.python)), timeout=600)
+        install = Command(uv("python", "install", "--no-bin", plan.python))
+        with suppress(Failure):
+            with_any_settings(shell, lambda shell: shell.execute("Downloading Python", install, timeout=600))
     found = shell.ask(find)
     if not found:
         raise Failure(

@@ -124,7 +124,7 @@ class _Conflict(Failure):
     """Another attempt would find the same."""
 
 
-def with_any_settings(shell: Shell, action: Callable[[Shell], None]) -> None:
+def with_any_settings(shell: Shell, action: Callable[[Shell], object]) -> None:
     """Perform an action that runs uv, with whichever of pip's and uv's settings work."""
 
     def on(route: Variables) -> None:
