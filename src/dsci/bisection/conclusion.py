@@ -10,9 +10,8 @@ from dsci.report.plain import one_line
 
 def conclusion(finding: Finding) -> str:
     if finding.status == "unfinished":
-        return (
-            f"Unfinished: {'it was stopped' if finding.interrupted else 'time ran out'}. {_so_far(finding)}"
-        )
+        why = "it was stopped" if finding.interrupted else "time ran out"
+        return f"Unfinished: {why}. {_so_far(finding)}"
     names = " together with ".join(map(_describe, finding.culprits))
     if finding.status == "unsure":
         chance = percent(finding.confidence)

@@ -25,9 +25,8 @@ def render_text(finding: Finding) -> str:
 
 def render_markdown(finding: Finding) -> str:
     blocks = [*_blocks(finding), Paragraph(finding.conclusion, strong=True)]
-    return (
-        without_commands("\n\n".join([f"## What broke `{finding.job}`", *map(markdown_block, blocks)])) + "\n"
-    )
+    parts = [f"## What broke `{finding.job}`", *map(markdown_block, blocks)]
+    return without_commands("\n\n".join(parts)) + "\n"
 
 
 def render_json(finding: Finding) -> str:

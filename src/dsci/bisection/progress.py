@@ -15,22 +15,19 @@ class Progress:
     redactor: Redactor
     _is_under_way: bool = False
 
-    def say(self, text: str) -> None:
-        self._write(text)
-
     def begin(self, number: int, label: str, left: int | None) -> None:
-        self._write(f"Trial {number}{f', about {left} left' if left else ''}: {label} ...", end=" ")
+        self.say(f"Trial {number}{f', about {left} left' if left else ''}: {label} ...", end=" ")
         self._is_under_way = True
 
     def end(self, number: int, trial: Trial) -> None:
         result = f"{trial.outcome}{f' ({one_line(trial.reason, 160)})' if trial.reason else ''}"
         if self._is_under_way:
             self._is_under_way = False
-            self._write(f"{result}, {duration(trial.seconds)}")
+            self.say(f"{result}, {duration(trial.seconds)}")
         else:
-            self._write(f"Trial {number}: {trial.tested} ... {result}{', earlier' if trial.folder else ''}")
+            self.say(f"Trial {number}: {trial.tested} ... {result}{', earlier' if trial.folder else ''}")
 
-    def _write(self, text: str, end: str = "\n") -> None:
+    def say(self, text: str, end: str = "\n") -> None:
         start = "\n" if self._is_under_way else ""
         self._is_under_way = False
         line = without_commands(one_line(self.redactor.text(text), 1000))

@@ -28,6 +28,9 @@ class PrivateRepository:
         own = self.folder / ".git"
         for lock in own.glob("*.lock"):
             remove(lock)
+        if self.git.ask("ls-files") is None:
+            # It is damaged, and holds nothing that its origin lacks.
+            remove(self.folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self._change("init", "--quiet", "--template=", "--initial-branch=dsci-trial")
         url = self._borrow_objects(self.origin) if isinstance(self.origin, Path) else self.origin

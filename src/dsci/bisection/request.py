@@ -69,11 +69,10 @@ def read_request(
     green: GreenRun | Record | None = _record_of(good_folder, job) if good_folder else None
     red = RunResult.read(folder, record) if folder and record else None
     if not (green or (good and bad)):
-        green = (
-            _green_before(home, project, folder, red)
-            if folder and red
-            else _last_green_run(home, project, job)
-        )
+        if folder and red:
+            green = _green_before(home, project, folder, red)
+        else:
+            green = next((record for _, record in _greens(home, project, job.name)), None)
     if not (good or bad or record):
         raise Failure(f"{job.name} has no red run in {home.runs}.", "Run it, or name --good and --bad.")
     if not (good or green):
@@ -102,7 +101,7 @@ def _read_end(home: Home, job: Job, texts: Sequence[str]) -> tuple[End, Path | N
     companions = {canonicalize_name(companion.name): companion.name for companion in job.companions}
     for text in map(str.strip, texts):
         name, _, ref = text.partition("=")
-        if RUN_ID.fullmatch(text) or (os.sep in text and os.path.exists(os.path.expanduser(text))):
+        if _names_a_run(text):
             folder = _one_run(find_run(home, text) or Path(text))
         elif "=" not in text or canonicalize_name(name.strip()) == DEEPSPEED:
             end.named_refs[DEEPSPEED] = _checked(ref.lstrip("=").strip() if ref else text)
@@ -111,6 +110,14 @@ def _read_end(home: Home, job: Job, texts: Sequence[str]) -> tuple[End, Path | N
         else:
             end.named_versions.update([parse_pin(text)])
     return end, folder
+
+
+def _names_a_run(text: str) -> bool:
+    """A branch may have the name of a folder, such as `docs`."""
+    path = Path(os.path.expanduser(text))
+    if os.sep in text:
+        return os.path.exists(path)
+    return bool(RUN_ID.fullmatch(text) or (text and os.path.isdir(path) and runs_under(path)))
 
 
 def _checked(ref: str) -> str:
@@ -140,10 +147,10 @@ def _last_red_run(home: Home, project: Project, job: Job, only_if_newest: bool) 
             continue
         if record.status == "failed":
             return folder
+        if record.status == "passed" and only_if_newest:
+            return None
         # A green part of the job says nothing about the rest.
-        if record.status == "passed" and (only_if_newest or not (record.partial or record.shard)):
-            if only_if_newest:
-                return None
+        if record.status == "passed" and not (record.partial or record.shard):
             raise Failure(
                 f"The last run of {job.name}, {record.id}, is green.",
                 "Name an earlier run or a commit with --bad.",
@@ -161,10 +168,6 @@ def _green_before(home: Home, project: Project, folder: Path, red: RunResult) ->
         if record.id < red.record.id and (not record.partial or test in passed):
             return record
     return green
-
-
-def _last_green_run(home: Home, project: Project, job: Job) -> Record | None:
-    return next((record for _, record in _greens(home, project, job.name)), None)
 
 
 def _greens(home: Home, project: Project, job: str) -> Iterator[tuple[Path, Record]]:

@@ -19,6 +19,7 @@ from dsci.host.files import digest, file_sha256
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
 from dsci.model.options import Options
+from dsci.model.record import Revision
 from dsci.model.source import Checkout, GitRef, Release
 from dsci.project.project import Project
 
@@ -165,9 +166,8 @@ class SearchSpace:
         green, red = ({} if plan.uses_host_torch else end.packages for end in (good, bad))
         # What a source asked for beyond the lock is installed for it again, and counts only if it moved.
         counted = {*packages.locked, *(name for name in green if green[name] != red.get(name))} - not_packages
-        last = {name: version for name, version in red.items() if name in counted} | dict(
-            plan.options.versions
-        )
+        last = {name: version for name, version in red.items() if name in counted}
+        last.update(plan.options.versions)
         first = {name: version for name, version in green.items() if name in {*counted, *last}} or last
         return [
             self._resolving(
@@ -216,8 +216,5 @@ class SearchSpace:
 
 
 def _revision(end: End, name: str) -> str:
-    recorded = end.revisions.get(name)
-    is_release = recorded and recorded.origin == "sdist"
-    return (
-        end.named_refs.get(name) or (recorded and (recorded.version if is_release else recorded.commit)) or ""
-    )
+    recorded = end.revisions.get(name, Revision(""))
+    return end.named_refs.get(name) or (recorded.version if recorded.origin == "sdist" else recorded.commit)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from dsci.model.case import Case
+from dsci.model.errors import Failure
 from dsci.model.record import FAILS_AGAIN, Cause, Record
 from dsci.report.grouping import mask_varying
 from dsci.report.junit import read_cases
@@ -55,9 +56,11 @@ class RunResult:
     @classmethod
     def read(cls, folder: Path, record: Record) -> "RunResult":
         junit_files = [(phase.name, folder / phase.junit) for phase in record.phases if phase.junit]
-        return cls(
-            record, [replace(case, phase=name) for name, file in junit_files for case in read_cases(file)]
-        )
+        try:
+            cases = [replace(case, phase=name) for name, file in junit_files for case in read_cases(file)]
+        except Failure as damage:
+            raise Failure(f"In {folder}, {damage}.", "Download that run again, or repeat it.") from damage
+        return cls(record, cases)
 
     def symptoms(self) -> list[Symptom]:
         """One for each way in which the run failed. The one that is best to trace comes first."""

@@ -178,6 +178,7 @@ def test_stored_trials_are_resumed_and_only_the_damaged_ones_repeated(quick, che
     (journal,) = quick.home.glob("bisections/*/journal-*")
     journal.write_bytes(journal.read_bytes()[:-20])
     shutil.rmtree(folders[0])
+    (journal.parent / "deepspeed/.git/index").write_text("DIRC")
 
     second = bisect(quick, *arguments)
 
@@ -225,8 +226,10 @@ def test_ends_that_do_not_hold_name_no_culprit(quick, checkout, tmp_path):
     assert "is green" in quick.dsci("bisect", "quick").stderr
     commit(checkout)
     flag.touch()
-    quick.run("quick").red()
-    assert "The good end now fails too" in bisect(quick)["conclusion"]
+    # As `gh run download` leaves it.
+    shutil.copytree(quick.run("quick").red().folder, checkout / "run-quick-0")
+    write(checkout, {".git/info/exclude": "run-*"})
+    assert "The good end now fails too" in bisect(quick, "--bad", "run-quick-0")["conclusion"]
     flag.unlink()
     finding = bisect(quick)
     assert "The bad end now passes" in finding["conclusion"] and not finding["culprits"]
