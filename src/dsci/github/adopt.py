@@ -134,9 +134,10 @@ def plan_adoption(jobs: Sequence[Job], folder: Path, package: str, request: Want
     warnings = list(shared_checks(root, jobs, texts))
     if source is None:
         warnings += version_reminder(root, changes.keys() & present)
-    elif wheels := {name: data for name, data in source.files.items() if not _holds(root / name, data)}:
-        changes |= wheels
-        warnings.append(source.note)
+    else:
+        changes |= {name: wheel for name, wheel in source.files.items() if not _holds(root / name, wheel)}
+        if changes.keys() & {PACKAGE_FILE, *source.files}:
+            warnings.append(source.note)
     return Adoption(root, changes, left_alone, compared, tuple(warnings), source)
 
 

@@ -82,10 +82,15 @@ def _from_url(named: str) -> PackageSource:
     if ":" in user or (user and scheme == "https"):
         raise Failure("The package's URL holds credentials, which would be committed.", "Leave them out.")
     if scheme == "https" and _WHEEL_NAME.fullmatch(path.rpartition("/")[2]):
-        return PackageSource(f"deepspeed-ci @ {url}")
+        return _hosted(url)
     if checksum or not re.fullmatch(r"[^@]+@\w[\w./+-]*", path):
         raise Failure("The package's git URL must end in @REF, so that CI does not change by itself.", _FORMS)
-    return PackageSource(f"deepspeed-ci @ git+{url}")
+    return _hosted(f"git+{url}")
+
+
+def _hosted(url: str) -> PackageSource:
+    note = f"The runners will install {url}, so they must be able to read it without credentials."
+    return PackageSource(f"deepspeed-ci @ {url}", note=note)
 
 
 def _from_clone(clone: Path) -> PackageSource:

@@ -176,11 +176,11 @@ def _nox_step(job: Job) -> tuple[str, dict[str, object]]:
     reads_event = _form(job) or workflow.triggers.scheduled_options or workflow.has_use_map
     variables: dict[str, object] = {ASKED_BY: 1} if reads_event else {}
     if workflow.split_pythons:
-        return f'{command} -- --python "$JOB_PYTHON"', variables | {"JOB_PYTHON": "${{ matrix.python }}"}
+        command += ' -- --python "$JOB_PYTHON"'
+        variables["JOB_PYTHON"] = "${{ matrix.python }}"
     if workflow.shards > 1:
-        return f'{command} -- --shard "$SHARD/{workflow.shards}"', variables | {
-            "SHARD": "${{ matrix.shard }}"
-        }
+        command += f' -- --shard "$SHARD/{workflow.shards}"'
+        variables["SHARD"] = "${{ matrix.shard }}"
     return command, variables
 
 
@@ -246,9 +246,8 @@ def _gate_check(workflow: Workflow) -> str:
     """A workflow that names its check has DeepSpeed's name for its gate too."""
     if not workflow.check:
         return ""
-    return (
-        f"{workflow.name} / check paths" if isinstance(workflow.gate, PathsGate) else "Check for new commits"
-    )
+    is_paths_gate = isinstance(workflow.gate, PathsGate)
+    return f"{workflow.name} / check paths" if is_paths_gate else "Check for new commits"
 
 
 def _remote_cache(workflow: Workflow) -> str:

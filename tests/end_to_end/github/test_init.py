@@ -201,6 +201,7 @@ def test_a_pushed_clone_is_recorded_by_its_commit(run, checkout, clone, address)
     printed = run("dsci", "init", "--package", clone, cwd=checkout.path)
     commit = run("git", "rev-parse", "HEAD", cwd=clone).strip()
     assert recorded(checkout) == f"deepspeed-ci @ git+https://example.invalid/ci.git@{commit}"
+    assert f"will install git+https://example.invalid/ci.git@{commit}, so they must be able" in printed
     assert "Makefile:2\n    - pytest --forked tests/unit/\n    + dsci test tests/unit/" in printed
     assert f"+ pip install '{recorded(checkout)}'" in printed and f"Nothing uses .github/{WHEEL}" in printed
 
