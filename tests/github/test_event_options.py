@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from support.workflows import JOBS, nox_step, workflow
 
+from dsci.commands.errors import explain
 from dsci.github.event_options import runs_for_event
 from dsci.model.errors import Failure
 from dsci.model.options import Options, parse_options
@@ -52,6 +53,14 @@ def test_the_form_of_a_manual_run(options_for, inputs, expected):
 def test_an_input_stays_one_value(options_for, typed):
     with pytest.raises(Failure, match="ref"):
         options_for("workflow_dispatch", JOBS["nv_a6000"], inputs={"mii_branch": typed})
+
+
+def test_a_version_brings_no_second_pin_and_its_refusal_is_no_command(options_for, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    inputs = {"transformers_source": "pypi", "transformers_version": "5.0,torch==2.7,##[error]"}
+    with pytest.raises(Failure, match="more than one value") as refusal:
+        options_for("workflow_dispatch", inputs=inputs)
+    assert "##[" not in explain(refusal.value)
 
 
 def test_a_choice_that_the_job_no_longer_has_is_named(options_for):

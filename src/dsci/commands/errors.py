@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from dsci.host.actions import in_actions
 from dsci.host.secrets import Redactor
 from dsci.model.errors import Failure, UsageError
+from dsci.report.plain import without_commands
 from dsci.store.system_errors import explain_system_error
 
 if TYPE_CHECKING:
@@ -30,7 +32,9 @@ def explain(error: Failure | OSError) -> str:
     failure = error if isinstance(error, Failure) else explain_system_error(error)
     # No record keeps the failed command's output, so this is the only place to read it.
     detail = "" if isinstance(failure, UsageError) else failure.cause.detail
-    return Redactor(os.environ).text(f"{detail}\n{failure}".lstrip("\n"))
+    text = Redactor(os.environ).text(f"{detail}\n{failure}".lstrip("\n"))
+    # It may quote a manual run's input, or a program's output.
+    return without_commands(text) if in_actions() else text
 
 
 def refuse_dry(context: "Context") -> None:

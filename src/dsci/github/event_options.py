@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dsci.host.actions import event_name, read_event
 from dsci.model.errors import Failure
 from dsci.model.job import Job
+from dsci.model.names import split_list
 from dsci.model.workflow import Input, Workflow
 
 # A step asks for them with this variable. The relock does not, nor do workflows that spell options out.
@@ -70,4 +71,7 @@ def _value_of(field: Input, form: Mapping[str, str]) -> str:
                 "If the workflow's form offers it, run `dsci workflows`.",
             )
         typed = choices[typed]
+    elif field.prefix and len(split_list(typed)) > 1:
+        # The option would take `5.0,torch==2.7` for two pins.
+        raise Failure(f"The input {field.name} is {typed!r}, which is more than one value.")
     return typed and field.prefix + typed
