@@ -50,3 +50,10 @@ def test_new_shared_steps_come_with_a_reminder_to_name_their_package(root):
     (root / SET_UP).write_text((root / SET_UP).read_text().replace("fetch-depth", "older"))
     assert "need this version" in said_by_init(root, JOB, package="")
     assert "need this version" in "".join(update_workflows(root, [JOB], False, False))
+
+
+def test_an_upgrade_names_a_new_right_to_write(root):
+    adopt([JOB], root, PACKAGE, force=False)
+    file = root / JOB.workflow.file
+    file.write_text(file.read_text().replace("issues: write", "issues: read"))
+    assert "adds permission: issues: write" in "".join(update_workflows(root, [JOB], False, False))

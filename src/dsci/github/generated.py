@@ -137,10 +137,11 @@ def listed_labels(root: Path) -> list[str]:
 
 
 def lost_by(root: Path, item: Drift) -> list[str]:
-    """What mending it takes away, such as the name of a check that may be required."""
+    """What mending it takes away, such as the name of a required check, and any new right to write."""
     if item.kind != "outdated" or not item.path.startswith(_WORKFLOWS):
         return []
-    return losses(differences(read_text(root / item.path), item.wanted))
+    lines = differences(read_text(root / item.path), item.wanted)
+    return [*losses(lines), *(line for line in lines if line.startswith("adds permission"))]
 
 
 def refuse_drift(drift: Sequence[Drift]) -> None:
