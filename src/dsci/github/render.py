@@ -130,9 +130,8 @@ def _job_values(job: Job) -> dict[str, Any]:
     gate = workflow.gate
     _refuse_contradictions(job)
     python = "${{ matrix.python }}" if workflow.split_pythons else job.stacks[0].pythons[0]
-    leg = "${{ matrix.shard }}" if workflow.shards > 1 else python if workflow.split_pythons else ""
     needs_history = workflow.checkout_history or workflow.selects_tests
-    setup_inputs = _setup_inputs(job, leg) | {
+    setup_inputs = _setup_inputs(job, "${{ matrix.shard }}", python) | {
         "map": workflow.selects_tests,
         "fetch-depth": "0" if needs_history else "",
         "remote-cache": _remote_cache(workflow),
@@ -205,11 +204,11 @@ def _form_field(field: Input) -> dict[str, object]:
     return {key: value for key, value in described.items() if value}
 
 
-def _setup_inputs(job: Job, leg: str) -> dict[str, object]:
+def _setup_inputs(job: Job, shard: str, python: str) -> dict[str, object]:
     workflow = job.workflow
     return {
         "job": job.name,
-        "leg": leg,
+        "leg": shard if workflow.shards > 1 else python if workflow.split_pythons else "",
         "packages": " ".join(workflow.system_packages),
         "lfs": workflow.checkout_lfs,
         "cache-downloads": workflow.cache_downloads,
@@ -218,18 +217,17 @@ def _setup_inputs(job: Job, leg: str) -> dict[str, object]:
 
 def _try_locks_values(jobs: Sequence[Job]) -> dict[str, Any]:
     """Each job runs whole, where the first leg of its own workflow would, and with that leg's caches."""
-    legs, names = [], dict[str, object]()
+    legs, names = [], list[str]()
     for job in jobs:
         workflow = job.workflow
         python = job.python_matrix[0] if workflow.split_pythons else job.stacks[0].pythons[0]
-        leg = "1" if workflow.shards > 1 else python if workflow.split_pythons else ""
-        setup = {name: value for name, value in _setup_inputs(job, leg).items() if value}
+        setup = {name: value for name, value in _setup_inputs(job, "1", python).items() if value}
         container = job.container_for(job.stacks[0], python)
         # New packages do not go onto a machine that lasts.
         runner = "ubuntu-24.04" if "self-hosted" in workflow.runner else _runs_on(workflow)
         legs.append(setup | {"runner": runner, "image": container.image if container else ""})
-        names |= setup
-    return {"legs": legs, "setup_names": list(names)}
+        names += (name for name in setup if name not in names)
+    return {"legs": legs, "setup_names": names}
 
 
 def _refuse_contradictions(job: Job) -> None:
