@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import gc
+import inspect
 import json
 import multiprocessing
 import os
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generator, Iterator
 
@@ -107,10 +109,18 @@ class _OnTheTerminal:
 
 
 class _Forked:
-    """pytest-forked turns `pytest.exit` into a bare exit status, which loses the reason."""
+    _has_failed = False
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        """To show a traceback, inspect looks up the file of every module. Later forks inherit its cache."""
+        if report.failed and not self._has_failed:
+            self._has_failed = True
+            with suppress(Exception):
+                inspect.getmodule(sys._getframe(), "a file that is not in the cache")
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self) -> Generator[None, Any, None]:
+        """pytest-forked turns `pytest.exit` into a bare exit status, which loses the reason."""
         outcome = yield
         if outcome.excinfo and isinstance(outcome.excinfo[1], pytest.exit.Exception):
             outcome.force_exception(
