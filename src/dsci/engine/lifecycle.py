@@ -144,7 +144,8 @@ def _check_that_something_ran(plan: Plan, log: RunLog) -> None:
         log.note("--install-only: nothing was verified or tested.")
     elif plan.checks_nothing:
         log.note("pytest only listed, and ran no test.")
-    phases, options = log.record.phases, plan.options
+    # These causes belong to no one step.
+    phases, causes, options = log.record.phases, log.record.causes, plan.options
     if not phases or any(phase.tests.passed or phase.status == "failed" for phase in phases):
         return
     # Every affected test had its turn. The report says so if there was none.
@@ -153,9 +154,9 @@ def _check_that_something_ran(plan: Plan, log: RunLog) -> None:
     if options.shard and options.shard[1] > 1:
         log.note("No test of this shard's share ran. The merged report fails if that is so in every shard.")
     elif options.budget and any(phase.tests.skipped for phase in phases):
-        raise Failure(NOTHING_PASSED_IN_THE_BUDGET, "Raise --budget, or name the tests to run.")
+        causes.append(Cause(NOTHING_PASSED_IN_THE_BUDGET, "Raise --budget, or name the tests to run."))
     elif options.pytest_arguments or not options.budget:
-        raise Failure("No test passed: the options select none that ran.")
+        causes.append(Cause("No test passed: the options select none that ran."))
 
 
 @contextmanager

@@ -25,7 +25,7 @@ from dsci.engine.prepare.projects.install import CheckPins
 from dsci.engine.prepare.projects.jit import PrepareJitOps
 from dsci.engine.prepare.sources.step import FetchSources
 from dsci.engine.prepare.toolchain.step import ProvideToolchain
-from dsci.model.errors import Failure
+from dsci.model.errors import Cause, Failure
 from dsci.model.job import Action, BuildSdist, CheckReleaseTag, CheckSignOffs, Phase, RunCommand
 
 
@@ -72,7 +72,7 @@ def _run_actions(prepared: Prepared, plugin: PhasePlugin, run_step: StepRunner) 
     if measures_coverage:
         run_step(ReportCoverage(prepared), independent=True)
     if prepared.plan.pytest.only_lists and len(earlier.empty_phases) == len(prepared.plan.phases):
-        raise Failure("No test was collected: the options select none.")
+        prepared.shell.log.findings.causes.append(Cause("No test was collected: the options select none."))
 
 
 @contextmanager
