@@ -1,5 +1,5 @@
 from dsci.model.job import Build, Companion, Job, Needs, Phase, Stack
-from dsci.model.presets import LATEST_TRANSFORMERS, nightly
+from dsci.model.presets import nightly
 from dsci.model.workflow import Workflow
 
 ARGUMENTS = ("--maxfail=100", "--color=yes", "--durations=0", "--verbose", "-rF")
@@ -10,7 +10,8 @@ JOB = Job(
     workflow=Workflow(
         name="amd-mi200",
         check="amd-mi200 / AMD MI200 tests",
-        triggers=nightly("amd-mi200", "requirements/**", scheduled_options=LATEST_TRANSFORMERS),
+        # Not with transformers' head, as upstream's is: that no longer works with this torch.
+        triggers=nightly("amd-mi200", "requirements/**"),
         runner=("self-hosted", "amd", "mi200"),
     ),
     stacks=(
