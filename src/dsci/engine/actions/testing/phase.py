@@ -210,7 +210,7 @@ class RunTests(PreparedStep):
         result.workers, result.split = attempts.workers, attempts.split
         result.unreached = len(attempts.unreached)
         result.imported = min(attempts.imported, default="")
-        if 0 < attempts.workers < phase.workers:
+        if 0 < attempts.workers < phase.workers and not self.plan.pytest.chooses_workers:
             log.note(
                 f"{phase.name} uses {attempts.workers} xdist workers, not {phase.workers}: "
                 "this machine is smaller."
