@@ -274,12 +274,12 @@ def test_a_file_with_another_hash_is_not_kept(apply, tmp_path):
 
 
 def test_doctor_calls_no_job_ready_that_could_not_download(apply, network, tmp_path):
-    apply({"PIP_INDEX_URL": "{down}", "DSCI_CONDA_CHANNEL": "{down}"})
+    apply({"PIP_INDEX_URL": "{down}", "DSCI_CONDA_CHANNEL": "{down}", "GIT_ALLOW_PROTOCOL": "file"})
     project = Project.find(tmp_path)
     project.__dict__["job_files"] = {tmp_path: project.job("cpu_torch_latest")}
-    machine, _, job = "\n".join(diagnose(project, asks_network=True)).partition("\nJobs\n")
-    assert machine.count(f"Asking {network['refusing']} gave: HTTP 403") == 2
-    assert "not ready" in job and "index cannot be reached" in job and "conda-forge cannot be reached" in job
+    said = "\n".join(diagnose(project, asks_network=True))
+    assert said.count(f"Asking {network['refusing']} gave: HTTP 403") == 2 and "not ready" in said
+    assert all(f"{server} cannot be reached" in said for server in ("index", "conda-forge", "DeepSpeed"))
 
 
 def test_a_toolchain_is_resolved_on_a_mirror_that_only_pips_settings_reach(apply, network, tmp_path):

@@ -24,7 +24,7 @@ from dsci.model.record import NOTHING_PASSED_IN_THE_BUDGET, Cause, Record, job_c
 from dsci.model.source import Checkout
 from dsci.store.home import commands_running, in_use, unused
 from dsci.store.runs import new_run_id
-from dsci.store.system_errors import explain_system_error, put_full_disk_first
+from dsci.store.system_errors import explain_causes, explain_system_error
 
 T = TypeVar("T")
 _RESERVED_BYTES = 1 << 19
@@ -164,8 +164,8 @@ def ending_recorded(
     log: RunLog, temporary: Path, keeps_mistyped: bool = True, checkout: Path | None = None
 ) -> Iterator[None]:
     record = log.record
-    with suppress(OSError):
-        (temporary / "room-for-the-record").write_bytes(os.urandom(_RESERVED_BYTES))
+    with suppress(OSError), (temporary / "room-for-the-record").open("wb") as reserve:
+        os.posix_fallocate(reserve.fileno(), 0, _RESERVED_BYTES)
     try:
         yield
     except Failure as failure:
@@ -184,8 +184,8 @@ def ending_recorded(
     if record.status == "running":
         failed = record.causes or any(step.status != "passed" for step in record.steps)
         record.status = "failed" if failed else "passed"
-    if record.status == "failed" and put_full_disk_first(record.causes):
-        # Frees the room that the record needs.
+    if record.status == "failed" and explain_causes(record.causes):
+        # A disk is full. This frees the room that the record needs.
         remove(temporary)
     log.save()
 

@@ -3,9 +3,10 @@
 import hashlib
 import os
 import shutil
+import stat
 import tarfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -34,10 +35,18 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def remove(path: Path) -> None:
     """Delete a file, link or folder if it is there. Links are never followed."""
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
+    if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except OSError:
+        # Tests leave read-only folders behind. And before Python 3.13, rmtree's errors lack the folder.
+        with suppress(OSError):
+            path.chmod(stat.S_IRWXU)
+        for child in list(path.iterdir()):
+            remove(child)
+        path.rmdir()
 
 
 def empty_folder(path: Path) -> Path:

@@ -89,7 +89,7 @@ def usable_tmpdir(variables: Mapping[str, str]) -> Iterator[dict[str, str]]:
     folder = tempfile.gettempdir()
     short = next((place for place in _SHORT_FOLDERS if os.access(place, os.W_OK)), None)
     if len(os.fsencode(folder)) <= _LONGEST_TMPDIR or not short:
-        yield {} if variables.get("TMPDIR", folder) == folder else {"TMPDIR": folder}
+        yield {} if variables.get("TMPDIR", "/tmp") == folder else {"TMPDIR": folder}
         return
     with tempfile.TemporaryDirectory(prefix="dsci-", dir=short) as holder:
         link = Path(holder, "tmp")

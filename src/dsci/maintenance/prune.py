@@ -78,7 +78,7 @@ def prune(
         try:
             deleted = _delete(entry, dry_run)
         except OSError as error:
-            yield Verdict(entry, "failed", error=str(error))
+            yield Verdict(entry, "failed", error=f"{error.filename}: {error.strerror}")
             continue
         if not deleted:
             yield Verdict(entry, "in use")
@@ -149,16 +149,4 @@ def _empty_bin(folder: Path) -> None:
     # Two cleaners would delete each other's files.
     with locked(folder / "dsci-deleted", "empty"):
         for path in _bin(folder).iterdir():
-            _allow_deleting(path)
             remove(path)
-
-
-def _allow_deleting(path: Path) -> None:
-    """Tests leave read-only folders behind."""
-    if path.is_dir() and not path.is_symlink():
-        if path.stat().st_mode & stat.S_IRWXU != stat.S_IRWXU:
-            path.chmod(stat.S_IRWXU)
-        with os.scandir(path) as children:
-            folders = [child.name for child in children if child.is_dir(follow_symlinks=False)]
-        for name in folders:
-            _allow_deleting(path / name)

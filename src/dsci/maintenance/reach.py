@@ -1,78 +1,82 @@
-"""For `doctor`: whether the package index and the toolchains' channel answer, with the user's settings."""
+"""For `doctor`: whether the servers that jobs download from answer, with the user's settings."""
 
-import queue
+import os
 import threading
+import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from functools import partial
 
 from dsci.engine.core.plan import Plan
-from dsci.engine.core.shell import Shell
+from dsci.engine.core.shell import Command, Shell
+from dsci.engine.prepare.sources.checkouts import is_cached
 from dsci.engine.prepare.toolchain.conda import address_of, toolchain_folder
 from dsci.engine.prepare.toolchain.step import TOOLS
 from dsci.host.downloads import Downloader
 from dsci.host.package_settings import NETWORK_CURE
 from dsci.model.errors import Cause, Failure
-from dsci.project.project import Project
+from dsci.model.job import DEEPSPEED
+from dsci.model.source import GitRef
 from dsci.store.entries import is_whole
 
-_INDEX, _CHANNEL = "package index", "conda-forge"
 # A firewall that drops requests would otherwise hold `doctor` up for minutes.
 _PATIENCE_SECONDS = 10
-_INSTEAD = "See above, or use --offline --wheelhouse."
+_GIT_CURE = "git's `insteadOf` names a mirror, and --offline --wheelhouse needs none."
+
+# It raises a Failure if the server is out of reach.
+Question = Callable[[], None]
 
 
-@dataclass(frozen=True)
-class Reach:
-    # By what was asked: how it failed, or empty if it answered.
-    complaints: dict[str, str] = field(default_factory=dict)
+def unreachable(plans: list[Plan], shell: Shell) -> list[list[Cause]]:
+    """For each plan, the servers that fail among those that it has yet to download from."""
+    needed = [dict(_questions(plan, shell)) for plan in plans]
+    questions = {server: question for some in needed for server, question in some.items()}
+    failures = {
+        server: Cause(f"No answer within {_PATIENCE_SECONDS} s.", NETWORK_CURE) for server in questions
+    }
 
-    @property
-    def facts(self) -> dict[str, str]:
-        return {name: complaint or "answers" for name, complaint in self.complaints.items()}
-
-    def obstacles(self, plan: Plan) -> Iterator[Cause]:
-        """Only for what the job has yet to download."""
-        if self.complaints.get(_INDEX) and not plan.workspace.python.exists():
-            yield Cause("The package index cannot be reached.", _INSTEAD)
-        needs_tools = plan.installs_deepspeed and plan.pins.toolchain_lock(TOOLS).exists()
-        tools = toolchain_folder(plan, TOOLS, plan.pins.toolchain_packages(TOOLS)) if needs_tools else None
-        if self.complaints.get(_CHANNEL) and tools and not is_whole(tools):
-            yield Cause("conda-forge cannot be reached, for ccache and libaio.", _INSTEAD)
-
-
-def try_network(project: Project, shell: Shell) -> Reach:
-    downloader = Downloader(shell.variables)
-
-    def ask_index() -> None:
-        # Every job's lock has it.
-        if not downloader.files_of("packaging"):
-            raise Failure("It answers, but lacks the package `packaging`.", NETWORK_CURE)
-
-    def ask_channel() -> None:
-        if project.pins.toolchain_lock(TOOLS).exists():
-            package = project.pins.toolchain_packages(TOOLS)[0]
-            downloader.check(address_of(package.file))
-
-    answers = {_INDEX: _in_background(ask_index), _CHANNEL: _in_background(ask_channel)}
-    complaints = {}
-    for name, answer in answers.items():
+    def ask(server: str) -> None:
         try:
-            complaints[name] = shell.log.redactor.text(answer.get(timeout=_PATIENCE_SECONDS))
-        except queue.Empty:
-            complaints[name] = f"No answer within {_PATIENCE_SECONDS} s. {NETWORK_CURE}"
-    return Reach(complaints)
+            questions[server]()
+            del failures[server]
+        except Failure as failure:
+            failures[server] = failure.cause
+
+    threads = [threading.Thread(target=ask, args=(server,), daemon=True) for server in questions]
+    for thread in threads:
+        thread.start()
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    for thread in threads:
+        thread.join(deadline - time.monotonic())
+    causes = {
+        server: Cause(f"{server} cannot be reached. {cause.message}", cause.cure)
+        for server, cause in dict(failures).items()
+    }
+    return [[causes[server] for server in some if server in causes] for some in needed]
 
 
-def _in_background(ask: Callable[[], None]) -> "queue.Queue[str]":
-    answer: queue.Queue[str] = queue.Queue()
+def _questions(plan: Plan, shell: Shell) -> Iterator[tuple[str, Question]]:
+    if not os.path.exists(plan.workspace.python):
+        yield "The package index", partial(_ask_index, shell)
+    if plan.installs_deepspeed and plan.pins.toolchain_lock(TOOLS).exists():
+        packages = plan.pins.toolchain_packages(TOOLS)
+        if not is_whole(toolchain_folder(plan, TOOLS, packages)):
+            yield "conda-forge", partial(Downloader(shell.variables).check, address_of(packages[0].file))
+    remotes = [(item.name, plan.companion_remote(item), item.submodules) for item in plan.companions]
+    if isinstance(plan.source, GitRef):
+        remotes.append((DEEPSPEED, plan.source, True))
+    for name, remote, submodules in remotes:
+        if not is_cached(plan, name, remote, submodules):
+            yield remote.url, partial(_ask_git, shell, remote.url)
 
-    def work() -> None:
-        try:
-            ask()
-        except (Failure, OSError) as error:
-            answer.put(" ".join(str(error).splitlines()))
-        else:
-            answer.put("")
 
-    threading.Thread(target=work, daemon=True).start()
-    return answer
+def _ask_index(shell: Shell) -> None:
+    # Every job's lock has it.
+    if not Downloader(shell.variables).files_of("packaging"):
+        raise Failure("It answers, but lacks the package `packaging`.", NETWORK_CURE)
+
+
+def _ask_git(shell: Shell, url: str) -> None:
+    command = Command(["git", "ls-remote", "--", url, "HEAD"], variables={"GIT_TERMINAL_PROMPT": "0"})
+    finished = shell.attempt(command, timeout=_PATIENCE_SECONDS - 1, listed=False)
+    if not finished.ok:
+        raise finished.failure("git", _GIT_CURE)

@@ -125,4 +125,4 @@ def read_toml(path: Path, shape: type[T]) -> T:
     try:
         return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=shape)
     except (OSError, ValueError) as error:
-        raise Failure(f"Cannot read {path}: {error}") from error
+        raise Failure(f"Cannot read {path}: {getattr(error, 'strerror', error)}") from error

@@ -20,6 +20,7 @@ from dsci.report.summary import Summary, summarize_results
 from dsci.report.text import print_verdict
 from dsci.store.failures import remember_failures
 from dsci.store.home import Home
+from dsci.store.system_errors import explain_system_error
 
 PAGE = "report.html"
 STEP_SUMMARY_BYTES = 1 << 20
@@ -65,7 +66,7 @@ def _writing(what: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        print(f"Could not write {what}: {error}", file=sys.stderr)
+        print(f"Could not write {what}. {explain_system_error(error)}", file=sys.stderr)
 
 
 def _append_step_summary(summary: Summary) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import platformdirs
 
-from dsci.host.facts import folder_problem, is_full
+from dsci.host.facts import folder_problem, is_full, require_linux, writing_problem
 from dsci.host.files import errors_naming
 from dsci.model.errors import Failure
 from dsci.model.record import Cause
@@ -21,14 +21,6 @@ from dsci.model.record import Cause
 # conda's programs have room for a prefix of 255 bytes, and a toolchain lies up to 50 below the root.
 LONGEST_PATH = 200
 _CHOOSE_ANOTHER = "Set DSCI_HOME to another folder."
-
-
-def _is_harmless(character: str) -> bool:
-    return character.isprintable() and character not in ":"
-
-
-def _is_closed(folder: Path) -> bool:
-    return os.path.exists(folder) and not os.access(folder, os.W_OK | os.X_OK)
 
 
 @dataclass(frozen=True)
@@ -46,7 +38,9 @@ class Home:
     def problems(self) -> Iterator[Cause]:
         """Why no job could run with this folder."""
         path = str(self.root)
-        if unfit := sorted({character for character in path if not _is_harmless(character)}):
+        if unfit := sorted(
+            {character for character in path if character == ":" or not character.isprintable()}
+        ):
             shown = " ".join(ascii(character) for character in unfit)
             yield Cause(
                 f"DSCI_HOME ({path!a}) has {shown} in its path, which search paths or build tools misread.",
@@ -64,13 +58,22 @@ class Home:
             )
         elif problem := folder_problem(self.root):
             yield Cause(f"DSCI_HOME ({path}) {problem}.", _CHOOSE_ANOTHER)
-        elif closed := [folder for folder in self.own_folders if _is_closed(folder)]:
-            yield Cause(
-                f"DSCI_HOME has the folder {closed[0]}, which you cannot write to. Did a run use sudo?",
-                f"Take it back with chown. {_CHOOSE_ANOTHER}",
-            )
+        else:
+            yield from self._inner_problems()
+
+    def _inner_problems(self) -> Iterator[Cause]:
+        for folder in self.own_folders:
+            for inner in filter(os.path.lexists, (folder, folder / ".locks")):
+                if problem := writing_problem(inner):
+                    mend = "If a run used sudo, chown it" if problem == "is not writable" else "Mend that"
+                    yield Cause(
+                        f"In DSCI_HOME, {inner} {problem}.", f"{mend}, or set DSCI_HOME to another folder."
+                    )
+                    return
 
     def check(self) -> None:
+        """Before a run writes anything."""
+        require_linux()
         for cause in self.problems():
             raise Failure(cause.message, cause.cure)
 

@@ -2,18 +2,19 @@
 
 import errno
 import os
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsci.host.facts import is_full
+from dsci.host.facts import is_full, temporary_folder
 from dsci.host.shared_memory import SHARED_MEMORY
 from dsci.model.errors import Cause, Failure, as_failure
 from dsci.store.home import Home
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+# Any other error in a command's output is as likely the fault of the code under test.
+_UNFIT_FOLDER = (errno.EROFS, errno.EACCES, errno.EIO, errno.ESTALE, errno.ENOLCK, errno.ENAMETOOLONG)
 # No other folder would help with these.
 _LIMITS = {
     errno.EMFILE: "Raise `ulimit -n`.",
@@ -22,6 +23,10 @@ _LIMITS = {
     errno.EAGAIN: "Raise `ulimit -u`, or a container's --pids-limit.",
     errno.ENOMEM: "Free some memory, or raise `ulimit -v`.",
 }
+_LIMITS_IN_OUTPUT = [
+    *((os.strerror(number), _LIMITS[number]) for number in (errno.ENFILE, errno.EMFILE, errno.EFBIG)),
+    ("File size limit exceeded", _LIMITS[errno.EFBIG]),
+]
 
 
 @dataclass(frozen=True)
@@ -43,14 +48,15 @@ class _Place:
 def explain_system_error(error: Exception, checkout: Path | None = None) -> Failure:
     if not isinstance(error, OSError) or not error.strerror:
         return as_failure(error)
+    if not _is_in_a_folder():
+        return Failure("The current folder has been deleted.", "Change to one that exists.")
     # Of a link's or a move's two names, the second is the one that was to be made.
     named = error.filename2 or error.filename
     path = Path(os.fsdecode(named)).absolute() if isinstance(named, str | bytes | Path) else None
     places = list(_places(checkout))
-    around = [place for place in places if path and path.is_relative_to(place.folder)]
-    place = max(around, key=lambda place: len(place.folder.parts), default=None)
-    if error.errno in _NO_ROOM and (place := place if path else _fullest(places) or places[0]):
-        cause = place.without_room()
+    place = _innermost(place for place in places if path and path.is_relative_to(place.folder))
+    if error.errno in _NO_ROOM and (full := place if path else _fullest(places)):
+        cause = full.without_room()
         return Failure(cause.message, cause.cure, detail=f"{path or 'A write'}: {error.strerror}")
     message = f"Cannot use {path}: {error.strerror}." if path else f"The system refused: {error.strerror}."
     if error.errno in _LIMITS:
@@ -59,29 +65,57 @@ def explain_system_error(error: Exception, checkout: Path | None = None) -> Fail
         return Failure(f"{message} It is in {place}.", place.cure)
     if path:
         return Failure(message, "Check the path, and that you may use it.")
-    return Failure(f"{message} It did not say for which file. Jobs write to {places[0]}.", places[0].cure)
+    return Failure(
+        f"{message} It did not say for which file. Jobs write to {places[0]}.",
+        f"Check that folder, and any file that you send the output to. {places[0].cure}",
+    )
 
 
-def put_full_disk_first(causes: list[Cause]) -> bool:
-    """For a red run: a full disk fails commands in ways that have nothing to do with it. Says if it did."""
+def explain_causes(causes: list[Cause]) -> bool:
+    """For a red run: add the cure for a system error in a command's output. Says if a disk is full."""
     places = list(_places(None))
     full = _fullest(places)
     for cause in causes:
-        # The command may have deleted what it had written, and a quota does not show as a full disk.
-        words = f"{cause.message}\n{cause.detail}"
-        if any(os.strerror(number) in words for number in _NO_ROOM):
-            named = [place for place in places if str(place.folder) in words]
-            full = max(named, key=lambda place: len(place.folder.parts), default=full or places[0])
-    if not full:
-        return False
-    first = full.without_room()
-    first = next((cause for cause in causes if cause.message == first.message), first)
+        for line in f"{cause.message}\n{cause.detail}".splitlines():
+            place = _innermost(place for place in places if str(place.folder) in line)
+            # The command may have deleted what it had written, and a quota does not show as a full disk.
+            if _tells_of(line, _NO_ROOM):
+                full = place or full or places[0]
+            elif place and _tells_of(line, _UNFIT_FOLDER) and not cause.cure:
+                cause.cure = f"That path is in {place}. {place.cure}"
+            elif not cause.cure:
+                cause.cure = next((cure for words, cure in _LIMITS_IN_OUTPUT if words in line), "")
+    if full:
+        _put_first(full.without_room(), causes)
+    return bool(full)
+
+
+def full_places() -> list[Cause]:
+    return [place.without_room() for place in _places(None) if is_full(place.folder)]
+
+
+def _put_first(full_disk: Cause, causes: list[Cause]) -> None:
+    """A full disk fails commands in ways that have nothing to do with it, so their cures would mislead."""
+    first = next((cause for cause in causes if cause.message == full_disk.message), full_disk)
     others = [cause for cause in causes if cause is not first]
     for cause in others:
         cause.cure = ""
     first.step = first.step or (others[0].step if others else "")
     causes[:] = [first, *others]
-    return True
+
+
+def _tells_of(line: str, numbers: Iterable[int]) -> bool:
+    return any(os.strerror(number) in line for number in numbers)
+
+
+def _is_in_a_folder() -> bool:
+    with suppress(FileNotFoundError):
+        return bool(os.getcwd())
+    return False
+
+
+def _innermost(places: Iterable[_Place]) -> _Place | None:
+    return max(places, key=lambda place: len(place.folder.parts), default=None)
 
 
 def _fullest(places: list[_Place]) -> _Place | None:
@@ -96,8 +130,8 @@ def _places(checkout: Path | None) -> Iterator[_Place]:
     for variable, holds in (("UV_CACHE_DIR", "uv's packages"), ("DSCI_SCRATCH", "the tests' files")):
         if folder := os.environ.get(variable):
             yield moved_by(variable, folder, holds)
-    with suppress(FileNotFoundError):
-        yield moved_by("TMPDIR", tempfile.gettempdir(), "temporary files")
+    if folder := temporary_folder():
+        yield moved_by("TMPDIR", folder, "temporary files")
     yield _Place(SHARED_MEMORY, "shared memory", "the ranks' buffers", "Enlarge it; in Docker, --shm-size.")
     if checkout:
         yield _Place(checkout, "the checkout", "the source to test", "Mend that file, or have git ignore it.")

@@ -116,7 +116,7 @@ def test_a_low_limit_of_open_files_is_raised_or_refused_with_a_finished_record(t
         done = subprocess.run(
             command,
             cwd=tmp_path,
-            env=Rig(tmp_path / "home", tmp_path, {}).environment(),
+            env=Rig(tmp_path / "home", tmp_path, {}).environment(GIT_ALLOW_PROTOCOL="file"),
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (30, hard)),
             capture_output=True,
             text=True,

@@ -2,12 +2,14 @@
 
 import os
 import re
+import resource
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 from support.repositories import write
-from support.rig import program
+from support.rig import FIXTURES, program
 
 from dsci.engine.core.log import Log
 from dsci.engine.core.plan import make_plan
@@ -107,9 +109,12 @@ def test_nvcc_gets_the_compiler_that_was_asked_for_and_refuses_one_that_is_too_n
     ]
 
 
-@pytest.mark.parametrize("name", ["a:b", "new\nline", os.fsdecode(b"caf\xe9"), "a-file/home", "d" * 200])
+@pytest.mark.parametrize(
+    "name", ["a:b", "new\nline", os.fsdecode(b"caf\xe9"), "a-file/home", "loop", "d" * 200]
+)
 def test_an_unfit_home_is_named(here, tmp_path, monkeypatch, name):
     (tmp_path / "a-file").touch()
+    (tmp_path / "loop").symlink_to("loop")
     monkeypatch.setenv("DSCI_HOME", str(tmp_path / name))
     with pytest.raises(Failure, match="DSCI_HOME"):
         Home.locate().check()
@@ -121,3 +126,46 @@ def test_a_home_that_a_shell_would_misread_stops_only_jobs_with_tests(here, tmp_
     assert "DSCI_HOME has ( ) in its path" in refusal_of(here, "cpu_torch_latest")
     assert "DSCI_HOME" in doctor_on(here, "cpu_torch_latest")
     assert "DSCI_HOME" not in doctor_on(Project.find(tmp_path), "formatting")
+
+
+@pytest.mark.parametrize("name", ["downloads", "runs/.locks"])
+def test_a_file_or_a_broken_link_in_place_of_a_folder_of_the_home_is_named(here, tmp_path, name):
+    place = tmp_path / "home" / name
+    place.parent.mkdir(parents=True)
+    place.symlink_to(tmp_path / "target")
+    assert f"{place} is a link that leads nowhere" in doctor_on(here, "formatting")
+    (tmp_path / "target").touch(0o755)
+    with pytest.raises(Failure, match=f"{place} is a file"):
+        Home.locate().check()
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [("DSCI_JOBS", "many", "DSCI_JOBS is"), ("UV_CACHE_DIR", "x" * 300, "too long")],
+)
+def test_doctor_sees_a_variable_that_would_stop_a_run(here, monkeypatch, name, value, words):
+    monkeypatch.setenv(name, value if name == "DSCI_JOBS" else f"{here.typed_in}/{value}")
+    assert words in doctor_on(here, "precompile_ops")
+
+
+def test_doctor_sees_too_little_room_and_a_limit_on_files(here, monkeypatch):
+    facts = list(os.statvfs("/"))
+    facts[3] = facts[4] = (100 << 20) // facts[1]
+    monkeypatch.setattr("os.statvfs", lambda _: os.statvfs_result(facts))
+    assert "too little room" in doctor_on(here, "cpu_torch_latest")
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (1 << 20, 1 << 20))
+    assert "ulimit -f" in doctor_on(here, "cpu_torch_latest")
+
+
+def test_the_current_folder_is_not_taken_for_temporary_files(here, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    for said in (refusal_of(here, "formatting"), doctor_on(here, "formatting")):
+        assert "Set TMPDIR" in said
+
+
+def test_doctor_sees_a_checkout_that_git_cannot_read_and_tells_each_obstacle_once(here, tmp_path):
+    checkout = shutil.copytree(FIXTURES / "miniature", tmp_path / "checkout", symlinks=True)
+    write(checkout, {".git": "gitdir: /gone"})
+    said = "\n".join(diagnose(Project.find(checkout)))
+    assert said.count("not a git repository: /gone") == 1 and said.count("not ready (1") == len(here.jobs)

@@ -14,7 +14,7 @@ from dsci.host import console
 from dsci.host.actions import in_ci
 from dsci.host.own_paths import OwnPaths
 from dsci.host.secrets import Redactor
-from dsci.model.errors import Cancelled
+from dsci.model.errors import Cancelled, Failure
 from dsci.model.options import Options
 from dsci.model.pytest_arguments import PytestArguments
 from dsci.model.record import Cause, Findings, Record, StepResult
@@ -84,7 +84,7 @@ class Log:
     def fail(self, cause: Cause | None = None) -> None:
         """The run goes on, but can no longer pass. Failed tests need no cause: their JUnit file has it."""
         if cause:
-            cause.step = self._step.name
+            cause.step = cause.step or self._step.name
             self.findings.causes.append(cause)
         if self._step.status == "running":
             self._step.status = "failed"
@@ -118,6 +118,9 @@ class RunLog(Log):
                 yield
             except BaseException as error:
                 step.status = "cancelled" if isinstance(error, Cancelled) else "failed"
+                if isinstance(error, Failure):
+                    # Another step may run before the failure is recorded.
+                    error.cause.step = name
                 raise
             finally:
                 self._file = None

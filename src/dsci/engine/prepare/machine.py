@@ -1,7 +1,6 @@
 """The step that checks the job's definition and the machine, before anything is installed."""
 
 import os
-import platform
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from dsci.engine.core.variables import job_variables
 from dsci.engine.prepare.definition import check_definition
 from dsci.engine.prepare.needs import Probed, missing_needs, missing_tools
 from dsci.host.capacity import allow_open_files
+from dsci.host.facts import require_linux
 from dsci.host.json_files import read_json
 from dsci.host.shared_memory import own_share
 from dsci.host.variables import clean_variables, usable_tmpdir
@@ -29,11 +29,7 @@ _OPEN_FILES = 1024
 
 def probe(shell: Shell, with_devices: bool = True) -> Probed:
     """A vendor's program that fails does not show that there is no device, so its words are kept."""
-    if (system := platform.system()) != "Linux":
-        raise Failure(
-            f"Jobs need Linux, and this is {system.replace('Darwin', 'macOS')}.",
-            "Run the job on a Linux machine, or in a Linux container or virtual machine.",
-        )
+    require_linux()
     complaints: dict[str, str] = {}
 
     def ask(arguments: Sequence[str]) -> str | None:

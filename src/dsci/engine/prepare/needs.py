@@ -3,7 +3,6 @@
 import os
 import shutil
 import sysconfig
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +12,13 @@ from dsci.engine.core.plan import OWN_PYTHON, Plan, workers_for
 from dsci.engine.core.variables import scratch_root
 from dsci.engine.prepare.compilers import compiler_name, cxx_name, find_compiler
 from dsci.host.capacity import most_open_files, usable_cores
-from dsci.host.facts import folder_problem, free_shared_memory_mib, shared_memory_gib, supports_direct_io
+from dsci.host.facts import (
+    folder_problem,
+    free_shared_memory_mib,
+    shared_memory_gib,
+    supports_direct_io,
+    temporary_folder,
+)
 from dsci.host.shared_memory import RANK_MIB
 from dsci.model.record import Cause, Hardware
 from dsci.model.source import Checkout
@@ -51,9 +56,7 @@ def missing_tools(plan: Plan, variables: Mapping[str, str]) -> Iterator[Cause]:
             yield Cause(f"DSCI_SCRATCH ({scratch}) {problem}.", "Set it to a folder that you can write to.")
     if (cache := variables.get("UV_CACHE_DIR")) and (problem := folder_problem(Path(cache))):
         yield Cause(f"UV_CACHE_DIR ({cache}) {problem}.", "Set it to another folder, or unset it.")
-    try:
-        tempfile.gettempdir()
-    except FileNotFoundError:
+    if not temporary_folder():
         yield Cause("No folder for temporary files can be written.", "Set TMPDIR to one that can.")
     if plan.phases and (special := sorted(_SPECIAL_TO_A_SHELL & set(str(plan.home.root)))):
         yield Cause(

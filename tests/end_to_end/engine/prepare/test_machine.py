@@ -28,7 +28,7 @@ def bare(tmp_path):
 def test_all_that_is_missing_is_listed_before_any_install(bare, job, missing):
     result = bare.run(job, CI="true").red()
     assert all(item in result.cause["message"] for item in missing) and len(result.record["steps"]) == 1
-    shown = bare.dsci("doctor").stdout.partition(job)[2]
+    shown = bare.dsci("doctor", GIT_ALLOW_PROTOCOL="file").stdout.partition(job)[2]
     assert shown.split()[:2] == ["not", "ready"] and all(item in shown for item in missing)
 
 

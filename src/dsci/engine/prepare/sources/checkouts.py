@@ -12,7 +12,7 @@ from dsci.host.files import digest, empty_folder, remove, unpack, write_atomical
 from dsci.host.git import AS_COMMITTED, Git
 from dsci.model.errors import Failure
 from dsci.model.source import GitRef
-from dsci.store.entries import ensure_entry, making
+from dsci.store.entries import ensure_entry, is_whole, making
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _SHORT_COMMIT = re.compile(r"[0-9a-f]{7,39}")
@@ -56,6 +56,11 @@ def checkout(
         entry = shell.hold(plan.home.sources / f"{name}-{commit}{_name_suffix(submodules)}")
         ensure_entry(entry, fill)
     return entry / "tree", commit
+
+
+def is_cached(plan: Plan, name: str, remote: GitRef, submodules: bool = True) -> bool:
+    """Whether `checkout` needs no network. A branch or tag is always looked up."""
+    return is_whole(plan.home.sources / f"{name}-{remote.ref}{_name_suffix(submodules)}")
 
 
 def pack(tree: Path, target: Path) -> None:
