@@ -11,7 +11,7 @@ from dsci.model.errors import Failure
 # For a checkout of deepspeed-ci's own: the user's settings must neither run programs nor change files.
 AS_COMMITTED = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false"),
-    *("core.autocrlf=false", "core.eol=lf", "core.symlinks=true"),
+    *("core.autocrlf=false", "core.eol=lf", "core.symlinks=true", "core.attributesFile=/dev/null"),
 )
 # For a commit of deepspeed-ci's own, on a machine that may have no name for git.
 OWN_AUTHOR = ("user.name=deepspeed-ci", "user.email=deepspeed-ci@example.invalid")

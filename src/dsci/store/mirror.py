@@ -42,6 +42,12 @@ def walk(root: Path, name: str, skip: Collection[Path]) -> Iterator[str]:
                 yield from walk(root, inner, skip)
 
 
+def folders_of(names: Iterable[str]) -> set[str]:
+    """All that these relative paths lead through."""
+    parents = {name.rpartition("/")[0] for name in names} - {""}
+    return parents | folders_of(parents) if parents else set()
+
+
 def mirror(
     source: Path,
     names: Iterable[str],
@@ -55,9 +61,7 @@ def mirror(
     `converted` has the files that are not what they look like.
     """
     wanted, converted = set(names), converted or {}
-    folders = {
-        str(up) for folder in set(map(os.path.dirname, wanted)) for up in PurePath(folder, "-").parents
-    }
+    folders = folders_of(wanted)
     copy.mkdir(parents=True, exist_ok=True)
     _remove_others(copy, "", wanted, folders)
     for folder in folders:

@@ -1,6 +1,7 @@
 """Whatever a clone's settings, its private copy holds what a runner's checkout would."""
 
 import os
+import subprocess
 
 import pytest
 from support.repositories import commit, git, write
@@ -72,6 +73,35 @@ def test_edits_are_copied_as_their_commit_would_be_checked_out(origin, tmp_path,
     before = copied(clone)
     commit(clone)
     assert before == copied(cloned(clone, tmp_path / "runner"))
+
+
+CHECK_OUT_AGAIN = "git ls-files -z | xargs -0 rm && git checkout ."
+HABITS = {
+    "local attributes": f"echo '* text=auto eol=crlf' > .git/info/attributes && {CHECK_OUT_AGAIN}",
+    "global attributes": f"echo '*.py eol=crlf' > ../mine && git config core.attributesFile ../mine && {CHECK_OUT_AGAIN}",
+    "a link for a folder": "mv ops moved && ln -s moved ops",
+    "a folder for a file": "rm run && mkdir run && touch run/a run/b.o && echo '*.o' > .gitignore",
+    "a worktree inside": "git worktree add inside",
+    "a link that cannot be followed": f"ln -s {'n' * 300} far",
+}
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_the_copy_holds_what_git_would_commit(tmp_path, habit):
+    commit(tmp_path / "origin", {"ops/a.py": "one\n", "run": "two\n"})
+    clone = cloned(tmp_path / "origin", tmp_path / "odd")
+    subprocess.run(HABITS[habit], shell=True, cwd=clone, check=True, capture_output=True)
+    before = copied(clone)
+    commit(clone)
+    assert before == copied(cloned(clone, tmp_path / "runner"))
+
+
+def test_a_submodule_is_copied_without_the_files_that_it_ignores(tmp_path):
+    commit(tmp_path / "inner", {".gitignore": "*.o", "a.py": ""})
+    commit(tmp_path / "outer")
+    git(tmp_path / "outer", "submodule", "add", tmp_path / "inner", "sub")
+    write(tmp_path / "outer", {"sub/stale.o": "", "sub/new.py": ""})
+    assert set(copied(tmp_path / "outer")) == {".gitmodules", "sub/.gitignore", "sub/a.py", "sub/new.py"}
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can give files away")

@@ -153,9 +153,9 @@ def _check_out(shell: Shell, store: Path, url: str, commit: str, tree: Path, sub
     shell.execute(f"Fetching {commit} from {url}", _fetch_into_store(store, url, commit))
     empty_folder(tree)
     steps: list[Arguments] = [
-        ["init", "--quiet"],
+        ["init", "--quiet", "--template="],
         ["remote", "add", "origin", "--", url],
-        [*_FETCH, objects.as_uri(), f"refs/dsci/{commit}"],
+        ["-c", "protocol.file.allow=always", *_FETCH, objects.as_uri(), f"refs/dsci/{commit}"],
         ["checkout", "--quiet", "--detach", commit],
     ]
     if submodules:

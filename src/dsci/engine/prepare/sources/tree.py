@@ -83,7 +83,9 @@ def _files_of_checkout(log: Log, checkout: WorkingTree, state: list[Path], revis
 
 
 def _short_checksum(path: Path) -> str:
-    return file_sha256(path)[:8] if path.is_file() else "changed" if os.path.lexists(path) else "deleted"
+    return (
+        file_sha256(path)[:8] if os.path.isfile(path) else "changed" if os.path.lexists(path) else "deleted"
+    )
 
 
 def _printable(name: str) -> str:
@@ -99,7 +101,7 @@ def _explain_ignored(log: Log, checkout: WorkingTree, copied: list[str]) -> None
     users = [
         checkout.root / name for name in copied if name.endswith(NATIVE_SUFFIXES) or "op_builder/" in name
     ]
-    text = b"\n".join(file.read_bytes() for file in users if file.is_file())
+    text = b"\n".join(file.read_bytes() for file in users if os.path.isfile(file))
     for name in [name for name in ignored if os.fsencode(Path(name).name) in text][:_NAMED_PATHS]:
         log.note(
             _printable(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsci.host.git import Git
-from dsci.store.mirror import is_litter, walk
+from dsci.store.mirror import folders_of, is_litter, walk
 from dsci.store.source_file import AS_IT_LOOKS, SourceFile
 
 _SUBMODULE_MODE = "160000"
@@ -58,24 +58,37 @@ class WorkingTree:
         return sorted(self._listed("--others", "--ignored", "--exclude-standard", "--", *patterns))
 
     def tracked_files(self, skip: Collection[Path]) -> list[str]:
-        # A listed name may be a deleted file, or a submodule's folder.
-        return [
-            file
-            for name in self._index
-            for file in ([name] if os.path.isfile(f"{self.root}/{name}") else walk(self.root, name, skip))
-        ]
+        """Those that are still there. For git, a file is gone if a link has taken the place of its folder."""
+        linked = tuple(
+            f"{folder}/" for folder in folders_of(self._index) if os.path.islink(f"{self.root}/{folder}")
+        )
+        files = []
+        for name, entry in self._index.items():
+            path = f"{self.root}/{name}"
+            if inner := self._submodules.get(name):
+                files += [f"{name}/{file}" for file in {*inner.tracked_files(()), *inner.untracked_files(())}]
+            elif entry.mode == _SUBMODULE_MODE:
+                files += walk(self.root, name, skip)
+            elif (os.path.isfile(path) or os.path.islink(path)) and not name.startswith(linked):
+                files.append(name)
+        return files
 
     def untracked_files(self, skip: Collection[Path]) -> list[str]:
-        """The new files, less ignored ones, litter, virtualenvs and the folders in `skip`."""
+        """The new files, less ignored ones, litter, virtualenvs, worktrees and the folders in `skip`."""
         others = ["--others", "--exclude-standard"]
         virtualenvs = [
             name
             for name in self._listed(*others, "--directory")
-            if (self.root / name / "pyvenv.cfg").exists()
+            if os.path.exists(self.root / name / "pyvenv.cfg")
         ]
         left_out = [*virtualenvs, *(folder.relative_to(self.root) for folder in skip)]
         names = self._listed(*others, "--", ".", *(f":(exclude,literal){name}" for name in left_out))
-        return [file for name in names if not is_litter(name) for file in walk(self.root, name, skip)]
+        return [
+            file
+            for name in names
+            if not (is_litter(name) or os.path.isfile(self.root / name / ".git"))
+            for file in walk(self.root, name, skip)
+        ]
 
     def hidden(self, prefix: str = "") -> Iterator[HiddenPath]:
         """`prefix` is this tree's place in the checkout, if it is a submodule."""
@@ -89,8 +102,8 @@ class WorkingTree:
                 reason = "left out by a sparse checkout" if by_sparseness else f"missing and marked {flag}"
                 yield HiddenPath(prefix + name, reason)
             elif mode == _SUBMODULE_MODE:
-                if (path / ".git").exists():
-                    yield from WorkingTree(path, self.variables).hidden(f"{prefix}{name}/")
+                if name in self._submodules:
+                    yield from self._submodules[name].hidden(f"{prefix}{name}/")
                 elif not any(walk(self.root, name, ())):
                     yield HiddenPath(prefix + name, "an uninitialised submodule")
             elif flag and not path.is_symlink() and path.is_file():
@@ -112,16 +125,14 @@ class WorkingTree:
             mode = self._index[name].mode if name in self._index else ""
             is_program = None if has_modes else mode == _PROGRAM_MODE
             files[name] = SourceFile(mode == _LINK_MODE and not has_links, name in with_crs, is_program)
-        for name, entry in self._index.items():
-            if entry.mode == _SUBMODULE_MODE and (self.root / name / ".git").exists():
-                inner = WorkingTree(self.root / name, self.variables).converted_files()
-                files |= {f"{name}/{path}": file for path, file in inner.items()}
+        for name, inner in self._submodules.items():
+            files |= {f"{name}/{path}": file for path, file in inner.converted_files().items()}
         return {name: file for name, file in files.items() if file != AS_IT_LOOKS}
 
     def _with_added_crs(self) -> set[str]:
         converts_all = self._settings.get("core.autocrlf", "false") != "false"
         # The listing reads every file, so it is only asked for if git may convert any.
-        if not (converts_all or any(name.endswith(".gitattributes") for name in self._index)):
+        if not (converts_all or self._has_attributes()):
             return set()
         names = set()
         for line in self._listed("--eol", *_TRACKED_OR_NEW):
@@ -131,10 +142,32 @@ class WorkingTree:
             is_guessed = attribute.startswith("text=auto") or (converts_all and not attribute)
             # git's guess leaves alone a file that was committed with CRLF.
             is_text = committed[2:] not in _WITH_CRLF if is_guessed else attribute.startswith("text")
-            # With eol=crlf, every checkout has CRLF, CI's too.
-            if is_text and on_disk[2:] in _WITH_CRLF and not attribute.endswith("eol=crlf"):
+            keeps_crs = attribute.endswith("eol=crlf") and self._asks_everyone_for_crlf
+            if is_text and on_disk[2:] in _WITH_CRLF and not keeps_crs:
                 names.add(name)
         return names
+
+    def _has_attributes(self) -> bool:
+        """The repository's own, or any of the user's that apply to scripts."""
+        return any(name.endswith(".gitattributes") for name in self._index) or bool(
+            self._git.text("check-attr", "--all", "--", "any.py", "any.sh")
+        )
+
+    @cached_property
+    def _asks_everyone_for_crlf(self) -> bool:
+        """The repository's own attributes hold in CI too, and those in the user's files do not."""
+        return (
+            self._git.ask("grep", "--quiet", "--untracked", "eol=crlf", "--", "*.gitattributes") is not None
+        )
+
+    @cached_property
+    def _submodules(self) -> dict[str, "WorkingTree"]:
+        """Those that are checked out."""
+        return {
+            name: WorkingTree(self.root / name, self.variables)
+            for name, entry in self._index.items()
+            if entry.mode == _SUBMODULE_MODE and (self.root / name / ".git").exists()
+        }
 
     @cached_property
     def _settings(self) -> dict[str, str]:
