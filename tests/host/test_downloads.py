@@ -266,6 +266,13 @@ def test_an_index_that_refuses_uv_is_not_taken_for_a_conflict(apply, tmp_path, i
         install(tmp_path)
 
 
+def test_a_missing_package_is_not_blamed_on_a_proxy_that_pip_does_without(apply, tmp_path):
+    apply({"PIP_INDEX_URL": "{hidden}/empty", "PIP_PROXY": "{relay}", "HTTP_PROXY": "http://{refusing}"})
+    with pytest.raises(Failure, match="Change the pins"):
+        install(tmp_path)
+    assert not Downloader(clean_variables(os.environ)[0]).files_of("sample")
+
+
 def test_a_file_with_another_hash_is_not_kept(apply, tmp_path):
     apply({"PIP_INDEX_URL": "{open}"})
     with pytest.raises(Failure, match="has the SHA-256"):
@@ -275,6 +282,7 @@ def test_a_file_with_another_hash_is_not_kept(apply, tmp_path):
 
 def test_doctor_calls_no_job_ready_that_could_not_download(apply, network, tmp_path):
     apply({"PIP_INDEX_URL": "{down}", "DSCI_CONDA_CHANNEL": "{down}", "GIT_ALLOW_PROTOCOL": "file"})
+    apply({"PIP_FIND_LINKS": str(make_wheel(tmp_path, "packaging", "24.0").parent)})
     project = Project.find(tmp_path)
     project.__dict__["job_files"] = {tmp_path: project.job("cpu_torch_latest")}
     said = "\n".join(diagnose(project, asks_network=True))

@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 from pypi_simple import ACCEPT_ANY, PYPI_SIMPLE_ENDPOINT, DistributionPackage, Link, ProjectPage
 
 from dsci.host.files import errors_naming, file_sha256
-from dsci.host.network.routes import by_any_route
+from dsci.host.network.routes import IndexLacks, by_any_route
 from dsci.host.network.session import open_session, proxy_for
 from dsci.host.network.uv_file import NO_INDEX
 from dsci.host.package_settings import (
@@ -37,10 +37,6 @@ T = TypeVar("T")
 Files = list[DistributionPackage]
 
 
-class _NotOffered(Failure):
-    """The indexes answered, and lack the files."""
-
-
 class Downloader:
     def __init__(self, variables: Variables) -> None:
         self._variables = variables
@@ -50,7 +46,7 @@ class Downloader:
         """The wanted files that the user's indexes offer."""
         try:
             return self._by_any_route(partial(_offered, project, wanted))
-        except _NotOffered:
+        except IndexLacks:
             return []
 
     def fetch(self, url: str, target: Path, sha256: str | Collection[str]) -> None:
@@ -70,7 +66,7 @@ class Downloader:
         """Fail as `fetch` would, if that can be seen from the start of a download."""
 
         def start(settings: Variables) -> None:
-            with _opened(url, "Cannot download from there", settings):
+            with _opened(url, f"Cannot download {url.rpartition('/')[2]}", settings):
                 pass
 
         self._by_any_route(start)
@@ -135,7 +131,7 @@ def _offered(project: str, wanted: Callable[[DistributionPackage], bool], settin
             if found and settings.get("UV_INDEX_STRATEGY") != "unsafe-best-match":
                 break
     if not files:
-        raise failures[0] if failures else _NotOffered(f"No index has such a file of {project}.")
+        raise failures[0] if failures else IndexLacks(f"No index has such a file of {project}.")
     return files
 
 

@@ -19,7 +19,8 @@ NETWORK_CURE = (
 )
 CERTIFICATE_CURE = "Set SSL_CERT_FILE to a file with the certificate of your network's authority."
 LOGIN_CURE = "Put the user and the password into the index's address, or into ~/.netrc."
-PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_PROXY_ADDRESSES = {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
+PROXIES = {*_PROXY_ADDRESSES, "NO_PROXY"}
 UV_SOURCES = ("UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_FIND_LINKS")
 CERTIFICATES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "SSL_CLIENT_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
@@ -95,7 +96,7 @@ def uv_variables(outer: Variables) -> dict[str, str]:
     if index_url(pips) != NO_INDEX:
         pips = {name: value for name, value in pips.items() if name not in _PIPS_ALONE}
     gaps = _gaps({**outer, **added}, pips)
-    return added | gaps | ({FROM_PIP: " ".join(gaps)} if gaps else {})
+    return added | gaps | ({FROM_PIP: " ".join(sorted(gaps))} if gaps else {})
 
 
 def _gaps(variables: Variables, more: Variables) -> dict[str, str]:
@@ -104,8 +105,8 @@ def _gaps(variables: Variables, more: Variables) -> dict[str, str]:
     taken = set(settings)
     if index_url(settings):
         taken |= {"UV_DEFAULT_INDEX", "UV_INDEX_URL"}
-    if taken & {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}:
-        taken |= set(PROXIES)
+    if taken & _PROXY_ADDRESSES:
+        taken |= PROXIES
     gaps = {name: value for name, value in more.items() if name not in taken}
     for name in more.keys() & taken & _LISTS.keys():
         if new := [item for item in items_of(more, name) if item not in items_of(settings, name)]:
@@ -114,7 +115,7 @@ def _gaps(variables: Variables, more: Variables) -> dict[str, str]:
 
 
 def all_settings(variables: Variables) -> dict[str, str]:
-    """The variables, and what uv reads from its file. A proxy is under its upper-case name."""
+    """The variables, and what uv reads from its file. A proxy is under its upper-case name, with a scheme."""
     lower_case = {name: variables.get(name.lower(), "") for name in PROXIES}
     settings = {name: value for name, value in (lower_case | dict(variables)).items() if value}
     file = variables.get("UV_CONFIG_FILE")
@@ -124,4 +125,5 @@ def all_settings(variables: Variables) -> dict[str, str]:
         # For a proxy, uv's file beats the variable.
         elif name in PROXIES or name not in settings:
             settings[name] = value
-    return settings
+    bare = [name for name in settings.keys() & _PROXY_ADDRESSES if "://" not in settings[name]]
+    return settings | {name: f"http://{settings[name]}" for name in bare}

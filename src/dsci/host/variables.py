@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
+
 from dsci.host.package_settings import absolute_places, uv_variables
 
 # A socket's path holds 107 bytes. multiprocessing takes 32 below TMPDIR, and other libraries a few more.
@@ -50,7 +52,7 @@ def clean_variables(outer: Mapping[str, str]) -> tuple[dict[str, str], list[str]
     for name in [name for name in kept if name.endswith("_SOCKET_IFNAME")]:
         if missing := _missing_interface(name, kept[name]):
             del kept[name]
-            stray.append(f"{name} (this machine has no interface {missing})")
+            stray.append(f"{name} (this machine has no interface {missing} with an address)")
     # torch asks for the user's name on import.
     user = {} if any(map(outer.get, _NAME_THE_USER)) else {"USER": user_name()}
     return {**kept, **uv_variables(outer), **user}, stray
@@ -66,7 +68,8 @@ def user_name() -> str:
 
 def _missing_interface(variable: str, value: str) -> str:
     """It often comes from a profile that several machines share, and would fail every distributed test."""
-    present = [name for _, name in socket.if_nameindex()]
+    internet = {socket.AF_INET, socket.AF_INET6}
+    present = [name for name, own in psutil.net_if_addrs().items() if internet & {one.family for one in own}]
     if variable.startswith(("GLOO_", "TP_")):
         return next((name for name in value.split(",") if name not in present), "")
     # NCCL and its kin take beginnings of names, and any one will do. After ^ they are exclusions.

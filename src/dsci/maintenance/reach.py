@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
 from dsci.engine.core.plan import Plan
@@ -12,7 +13,7 @@ from dsci.engine.prepare.sources.checkouts import is_cached
 from dsci.engine.prepare.toolchain.conda import address_of, toolchain_folder
 from dsci.engine.prepare.toolchain.step import TOOLS
 from dsci.host.downloads import Downloader
-from dsci.host.package_settings import NETWORK_CURE
+from dsci.host.package_settings import NETWORK_CURE, all_settings, index_url
 from dsci.model.errors import Cause, Failure
 from dsci.model.job import DEEPSPEED
 from dsci.model.source import GitRef
@@ -28,7 +29,11 @@ Question = Callable[[], None]
 
 def unreachable(plans: list[Plan], shell: Shell) -> list[list[Cause]]:
     """For each plan, the servers that fail among those that it has yet to download from."""
-    needed = [dict(_questions(plan, shell)) for plan in plans]
+    needed: list[dict[str, Question]] = [{} for _ in plans]
+    for some, plan in zip(needed, plans, strict=True):
+        # Broken pins are an obstacle of their own.
+        with suppress(Failure):
+            some.update(_questions(plan, shell))
     questions = {server: question for some in needed for server, question in some.items()}
     failures = {
         server: Cause(f"No answer within {_PATIENCE_SECONDS} s.", NETWORK_CURE) for server in questions
@@ -70,8 +75,10 @@ def _questions(plan: Plan, shell: Shell) -> Iterator[tuple[str, Question]]:
 
 
 def _ask_index(shell: Shell) -> None:
-    # Every job's lock has it.
-    if not Downloader(shell.variables).files_of("packaging"):
+    is_local = index_url(all_settings(shell.variables)).startswith("file:")
+    # Every job's lock has it. An image's folder of a few wheels must not stand in for the index.
+    downloader = Downloader(shell.variables)
+    if not downloader.files_of("packaging", lambda file: is_local or not file.url.startswith("file:")):
         raise Failure("It answers, but lacks the package `packaging`.", NETWORK_CURE)
 
 

@@ -15,6 +15,10 @@ SYSTEM_CERTIFICATES = "/etc/ssl/certs"
 ANY_INDEX = "unsafe-first-match"
 
 
+class IndexLacks(Failure):
+    """The index answered, and lacks what is wanted. Another attempt would find the same."""
+
+
 def by_any_route(
     variables: Variables, reach: Callable[[Variables], T], say: Callable[[str], None] = lambda _: None
 ) -> T:
@@ -28,6 +32,13 @@ def by_any_route(
             try:
                 return reach(route)
             except Failure as later:
+                # This route got through to the index that the first one could not reach.
+                if (
+                    isinstance(later, IndexLacks)
+                    and not isinstance(first, IndexLacks)
+                    and _index(route) == _index(variables)
+                ):
+                    raise later from None
                 if later.cause.message != first.cause.message:
                     first.cause.detail += f"\nWith {name}: {later.cause.message}"
         raise first from None
@@ -42,6 +53,10 @@ def _other_routes(variables: Variables, was_distrusted: bool) -> Iterator[tuple[
     harmless = {"UV_DEFAULT_INDEX", "UV_HTTP_TIMEOUT", "UV_INSECURE_HOST", "REQUESTS_CA_BUNDLE"}
     if from_pip := set(variables.get(FROM_PIP, "").split()) - harmless:
         yield "uv's settings", {name: value for name, value in variables.items() if name not in from_pip}
+
+
+def _index(variables: Variables) -> str:
+    return index_url(all_settings(variables))
 
 
 def _compared(variables: Variables) -> dict[str, str]:

@@ -38,11 +38,9 @@ def open_session(settings: Variables) -> requests.Session:
 def proxy_for(settings: Variables, url: str) -> str:
     """Empty for a direct connection."""
     parts = urlsplit(url)
-    proxy = settings.get(f"{parts.scheme.upper()}_PROXY") or settings.get("ALL_PROXY")
+    proxy = settings.get(f"{parts.scheme.upper()}_PROXY") or settings.get("ALL_PROXY", "")
     exempt = settings.get("NO_PROXY", "").lower().replace(",", " ").split()
-    if not proxy or any(_covers(entry, parts.hostname or "") for entry in exempt):
-        return ""
-    return proxy if "://" in proxy else f"http://{proxy}"
+    return "" if any(_covers(entry, parts.hostname or "") for entry in exempt) else proxy
 
 
 def _covers(entry: str, host: str) -> bool:

@@ -22,7 +22,7 @@ from dsci.model.workflow import Container
 
 # Everything else, above all PATH and the compilers, must be the image's own.
 _PASSED = re.compile(
-    r"DSCI_.*|UV_.*|PIP_.*|HF_.*|HUGGING_?FACE_.*|TRANSFORMERS_.*|NCCL_.*|(?i:(https?|all|no)_proxy)"
+    r"DSCI_.*|UV_.*|PIP_.*|HF_.*|HUGGING_?FACE_.*|TRANSFORMERS_.*|(NCCL|GLOO)_.*|(?i:(https?|all|no)_proxy)"
     r"|SSL_CERT_(FILE|DIR)|SSL_CLIENT_CERT|(REQUESTS|CURL)_CA_BUNDLE"
     r"|GIT_SSL_CAINFO|GIT_CONFIG_(COUNT|KEY_\d+|VALUE_\d+)"
     r"|(CUDA|ROCR|HIP|HABANA|ASCEND_RT)_VISIBLE_(DEVICES|MODULES)|ZE_AFFINITY_MASK"

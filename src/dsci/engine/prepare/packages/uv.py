@@ -12,7 +12,7 @@ from uv import find_uv_bin
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import NETWORK_TIMEOUT, Arguments, Command, Shell
 from dsci.engine.prepare.sources.files import OFFLINE_CURE
-from dsci.host.network.routes import ANY_INDEX, by_any_route
+from dsci.host.network.routes import ANY_INDEX, IndexLacks, by_any_route
 from dsci.host.package_settings import CERTIFICATE_CURE, LOGIN_CURE, NETWORK_CURE, Variables
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, TORCH_FAMILY, Job, Stack
@@ -120,10 +120,6 @@ def as_uri(path: Path) -> str:
     return path.as_uri()
 
 
-class _Conflict(Failure):
-    """Another attempt would find the same."""
-
-
 def with_any_settings(shell: Shell, action: Callable[[Shell], object]) -> None:
     """Perform an action that runs uv, with whichever of pip's and uv's settings work."""
 
@@ -149,12 +145,12 @@ def run_uv(shell: Shell, what: str, command: Command, conflict_cure: str = "") -
         if "--exclude-newer" in command.arguments or re.search("exclude-newer|publish time", finished.text):
             _refuse_undated_index(shell, what, command, finished.text)
         cause = finished.failure(what).cause
-        raise _Conflict(cause.message, cure or conflict_cure, detail=cause.detail)
+        raise IndexLacks(cause.message, cure or conflict_cure, detail=cause.detail)
 
     def attempt() -> Failure | None:
         try:
             with_any_settings(shell, run_in)
-        except _Conflict as conflict:
+        except IndexLacks as conflict:
             return conflict
         return None
 
@@ -175,7 +171,7 @@ def _refuse_undated_index(shell: Shell, what: str, command: Command, conflict: s
         canonicalize_name, re.findall(r"`(\S+?)-\d\S*` is missing an upload date", "\n".join(lines))
     )
     if names := sorted(set(re.findall(r"[\w-]+", conflict)).intersection(undated)):
-        raise _Conflict(
+        raise IndexLacks(
             f"{what} needs the packages as of a date, but the index gives no upload times for {names[0]}.",
             "Use an index or mirror that gives them. Or run `dsci wheelhouse` on a machine that has one, "
             "and bring that folder here for --offline --wheelhouse.",
