@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
-from dsci.engine.prepare.sources.files import NeedsNetwork, obtain_file
+from dsci.engine.prepare.sources.files import obtain_file
 from dsci.host.files import unpack
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
@@ -13,10 +13,10 @@ from dsci.store.entries import ensure_entry
 
 def obtain_sdist(plan: Plan, shell: Shell, version: str) -> Path:
     name = f"{DEEPSPEED}-{version}.tar.gz"
-    sha256 = plan.pins.release_hashes.get(version)
-    if not sha256:
-        if plan.options.offline:
-            raise NeedsNetwork(f"The hash of DeepSpeed {version}")
+    sha256 = plan.pins.release_hashes.get(version, "")
+    if not sha256 and plan.options.offline:
+        shell.log.note(f"DeepSpeed {version} has no pinned hash, so the wheelhouse's file is not checked.")
+    elif not sha256:
         sha256 = offered_sdist(shell, version)[1]
         check = "so it is checked against the index's" if sha256 else "and the index gives none"
         shell.log.note(f"DeepSpeed {version} has no pinned hash, {check}.")
