@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dsci.host.files import digest
 from dsci.host.json_files import read_cached_json, write_json
-from dsci.model.record import Record, identity_of
+from dsci.model.record import Cause, Record, identity_of
 from dsci.report.cautions import cautions
 from dsci.report.loss_notice import describe_loss
 from dsci.report.outline import Block, Output, Paragraph, counted, duration
@@ -24,7 +24,8 @@ def print_brief(summary: Summary, home: Home, typed_in: Path, repeat_failed: str
     lines = list(text_lines(list(_what_failed(summary))))
     lines += [("", "")] if lines else []
     lines.append((_verdict(summary), verdict_style(record)))
-    lines += [(remark, "") for remark in _remarks(summary, home)]
+    if summary.cases or not record.causes:
+        lines += [(remark, "") for remark in _remarks(summary, home)]
     if summary.tests.failed and record.status == "failed":
         lines.append((f"Repeat: {repeat_failed}", "cyan"))
     print_lines(lines, record, typed_in)
@@ -35,7 +36,7 @@ def print_failures(summary: Summary, typed_in: Path) -> None:
 
 
 def _what_failed(summary: Summary) -> Iterator[Block]:
-    causes = summary.record.causes
+    causes = _distinct(summary.record.causes)
     for cause in causes[:_CAUSES_SHOWN]:
         yield from cause_blocks(cause)
     if causes and not summary.tests.passed:
@@ -48,6 +49,14 @@ def _what_failed(summary: Summary) -> Iterator[Block]:
             yield from (Paragraph("It printed:"), Output(group.output))
     if untold := len(causes[_CAUSES_SHOWN:]) + len(summary.failures[_CAUSES_SHOWN:]):
         yield Paragraph(f"`dsci report` has {counted(untold, 'more cause')}.", strong=True)
+
+
+def _distinct(causes: list[Cause]) -> list[Cause]:
+    """What keeps pytest from starting does so in each phase."""
+    first: dict[tuple[str, str, int], Cause] = {}
+    for cause in causes:
+        first.setdefault((cause.message, cause.file, cause.line), cause)
+    return list(first.values())
 
 
 def _verdict(summary: Summary) -> str:

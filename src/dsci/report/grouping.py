@@ -75,6 +75,9 @@ class FailureGroups:
                 self._groups[key] = group
 
     def biggest_first(self) -> list[FailureGroup]:
+        for group in self._groups.values():
+            # A file that cannot be imported fails in each phase and shard.
+            group.tests = list(dict.fromkeys(group.tests))
         return sorted(self._groups.values(), key=lambda group: -len(group.tests))
 
 

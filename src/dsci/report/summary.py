@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dsci.model.case import Case
@@ -88,7 +88,7 @@ def summarize_results(results: Results, past: Past) -> Summary:
     return Summary(
         folder=results.folder,
         record=record,
-        tests=total_tests(record),
+        tests=_each_file_once(total_tests(record), cases),
         cases=cases,
         failures=results.failures.biggest_first(),
         skips=[
@@ -105,6 +105,12 @@ def summarize_results(results: Results, past: Past) -> Summary:
         repeat_failed=failed_tests_command(record, cases),
         repeat_in_order=same_order_command(record, [case for case in cases if not case.second_try]),
     )
+
+
+def _each_file_once(tests: Counts, cases: list[Case]) -> Counts:
+    """A file that cannot be imported fails in each phase and shard."""
+    files = [case.id for case in cases if case.outcome == "failed" and "::" not in case.id]
+    return replace(tests, failed=tests.failed - len(files) + len(set(files)))
 
 
 def _runs_to_report(folder: Path) -> list[Path]:

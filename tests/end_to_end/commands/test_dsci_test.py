@@ -52,6 +52,19 @@ def test_a_red_run_leads_with_the_failure_in_the_users_own_paths(daily, rig, che
     assert "PASSED: 1 passed" in daily.test("--failed").green().output
 
 
+def test_what_cannot_be_imported_is_told_once_and_at_its_line(daily):
+    daily.write({IT: "import no_such_module\n"})
+    red = daily.test(IT, "--phase", "parallel").red()
+    assert [phase["tests"]["failed"] for phase in red.phases.values()] == [1, 1]
+    assert red.output.count(f"- {IT}") == 1 and "FAILED: 1 failed in" in red.output
+
+    daily.write({"tests/unit/conftest.py": "\nimport no_such_module\n"})
+    red = daily.test(IT, "--phase", "parallel").red()
+    assert len(red.record["causes"]) == 2
+    assert red.output.count("pytest could not start: ModuleNotFoundError: No module named") == 1
+    assert "In tests/unit/conftest.py:2" in red.output
+
+
 def test_with_no_test_named_it_runs_those_of_the_folder(daily, rig, checkout):
     daily.write({"tests/unit/inner/test_it.py": TWO})
     rig.cwd = checkout / "tests/unit/inner"

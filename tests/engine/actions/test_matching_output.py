@@ -1,9 +1,12 @@
 """Seeded property tests of what is matched in other programs' output."""
 
 import random
+import textwrap
 
 from dsci.engine.actions.command_failure import command_failure
+from dsci.engine.actions.testing.events import PytestRun
 from dsci.engine.actions.testing.excuses import is_known_message
+from dsci.engine.actions.testing.exits import broken
 from dsci.engine.core.shell import Command, Finished
 from dsci.host.supervisor import ProcessResult
 
@@ -65,3 +68,29 @@ def test_every_failed_hook_is_named_and_a_fallback_is_not_blamed(tmp_path):
     ]
     assert cause(f"{frames[0]}ImportError: torch\n{frames[1]}ImportError: torch").file == "a.py"
     assert cause(f"{frames[0]}ImportError: optional\n{frames[1]}KeyError: 1").file == "b.py"
+
+
+def test_an_import_that_stops_pytest_is_shown_by_the_projects_own_frames(tmp_path):
+    (tmp_path / "a.py").touch()
+    traceback = f"""\
+        Traceback (most recent call last):
+          File "/lib/pytest_randomly.py", line 181, in _reseed
+            entry.load()
+          File "{tmp_path}/a.py", line 43, in <module>
+            import gone
+          File "<frozen importlib._bootstrap>", line 1204, in _gcd_import
+        ModuleNotFoundError: No module named 'gone'"""
+    lines = [f"INTERNALERROR> {line}" for line in textwrap.dedent(traceback).splitlines()]
+    cause = broken(PytestRun(tmp_path), Finished(ProcessResult(3), lines), 0, tmp_path, tmp_path).cause
+    assert cause.message == "pytest could not start: ModuleNotFoundError: No module named 'gone'"
+    assert (cause.file, cause.line, len(cause.detail.splitlines())) == ("a.py", 43, 3)
+
+
+def test_a_crash_is_shown_from_its_innermost_call(tmp_path):
+    lines = [
+        "Fatal Python error: Aborted",
+        '  File "a.py", line 3 in f',
+        *['  File "b.py", line 1 in g'] * 90,
+    ]
+    cause = broken(PytestRun(tmp_path), Finished(ProcessResult(-6), lines), 0, tmp_path, tmp_path).cause
+    assert "a.py" in cause.detail

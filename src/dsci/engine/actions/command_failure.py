@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dsci.engine.core.shell import Command, Finished
+from dsci.host.console import without_colour
 from dsci.model.errors import Failure
 from dsci.model.record import Cause
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _PYTHON_FRAME = re.compile(r'\s*File "(?P<file>.+)", line (?P<line>\d+)')
+_PYTEST_FRAME = re.compile(r"(?P<file>\S.*):(?P<line>\d+): in \S+$")
+# What pytest puts before the lines of a traceback.
+_PYTEST_MARGIN = re.compile(r"^(INTERNALERROR> ?|E   )")
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception|Exit)\b")
 # As compilers and linters write it.
 _FINDING = re.compile(r"(?P<file>[^\s:][^:]*):(?P<line>\d{1,9})\b[:\d]*\s*(?P<words>.*)")
@@ -24,16 +27,25 @@ _SHOWN_OF_A_TRACEBACK = 12
 
 def command_failure(name: str, command: Command, finished: Finished, root: Path, cure: str = "") -> Failure:
     """The failure leads with an exception, a finding at a file and line, or else the first complaint."""
-    lines = [_COLOUR.sub("", line).rstrip() for line in finished.lines]
-    output = _Output(
-        [line for line in lines if line and not _HOOK_NOISE.search(line)], command.cwd or root, root
-    )
+    output = _Output.of(finished, command.cwd or root, root)
     found = None if finished.outcome.timed_out else output.exception() or output.complaint()
     cause = found or Cause("", detail="\n".join(output.lines[-_SHOWN_LINES:]))
     message = (
         f"{name} {finished.outcome}: {cause.message}" if cause.message else f"{name} {finished.outcome}."
     )
     return Failure(message, cure, detail=cause.detail, file=cause.file, line=cause.line)
+
+
+def python_exception(finished: Finished, folder: Path, root: Path) -> Cause | None:
+    """The exception that ended a command which ran in `folder`, if its output shows one."""
+    return _Output.of(finished, folder, root).exception()
+
+
+@dataclass(frozen=True)
+class _Frame:
+    place: re.Match[str]
+    # The line with its place, and those with its code.
+    lines: list[str]
 
 
 @dataclass(frozen=True)
@@ -43,18 +55,33 @@ class _Output:
     folder: Path
     root: Path
 
+    @classmethod
+    def of(cls, finished: Finished, folder: Path, root: Path) -> "_Output":
+        lines = (_PYTEST_MARGIN.sub("", without_colour(line)).rstrip() for line in finished.lines)
+        return cls([line for line in lines if line and not _HOOK_NOISE.search(line)], folder, root)
+
     def exception(self) -> Cause | None:
         """The last Python exception, at the place where it was first raised."""
-        causes, start, frames = [], 0, []
-        for index, line in enumerate(self.lines):
-            if frame := _PYTHON_FRAME.match(line):
-                frames.append(frame)
+        causes: list[Cause] = []
+        frames: list[_Frame] = []
+        for line in self.lines:
+            if place := _PYTHON_FRAME.match(line) or _PYTEST_FRAME.match(line):
+                frames.append(_Frame(place, [line]))
             elif frames and _EXCEPTION.match(line):
-                shown = self.lines[start : index + 1][-_SHOWN_OF_A_TRACEBACK:]
-                causes.append(self._cause(line, shown, frames[::-1]))
-                start, frames = index + 1, []
+                shown = [*self._telling_lines(frames), line][-_SHOWN_OF_A_TRACEBACK:]
+                causes.append(self._cause(line, shown, [frame.place for frame in reversed(frames)]))
+                frames = []
+            elif frames:
+                frames[-1].lines.append(line)
         # A fallback that fails in the same way would otherwise take the blame.
         return next((cause for cause in causes if cause.message == causes[-1].message), None)
+
+    def _telling_lines(self, frames: list[_Frame]) -> list[str]:
+        """Those of the project's own frames, and of the last one that has a file."""
+        with_files = [frame for frame in frames if not frame.place["file"].startswith("<")] or frames
+        if any(self._file(frame.place) for frame in with_files):
+            with_files[:-1] = [frame for frame in with_files[:-1] if self._file(frame.place)]
+        return [line for frame in with_files for line in frame.lines]
 
     def complaint(self) -> Cause | None:
         findings = [match for match in map(_FINDING.match, self.lines) if match and self._file(match)]

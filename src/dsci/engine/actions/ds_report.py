@@ -1,13 +1,14 @@
 """The steps that print the packages, `ds_report` and torch's device. The report runs beside the checks."""
 
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dsci.engine.actions.command_failure import command_failure
 from dsci.engine.core.shell import Command, Finished
 from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import Check, Prepared, PreparedStep
 from dsci.host.package_data import PAYLOAD
+from dsci.model.job import DEEPSPEED
 
 
 class StartDsReport(PreparedStep):
@@ -40,7 +41,10 @@ class AwaitDsReport(Check):
         command, finished, log = _command(self.prepared), self.started.result(), self.shell.log
         log.say(finished.text)
         if not finished.ok:
-            raise command_failure("ds_report", command, finished, self.prepared.virtualenv.site_packages)
+            # It imports the installed DeepSpeed, whose files the user knows from the source.
+            installed, tree = self.prepared.virtualenv.site_packages, self.prepared.trees[DEEPSPEED].root
+            lines = [line.replace(f"{installed}/deepspeed/", f"{tree}/deepspeed/") for line in finished.lines]
+            raise command_failure("ds_report", command, replace(finished, lines=lines), tree)
 
     def describe(self) -> Description:
         yield "Waits for it, and shows what it printed."

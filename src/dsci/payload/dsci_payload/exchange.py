@@ -18,10 +18,18 @@ def serve(work: Callable[[dict[str, Any]], Any]) -> None:
     try:
         reply = {"result": work(json.loads(request.read_bytes()))}
     except (Exception, SystemExit) as error:
-        traceback.print_exc()
+        _print_without_own_frames(error)
         reply = {"error": _located(error)}
     answer.write_text(json.dumps(reply))
     gc.freeze()
+
+
+def _print_without_own_frames(error: BaseException) -> None:
+    """A script that watches imports has a frame between each two of the project's."""
+    described = traceback.TracebackException.from_exception(error)
+    own_folder = os.path.dirname(__file__)
+    described.stack[:-1] = [one for one in described.stack[:-1] if not one.filename.startswith(own_folder)]
+    print(*described.format(), sep="", end="", file=sys.stderr)
 
 
 def _located(error: BaseException) -> dict[str, Any]:

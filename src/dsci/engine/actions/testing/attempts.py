@@ -73,7 +73,7 @@ class Attempts:
                 return left
             if not (run.interrupted or (left and run.under_way)):
                 if left or not (self.bad_exit or ended_well(run, finished)):
-                    raise broken(run, finished, left)
+                    raise broken(run, finished, left, self._launcher.folder, self._launcher.root)
                 return 0
             if run.selected is not None and not left:
                 return 0
@@ -90,7 +90,7 @@ class Attempts:
                 if case.is_file or file_is_hopeless:
                     self._give_up_on(case, selected)
             self._log.say(f"{run.ending}. Going on in a fresh process.")
-        raise broken(run, finished, left)
+        raise broken(run, finished, left, self._launcher.folder, self._launcher.root)
 
     def replay(self, orders: list[Order]) -> None:
         """Run each worker's tests as an earlier run did."""
@@ -151,7 +151,7 @@ class Attempts:
         """For --collect-only and its kind. Gives how many tests pytest chose."""
         finished, run = self._first_try(self._chosen, 0)
         if finished.outcome.status not in (0, 5):
-            raise finished.failure("pytest")
+            raise broken(run, finished, 0, self._launcher.folder, self._launcher.root)
         return 1 if run.selected is None else len(run.selected)
 
     def _take_second_try(self, first: Case, second: Case | None, accept_flaky: bool) -> None:

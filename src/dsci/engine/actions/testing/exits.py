@@ -1,7 +1,9 @@
 """Judging how a pytest ended, apart from the results of its tests."""
 
 import re
+from pathlib import Path
 
+from dsci.engine.actions.command_failure import python_exception
 from dsci.engine.actions.testing.events import PytestRun
 from dsci.engine.core.shell import Finished
 from dsci.host.console import without_colour
@@ -10,6 +12,7 @@ from dsci.model.errors import Failure
 # Passed, some failed, none collected.
 _ORDINARY_EXITS = (0, 1, 5)
 _USAGE_ERROR = 4
+_SHOWN_LINES = 30
 _COMPLAINT = re.compile(r"^ERROR: (?:usage: .*\n.*?: error: )?(.+)", re.MULTILINE)
 
 
@@ -27,9 +30,15 @@ def usage_error(run: PytestRun, finished: Finished) -> str:
     return complaint[1] if complaint else ""
 
 
-def broken(run: PytestRun, finished: Finished, left: int) -> Failure:
+def broken(run: PytestRun, finished: Finished, left: int, folder: Path, root: Path) -> Failure:
+    """pytest ran in `folder`, in the project at `root`."""
+    # Most often DeepSpeed cannot be imported. pytest-randomly does that, for its seed, before any test file.
+    has_not_begun = run.selected is None and not run.activities and not run.stopped
+    if has_not_begun and (cause := python_exception(finished, folder, root)):
+        message = f"pytest could not start: {cause.message}"
+        return Failure(message, detail=cause.detail, file=cause.file, line=cause.line)
     unrun = f" {left} tests did not run." if left else ""
-    return Failure(f"{run.ending.rstrip('.')}.{unrun}", detail="\n".join(finished.lines[-30:]))
+    return Failure(f"{run.ending.rstrip('.')}.{unrun}", detail=_last_words(finished))
 
 
 def failure_at_exit(run: PytestRun, finished: Finished, phase: str) -> Failure | None:
@@ -41,7 +50,7 @@ def failure_at_exit(run: PytestRun, finished: Finished, phase: str) -> Failure |
     if not _died_after_its_tests(run, finished):
         return None
     message = f"After the last test of {phase}, {run.ending.rstrip('.')}."
-    return Failure(message, detail="\n".join(finished.lines[-30:]))
+    return Failure(message, detail=_last_words(finished))
 
 
 def notes_on_exit(run: PytestRun, phase: str) -> list[str]:
@@ -54,6 +63,15 @@ def notes_on_exit(run: PytestRun, phase: str) -> list[str]:
     if run.dead_workers > len(run.under_way):
         notes.append(f"An xdist worker of {phase} died outside any test.")
     return notes
+
+
+def _last_words(finished: Finished) -> str:
+    """Python's report of a crash starts with the innermost call, so its end says little."""
+    crashes = [index for index, line in enumerate(finished.lines) if line.startswith("Fatal Python error")]
+    if not crashes:
+        return "\n".join(finished.lines[-_SHOWN_LINES:])
+    report = [line for line in finished.lines[max(0, crashes[-1] - 5) :] if 'File "<' not in line]
+    return "\n".join(report[: _SHOWN_LINES // 2])
 
 
 def _was_ended(run: PytestRun, phase: str) -> str:

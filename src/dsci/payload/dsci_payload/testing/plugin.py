@@ -31,6 +31,8 @@ _LONGEST_OUTPUT = 4000
 _MOST_TESTS_ALONE = 200
 _MOST_DISTRIBUTED_ALONE = 16
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
+# xdist's first line, with the path of its interpreter.
+_WORKER = re.compile(r"\A\[gw\d+\] .*")
 
 
 def pytest_addoption(parser: Any) -> None:
@@ -287,7 +289,7 @@ class _Recorder:
 
 
 def _failure(report: Any, file: str) -> dict[str, Any]:
-    text = _COLOUR.sub("", report.longreprtext[-_LONGEST_TEXT:]).strip()
+    text = _WORKER.sub("", _COLOUR.sub("", report.longreprtext[-_LONGEST_TEXT:])).strip()
     crash = getattr(report.longrepr, "reprcrash", None)
     if crash:
         message, path, line = crash.message, crash.path, crash.lineno
