@@ -113,6 +113,10 @@ SETTINGS = {
         UV: 'allow-insecure-host = ["a.invalid"]\n[[index]]\nurl = "{open}/empty"',
         SYSTEM_UV: 'allow-insecure-host = ["127.0.0.1"]\n[[index]]\nurl = "{tls}"',
     },
+    "uv's index beside pip's lost folder": {
+        UV: '[[index]]\nurl = "{open}"',
+        PIP: "[global]\nno-index = yes\nfind-links = /gone",
+    },
     "an index that may refuse": {
         UV: 'index-url = "{down}"\n[[index]]\nurl = "{down}/2"\nignore-error-codes = [403]\n'
         '[[index]]\nurl = "{open}"\ndefault = true'

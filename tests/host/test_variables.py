@@ -23,8 +23,8 @@ def test_a_variable_that_names_a_missing_interface_is_named_and_left_out(name, v
 
 def test_an_interface_without_an_address_counts_as_missing(monkeypatch):
     only_hardware = [one for one in psutil.net_if_addrs()["lo"] if one.family == psutil.AF_LINK]
-    monkeypatch.setattr(psutil, "net_if_addrs", lambda: {"ib0": only_hardware})
-    assert "GLOO_SOCKET_IFNAME" not in clean_variables({"GLOO_SOCKET_IFNAME": "ib0"})[0]
+    monkeypatch.setattr(psutil, "net_if_addrs", lambda: {"lo": only_hardware})
+    assert "GLOO_SOCKET_IFNAME" not in clean_variables({"GLOO_SOCKET_IFNAME": "lo"})[0]
 
 
 def test_a_user_id_without_an_account_gets_a_name(monkeypatch):

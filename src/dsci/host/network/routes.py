@@ -25,23 +25,19 @@ def by_any_route(
     """Call `reach` with these variables and, while it fails, with pip's settings and then uv's alone."""
     try:
         return reach(variables)
-    except Failure as first:
-        words = f"{first.cause.message}\n{first.cause.detail}"
-        for name, route in _other_routes(variables, "certificate" in words):
-            say(f"Trying again with {name}.")
-            try:
-                return reach(route)
-            except Failure as later:
-                # This route got through to the index that the first one could not reach.
-                if (
-                    isinstance(later, IndexLacks)
-                    and not isinstance(first, IndexLacks)
-                    and _index(route) == _index(variables)
-                ):
-                    raise later from None
-                if later.cause.message != first.cause.message:
-                    first.cause.detail += f"\nWith {name}: {later.cause.message}"
-        raise first from None
+    except Failure as failure:
+        shown = failure
+    for name, route in _other_routes(variables, "certificate" in shown.cause.message + shown.cause.detail):
+        say(f"Trying again with {name}.")
+        try:
+            return reach(route)
+        except Failure as failure:
+            got_further = isinstance(failure, IndexLacks) and not isinstance(shown, IndexLacks)
+            if got_further and _index(route) == _index(variables):
+                shown = failure
+            elif failure.cause.message != shown.cause.message:
+                shown.cause.detail += f"\nWith {name}: {failure.cause.message}"
+    raise shown
 
 
 def _other_routes(variables: Variables, was_distrusted: bool) -> Iterator[tuple[str, Variables]]:
