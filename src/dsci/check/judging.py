@@ -15,7 +15,7 @@ from dsci.engine.prepare.toolchain.step import ProvideToolchain
 from dsci.model.case import Case
 from dsci.model.job import Phase
 from dsci.model.options import USUAL_JOB
-from dsci.model.record import NOTHING_PASSED_IN_THE_BUDGET, Record, Selected
+from dsci.model.record import NOTHING_PASSED_IN_THE_BUDGET, Cause, Record, Selected
 from dsci.report.outline import counted
 from dsci.report.plain import one_line
 from dsci.report.summary import Summary
@@ -70,7 +70,7 @@ def _only_skipped(summary: Summary) -> bool:
 
 def _of_a_failure(task: Task, summary: Summary) -> Verdict:
     record = summary.record
-    why, details = one_line(record.causes[0].message if record.causes else ""), [_report(record)]
+    why, details = _located(record.causes[0]) if record.causes else "", [_report(record)]
     if failed := [case for case in summary.cases if case.outcome == "failed"]:
         why = _failures(task, failed)
         job = "" if task.name == USUAL_JOB else f" --job {task.name}"
@@ -112,6 +112,11 @@ def _what_the_tests_left(task: Task, selected: Selected) -> Iterator[str]:
         yield from (f"  {place}" for place in selected.not_run[:_MOST_PLACES])
         if more := len(selected.not_run[_MOST_PLACES:]):
             yield f"  and {more} more"
+
+
+def _located(cause: Cause) -> str:
+    place = f"{cause.file}:{cause.line}: " if cause.file and cause.line else ""
+    return one_line(f"{place}{cause.message}")
 
 
 def _failures(task: Task, failed: list[Case]) -> str:
