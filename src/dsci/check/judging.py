@@ -1,19 +1,20 @@
 """From a run to its check's line in the summary."""
 
 from collections.abc import Iterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from dsci.check.planning import Task, needs_device
 from dsci.check.verdict import State, Verdict
+from dsci.engine.actions.budget.outline import files_of
 from dsci.engine.actions.choosing import ChooseTests
 from dsci.engine.actions.selection.change import Change
 from dsci.engine.actions.selection.effects import is_set_up, is_setting_of_a_tool
 from dsci.engine.prepare.machine import CheckMachine
 from dsci.engine.prepare.packages.step import MakeVirtualenv
 from dsci.engine.prepare.sources.step import FetchSources
+from dsci.engine.prepare.sources.targets import find_targets
 from dsci.engine.prepare.toolchain.step import ProvideToolchain
 from dsci.model.case import Case
-from dsci.model.job import Phase
 from dsci.model.options import USUAL_JOB
 from dsci.model.record import NOTHING_PASSED_IN_THE_BUDGET, Cause, Record, Selected
 from dsci.report.outline import counted
@@ -39,9 +40,9 @@ def judge(task: Task, summary: Summary, change: Change) -> Verdict:
     return Verdict(task.name, State.PASSED, "on the changed files" if record.partial else "")
 
 
-def judge_by_another(task: Task, host: Summary | None) -> Verdict:
+def judge_by_another(task: Task, host: Summary | None, change: Change) -> Verdict:
     """For a job whose tests are among those that `host` ran on the CPU."""
-    cases = [case for case in host.cases if _is_in(task, case)] if host else []
+    cases = _own_cases(task, host.cases, change.now.root) if host else []
     there = f"on the CPU, in {task.covered_by}"
     if failed := [case for case in cases if case.outcome == "failed"]:
         return Verdict(task.name, State.FAILED, f"{_failures(task, failed)}, {there}")
@@ -136,14 +137,14 @@ def _report(record: Record) -> str:
     return f"More on {record.job}: dsci report --run {record.id}"
 
 
-def _is_in(task: Task, case: Case) -> bool:
-    file = PurePath(case.id.partition("::")[0])
-
-    def has(phase: Phase) -> bool:
-        # An id starts at pytest's root, which is the phase's folder or the project's.
-        path = file.relative_to(phase.folder) if file.is_relative_to(phase.folder) else file
-        is_picked = not phase.picks or any(file.name == one.file and not one.tests for one in phase.picks)
-        is_ignored = any(path.is_relative_to(ignore.path) for ignore in phase.ignores)
-        return is_picked and not is_ignored and any(map(path.is_relative_to, phase.targets))
-
-    return any(map(has, task.plan.phases))
+def _own_cases(task: Task, cases: list[Case], root: Path) -> list[Case]:
+    """Those in the files that the job's phases have in the checkout at `root`."""
+    files = {
+        file
+        for phase in task.plan.phases
+        for file in files_of(phase, root, find_targets(phase, root, ()))
+        if not phase.picks or any(PurePath(file).name == one.file and not one.tests for one in phase.picks)
+    }
+    # An id starts at pytest's root, which is a phase's folder or one above it.
+    bases = {base for phase in task.plan.phases for base in PurePath(phase.folder, "file").parents}
+    return [case for case in cases if any(str(base / case.id.partition("::")[0]) in files for base in bases)]

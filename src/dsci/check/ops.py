@@ -10,12 +10,12 @@ from dsci.engine.prepare.sources.tree import NATIVE_SUFFIXES
 
 
 def reached_ops(plan: Plan, change: Change) -> list[str]:
-    """Of those that the job builds. The ones with the fewest sources come first."""
+    """Of those that the job builds. The fewer sources an op is known to have, the earlier it comes."""
     root = change.now.root
     own = root / "op_builder" / plan.builds_for.name
     found = builders_in(own if own.is_dir() else own.parent)
     builders = [one for one in found if one.variable not in plan.job.build.disabled]
-    builders.sort(key=lambda one: (len(one.sources), one.op))
+    builders.sort(key=lambda one: (not one.sources, len(one.sources), one.op))
     if any(map(_concerns_all_ops, change.files)):
         return [one.op for one in builders]
     reached = {one.op for one in builders if str(one.file.relative_to(root)) in change.files}

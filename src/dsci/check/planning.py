@@ -195,10 +195,13 @@ def _sharing_runs(tasks: list[Task]) -> Iterator[Task]:
 
 def _holds(wide: Phase, phase: Phase) -> bool:
     def kind(one: Phase) -> tuple[str, ...]:
-        return one.project, one.folder, one.marker, one.added_tests
+        return one.project, one.marker, one.added_tests
+
+    def targets(one: Phase) -> list[PurePath]:
+        return [PurePath(one.folder, target) for target in one.targets]
 
     return (
         kind(wide) == kind(phase)
         and not wide.picks
-        and all(any(map(PurePath(target).is_relative_to, wide.targets)) for target in phase.targets)
+        and all(any(map(target.is_relative_to, targets(wide))) for target in targets(phase))
     )

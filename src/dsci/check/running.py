@@ -27,7 +27,7 @@ def run_checks(tasks: Sequence[Task], change: Change, budget: float) -> Iterator
     seconds_left = budget
     for place, task in enumerate(tasks):
         if task.covered_by:
-            yield judge_by_another(task, summaries.get(task.covered_by))
+            yield judge_by_another(task, summaries.get(task.covered_by), change)
             continue
         if task.stage is Stage.REHEARSALS and seconds_left < budget * _LEAST_SHARE_FOR_A_REHEARSAL:
             why = f"{needs_device(task.plan.job)} No time was left to rehearse it."

@@ -21,7 +21,7 @@ JOB = Job({name!r}, "Ours.", WORKFLOW, (Stack("current", "mini", "0.20.3"),), {f
 LINT = '! grep -H TODO "$@" || exit 1; test ! -e no-network || exit 3'
 JOBS = {
     "unit": "phases=(Phase('plain', ('unit/',)), Phase('alone', ('unit/',), marker='sequential', forked=True))",
-    "gpu": "needs=Needs('npu'), build=Build(target='cpu'), phases=(Phase('few', ('unit/test_sums.py',)),)",
+    "gpu": "needs=Needs('npu'), build=Build(target='cpu'), phases=(Phase('few', ('test_sums.py',), folder='tests/unit'),)",
     "ops": "build=Build(all_ops=True, disabled=('DS_BUILD_AIO',))",
     "lint": f"actions=(RunCommand('lint', ('false',), for_files=('sh', '-c', {LINT!r}, 'lint'), unready_status=3),)",
     "absent": "",
