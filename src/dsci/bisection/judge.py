@@ -112,7 +112,8 @@ class Judge:
             if self._fails(bad, tries):
                 self._history = Tally() if scope.replay else history
                 return
-        raise self._bad_end_passes()
+        trials = counted(len(self.trials), "trial")
+        raise NoCulprit(f"The bad end now passes ({trials}), so the machine or chance is the cause.")
 
     def confirm_good(self, good: Candidate) -> None:
         verdict = self.verdict(good, "the good end")
@@ -267,7 +268,10 @@ class Judge:
                 return run, result
             self.tallies[bad] = self.tallies[bad].plus("passed")
             self._add(_trial(run, result, "the bad end", "passed", ""))
-        raise self._bad_end_passes()
+        raise NoCulprit(
+            f"The bad end passes here ({counted(len(self.trials), 'trial')}). "
+            "Either --good and --bad are swapped, or the machine or chance is the cause."
+        )
 
     def _scopes(self, request: BisectRequest, red: RunResult, folder: Path) -> Iterator[tuple[Scope, int]]:
         """What might show the failure, the cheapest first, each with the tries that it is worth."""
@@ -293,10 +297,6 @@ class Judge:
             if verdict == "failed":
                 return True
         return False
-
-    def _bad_end_passes(self) -> NoCulprit:
-        trials = counted(len(self.trials), "trial")
-        return NoCulprit(f"The bad end now passes ({trials}), so the machine or chance is the cause.")
 
 
 def _trial(run: JournalEntry, result: RunResult, label: str, outcome: TrialOutcome, reason: str) -> Trial:
