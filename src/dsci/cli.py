@@ -103,26 +103,16 @@ def _exit_status_after_usage(arguments: list[str]) -> int:
 
 def _task(command: str) -> None:
     import difflib
-    from importlib.metadata import version
 
-    from invoke.config import Config
-    from invoke.program import Program
-
+    from dsci.commands.task_program import run_task
     from dsci.commands.tasks import namespace
 
     if not command.startswith("-") and command not in namespace:
         alike = difflib.get_close_matches(command, [*_SUMMARIES, *namespace.tasks], n=1)
         hint = "".join(f" Did you mean {name}?" for name in alike)
         sys.exit(f"There is no command {command!r}.{hint} `dsci --help` lists them.")
-
-    class WithoutFiles(Config):
-        def load_base_conf_files(self) -> None:
-            """invoke's files in HOME say nothing to these tasks, and HOME may be closed to this user."""
-
     with plain_errors():
-        Program(
-            version("deepspeed-ci"), namespace, name="dsci", binary="dsci", config_class=WithoutFiles
-        ).run()
+        run_task()
 
 
 def _help() -> None:

@@ -199,6 +199,8 @@ def test_help_puts_the_daily_commands_first_and_a_typo_gets_a_hint(rig):
         < text.index("update-issue")
     )
     assert "Did you mean test?" in rig.dsci("tset").stderr
+    assert "dsci report does not take 'last'." in rig.dsci("report", "last").stderr
+    assert "--run needs a value." in rig.dsci("report", "--run").stderr
     assert rig.dsci("test", "--job", "mini_tests", "-h").stdout.startswith("usage: dsci test [--job JOB]")
 
 
