@@ -5,11 +5,11 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dsci.commands.run_jobs import run_jobs
+from dsci.commands.run_jobs import TEST_USAGE, run_jobs
 from dsci.model.errors import UsageError
 from dsci.model.job import Job
 from dsci.model.options import USUAL_JOB, USUAL_RANKS, Options, parse_options, takes_words
-from dsci.model.pytest_arguments import PytestArguments, looks_like_tests
+from dsci.model.pytest_arguments import FROM_FILE, TEST, PytestArguments, looks_like_tests
 from dsci.project.project import Project
 
 # A job has these options too, but whoever types them here means pytest's.
@@ -60,9 +60,7 @@ def sort_words(arguments: Sequence[str]) -> Typed:
 def run_tests(project: Project, arguments: Sequence[str]) -> int:
     typed = sort_words(arguments)
     job = project.job(typed.job)
-    if {"-h", "--help"} & {*typed.options}:
-        return run_jobs(project, [job.name], ["--help"], "dsci test")
-    options = parse_options(job, typed.arguments, "dsci test")
+    options = parse_options(job, typed.arguments, TEST_USAGE)
     if not job.all_phases:
         raise UsageError(f"{job.name} runs no tests.", f"`dsci run {job.name}` runs it.")
     if not (project.checkout or options.source):
@@ -71,7 +69,7 @@ def run_tests(project: Project, arguments: Sequence[str]) -> int:
             "Type this in one, or name one with --source.",
         )
     typed.options = [*ranks_by_default(job, options), *typed.options]
-    names_tests = PytestArguments.parse(typed.for_pytest).tests or options.failed
+    names_tests = PytestArguments.parse(typed.for_pytest).has(TEST, FROM_FILE) or options.failed
     if not names_tests and _is_among_the_tests(project, job):
         typed.for_pytest.insert(0, ".")
     if typed.watch:

@@ -11,8 +11,10 @@ from dsci.model.errors import UsageError
 from dsci.model.job import DEEPSPEED, Phase
 from dsci.model.pytest_arguments import FROM_FILE, TEST, Argument, PytestArguments
 
-# These name a part of the source, of which pytest must get the copy.
-_IN_THE_SOURCE = (TEST, "--ignore", "--deselect", "-c", "--rootdir", "--confcutdir")
+# These name tests, of which pytest must get the copy. The pattern finds where the path in a value ends.
+_OF_TESTS = {TEST: "::", "--ignore": "::", "--deselect": "::", "--ignore-glob": r"(^|/)[^/]*[*?[]"}
+# These name a file or folder that pytest reads, which may be anywhere.
+_SETTINGS = ("-c", "--rootdir", "--confcutdir")
 # These name a file that pytest or a plugin is to write.
 _WRITTEN = (
     "--junitxml",
@@ -31,20 +33,22 @@ def anchored(
     """The same arguments, for a pytest in the tests' folder of the copy."""
     folders = [checkout / phase.folder for phase in filter(_is_in_checkout, phases)] if checkout else []
     result: list[str] = []
-    for item in _with_tests_set_apart(PytestArguments.parse(words)):
+    for item in _with_tests_set_apart(PytestArguments.parse(_with_files_read(words, [typed_in, *folders]))):
         value = item.value or ""
-        if item.name in _IN_THE_SOURCE and value and folders:
-            value = _from_tests_folder(value, folders, typed_in)
+        if item.name in _OF_TESTS:
+            value = _from_tests_folder(value, _OF_TESTS[item.name], folders, typed_in)
+        elif item.name in _SETTINGS and value and (typed_in / os.path.expanduser(value)).exists():
+            path = (typed_in / os.path.expanduser(value)).resolve()
+            is_copied = checkout and folders and path.is_relative_to(checkout)
+            value = os.path.relpath(path, folders[0]) if is_copied else str(path)
         elif item.name in _WRITTEN and value:
             value = str(typed_in / os.path.expanduser(value))
             if item.name == "--basetemp":
                 _check_may_be_emptied(Path(value), [typed_in, *filter(None, [checkout])])
-        elif item.name == FROM_FILE and (typed_in / value[1:]).is_file():
-            value = f"@{typed_in / value[1:]}"
         if value == (item.value or ""):
             result += item.words
         else:
-            result += [value] if item.name in (TEST, FROM_FILE) else [item.name, value]
+            result += [value] if item.name == TEST else [item.name, value]
     return tuple(result)
 
 
@@ -71,6 +75,23 @@ def _check_may_be_emptied(folder: Path, kept: list[Path]) -> None:
         raise UsageError(f"pytest empties the folder of --basetemp, which would delete {inside}.")
 
 
+def _with_files_read(words: Sequence[str], folders: list[Path], outer: tuple[Path, ...] = ()) -> list[str]:
+    """`@FILE` stands for the file's lines. Left to pytest, its tests would be added to a phase's own."""
+    result: list[str] = []
+    for item in PytestArguments.parse(words).arguments:
+        if item.name != FROM_FILE:
+            result += item.words
+            continue
+        name = os.path.expanduser(item.words[0][1:])
+        if not (file := next((folder / name for folder in folders if (folder / name).exists()), None)):
+            raise UsageError(f"There is no such file of arguments: {name}")
+        if file in outer:
+            raise UsageError(f"The file of arguments {name} names itself.")
+        lines = file.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
+        result += _with_files_read([line.strip() for line in lines if line.strip()], folders, (*outer, file))
+    return result
+
+
 def _with_tests_set_apart(typed: PytestArguments) -> Iterator[Argument]:
     """Nobody who types `--cov test_x.py` wants the coverage of that file from the whole suite."""
     for item in typed.arguments:
@@ -81,9 +102,9 @@ def _with_tests_set_apart(typed: PytestArguments) -> Iterator[Argument]:
             yield item
 
 
-def _from_tests_folder(value: str, folders: list[Path], typed_in: Path) -> str:
+def _from_tests_folder(value: str, end_of_path: str, folders: list[Path], typed_in: Path) -> str:
     """A path that is no test where it was typed stays as it is, and so starts at the tests' folder."""
-    name, separator, inner = value.partition("::")
+    name = re.split(end_of_path, value)[0]
     whole = typed_in / os.path.expanduser(name)
     if not (name and os.path.exists(whole)):
         return value
@@ -92,7 +113,7 @@ def _from_tests_folder(value: str, folders: list[Path], typed_in: Path) -> str:
     for folder in folders:
         if path.is_relative_to(folder) or folder.is_relative_to(path):
             found = str(path.relative_to(folder)) if path.is_relative_to(folder) else "."
-            return value if Path(found) == Path(name) else found + separator + inner
+            return value if Path(found) == Path(name) else found + value[len(name) :]
     return value
 
 
