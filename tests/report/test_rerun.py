@@ -25,6 +25,12 @@ def test_pytest_arguments_follow_the_job_options():
     assert repeat_command(record("nox -s demo -- --offline", "-x")) == "nox -s demo -- --offline -- -x"
 
 
+def test_no_command_starts_a_debugger_again():
+    run = record("dsci run demo", "--pdb", "-x", "--trace")
+    assert repeat_command(run) == "dsci run demo -- -x"
+    assert failed_tests_command(run, failed("a.py::x")) == "dsci run demo --phase unit -- -x a.py::x"
+
+
 def test_failed_tests_replace_the_phases_shard_and_targets_but_keep_the_options():
     run = record(
         "dsci run demo --phase old --shard 1/2 --offline", "-m", "nightly", "unit/", "--ignore", "unit/x"

@@ -90,6 +90,8 @@ def without_targets(arguments: list[str]) -> list[str]:
 
 
 def _join(command: list[str], options: list[str], pytest_arguments: list[str]) -> str:
+    # Whoever pastes the command wants the result, and may have no terminal for a debugger.
+    pytest_arguments = PytestArguments.parse(pytest_arguments).without("--pdb", "--trace").words
     rest = [*options, *(["--", *pytest_arguments] if pytest_arguments else [])]
     if not rest and command[-1] == "--":
         command = command[:-1]
