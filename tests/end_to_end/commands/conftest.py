@@ -52,5 +52,5 @@ def daily(rig, tmp_path):
     yield Daily(rig, tmp_path / "site")
     for resident in residents(Home(rig.home)):
         resident.stop()
-    for recipe in rig.home.glob("workspaces/*/preloaded-imports.json"):
+    for recipe in rig.home.glob("workspaces/*/preloader/preloaded-imports.json"):
         recipe.unlink()

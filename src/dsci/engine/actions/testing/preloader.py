@@ -21,7 +21,8 @@ class Preloader:
         self._phase, self._log = phase, prepared.shell.log
         self._is_resident = plan.is_interactive and not in_ci()
         self._folder = (plan.workspace.root if self._is_resident else plan.workspace.temporary) / FOLDER
-        self._recipe = plan.workspace.root / "preloaded-imports.json"
+        # Apart, or another run's variables would put the resident's imports out of date.
+        self._recipe = (self._folder if self._is_resident else plan.workspace.root) / "preloaded-imports.json"
         self._may_learn_again = True
         # Both must see every process from its start.
         is_measured = plan.options.record_use or plan.pytest.measures_coverage
