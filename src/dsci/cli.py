@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dsci.commands.errors import CANCELLED, plain_errors
 from dsci.model.errors import Failure
+from dsci.project.project import Project
 
 _RUN_USAGE = "dsci run JOB [JOB ...] [OPTIONS] [-- PYTEST ARGS]"
 _SUMMARIES = {
@@ -23,50 +24,46 @@ _FOR_WORKFLOWS = ("update-issue", "propose-locks", "publish-map")
 def main() -> None:
     # Looking for garbage among the imports would take a tenth of the start.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    if sys.argv[1:2] == ["help"]:
+        sys.argv[1:] = [*sys.argv[2:3], "--help"]
     command, *arguments = sys.argv[1:] or ["--help"]
-    own = {"test": _test, "check": _check, "run": _run, "shell": _shell, "python": _python}
-    if command in own:
+    if command in (*_SUMMARIES, "check"):
         try:
             with plain_errors():
-                sys.exit(own[command](arguments))
+                sys.exit(_job_command(command, arguments))
         except KeyboardInterrupt:
             sys.exit(CANCELLED)
     elif command == "bisect":
         from dsci.commands import bisect_job
 
         bisect_job.main(arguments)
-    elif command in ("-h", "--help", "help") and not arguments:
+    elif command in ("-h", "--help") and not arguments:
         _help()
     else:
         _task(command)
 
 
-def _test(arguments: list[str]) -> int:
-    from dsci.commands.test import run_tests
-    from dsci.project.project import Project
-
-    return run_tests(Project.find(Path.cwd()), arguments)
-
-
-def _check(arguments: list[str]) -> int:
-    from dsci.commands.check import check
-    from dsci.project.project import Project
-
-    return check(Project.find(Path.cwd()), arguments)
-
-
-def _python(arguments: list[str]) -> int:
-    from dsci.commands.shell import print_interpreter
-    from dsci.project.project import Project
-
-    return print_interpreter(Project.find(Path.cwd()), arguments)
-
-
-def _run(arguments: list[str]) -> int:
-    from dsci.commands.gates import GATES
-    from dsci.project.project import Project
-
+def _job_command(command: str, arguments: list[str]) -> int:
+    """Each imports only what it needs, to start sooner."""
     project = Project.find(Path.cwd())
+    if command == "test":
+        from dsci.commands.test import run_tests
+
+        return run_tests(project, arguments)
+    if command == "check":
+        from dsci.commands.check import check
+
+        return check(project, arguments)
+    if command == "python":
+        from dsci.commands.shell import print_interpreter
+
+        return print_interpreter(project, arguments)
+    return (_run if command == "run" else _shell)(project, arguments)
+
+
+def _run(project: Project, arguments: list[str]) -> int:
+    from dsci.commands.gates import GATES
+
     names = list(takewhile(lambda word: not word.startswith("-"), arguments))
     if not names:
         width = max(len(job.name) for job in project.jobs) if project.jobs else 0
@@ -87,14 +84,13 @@ def _run(arguments: list[str]) -> int:
     return run_jobs(project, names, arguments[len(names) :], "dsci")
 
 
-def _shell(arguments: list[str]) -> int:
+def _shell(project: Project, arguments: list[str]) -> int:
     from dsci.commands.shell import open_job_shell
-    from dsci.project.project import Project
 
     if not arguments or arguments[0].startswith("-"):
         print(_SUMMARIES["shell"])
         return _exit_status_after_usage(arguments)
-    return open_job_shell(Project.find(Path.cwd()), arguments[0], arguments[1:])
+    return open_job_shell(project, arguments[0], arguments[1:])
 
 
 def _exit_status_after_usage(arguments: list[str]) -> int:

@@ -67,4 +67,6 @@ def _sources(plan: Plan, root: Path, paths: set[str]) -> list[str]:
         for path in map(Path, paths)
         if not (path.is_dir() or any(map(path.is_relative_to, reports)))
     }
-    return sorted(names - Git(root).ignored_among(names)) if names else []
+    sources = names - Git(root).ignored_among(names) if names else names
+    # An editor saves through a file of its own, which is gone by now.
+    return sorted(name for name in sources if (root / name).exists()) or sorted(sources)

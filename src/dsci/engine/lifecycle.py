@@ -156,7 +156,11 @@ def _check_that_something_ran(plan: Plan, log: RunLog) -> None:
     elif options.budget and any(phase.tests.skipped for phase in phases):
         causes.append(Cause(NOTHING_PASSED_IN_THE_BUDGET, "Raise --budget, or name the tests to run."))
     elif options.pytest_arguments or not options.budget:
-        causes.append(Cause("No test passed: the options select none that ran."))
+        may_be_marked = plan.pytest.tests and not (
+            plan.pytest.has("-m") or any(one.tests.skipped for one in phases)
+        )
+        cure = "If pytest.ini leaves out their marker, choose it with -m." if may_be_marked else ""
+        causes.append(Cause("No test passed: the options select none that ran.", cure))
 
 
 @contextmanager

@@ -8,6 +8,8 @@ from typing import Literal
 from dsci.model.record import KNOWN_FAILURE, NEEDS_A_GPU, Counts
 
 Outcome = Literal["passed", "failed", "skipped"]
+# Ends the message of a test that a signal or the job's deadline cut off.
+JOB_WAS_ENDED = "the job was ended"
 
 
 @dataclass(frozen=True)

@@ -122,6 +122,9 @@ class PytestArguments:
     def without(self, *names: str) -> "PytestArguments":
         return PytestArguments(tuple(argument for argument in self.arguments if argument.name not in names))
 
+    def switches_off(self, plugin: str) -> bool:
+        return any(value in (f"no:{plugin}", f"no:pytest_{plugin}") for value in self.values("-p"))
+
     @property
     def tests(self) -> list[str]:
         return self.values(TEST)

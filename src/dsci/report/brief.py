@@ -1,10 +1,12 @@
 """The verdict of `dsci test`: a line for a green run, and for a red one its failures and one command."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from dsci.host.files import digest
 from dsci.host.json_files import read_cached_json, write_json
+from dsci.model.case import JOB_WAS_ENDED
 from dsci.model.record import Cause, Record, identity_of
 from dsci.report.cautions import cautions
 from dsci.report.loss_notice import describe_loss
@@ -21,6 +23,8 @@ _MOST_REMARKS = 4
 
 def print_brief(summary: Summary, home: Home, typed_in: Path, repeat_failed: str) -> None:
     record = summary.record
+    if record.status == "cancelled":
+        summary = _without_interrupted_tests(summary)
     lines = list(text_lines(list(_what_failed(summary))))
     lines += [("", "")] if lines else []
     lines.append((_verdict(summary), verdict_style(record)))
@@ -33,6 +37,14 @@ def print_brief(summary: Summary, home: Home, typed_in: Path, repeat_failed: str
 
 def print_failures(summary: Summary, typed_in: Path) -> None:
     print_lines([("", ""), *text_lines(list(_what_failed(summary))), ("", "")], summary.record, typed_in)
+
+
+def _without_interrupted_tests(summary: Summary) -> Summary:
+    """Ctrl-C is no failure of theirs, and a cause names each."""
+    interrupted = [group for group in summary.failures if group.message.endswith(JOB_WAS_ENDED)]
+    failed = summary.tests.failed - sum(len(group.tests) for group in interrupted)
+    failures = [group for group in summary.failures if group not in interrupted]
+    return replace(summary, failures=failures, tests=replace(summary.tests, failed=failed))
 
 
 def _what_failed(summary: Summary) -> Iterator[Block]:

@@ -58,6 +58,11 @@ def test_what_cannot_be_imported_is_told_once_and_at_its_line(daily):
     assert [phase["tests"]["failed"] for phase in red.phases.values()] == [1, 1]
     assert red.output.count(f"- {IT}") == 1 and "FAILED: 1 failed in" in red.output
 
+    daily.write({IT: "\ndef (\n"})
+    red = daily.test(f"{IT}::test_a", "tests/unit/test_basics.py").red()
+    assert red.output.startswith(f"SyntaxError: invalid syntax\n1 test, first at {IT}:2:")
+    assert red.phases["plain"]["tests"]["passed"] and not red.record["causes"]
+
     daily.write({"tests/unit/conftest.py": "\nimport no_such_module\n"})
     red = daily.test(IT, "--phase", "parallel").red()
     assert len(red.record["causes"]) == 2
@@ -69,17 +74,23 @@ def test_with_no_test_named_it_runs_those_of_the_folder(daily, rig, checkout):
     daily.write({"tests/unit/inner/test_it.py": TWO})
     rig.cwd = checkout / "tests/unit/inner"
     assert "PASSED: 2 passed" in daily.test().green().output
+    daily.write({"list.txt": "test_it.py::test_other\n"})
+    without_plugins = ("-p", "no:xdist", "-p", "no:forked")
+    assert "PASSED: 1 passed" in daily.test("@list.txt").green().output
+    assert "PASSED: 2 passed" in daily.test(*without_plugins, phase="parallel").green().output
 
 
 def test_a_mistyped_command_is_no_run(daily, rig):
-    daily.write({IT: TWO})
+    daily.write({IT: TWO, ".gitignore": "test_mine.py\n", "tests/unit/test_mine.py": "", "test_top.py": ""})
     last = daily.test(IT).green().folder
     for arguments, said in (
         (
             ["tests/unit/test_itt.py"],
             f"There is no such file or folder: tests/unit/test_itt.py\nDid you mean {IT}?",
         ),
-        ([IT, "--bogus"], "pytest: unrecognized arguments: --bogus"),
+        ([IT, "--bogus"], "pytest: unrecognized arguments: --bogus\n--help lists"),
+        (["tests/unit/test_mine.py"], "has tests/unit/test_mine.py.\ngit ignores it"),
+        (["test_top.py"], "-m pytest` runs any other file"),
         ([f"{IT}::nope"], f"pytest: not found: {IT}::nope"),
         ([IT, "-k", "a and"], "Wrong expression passed to '-k'"),
         ([IT, "--basetemp=."], "which would delete"),
@@ -151,7 +162,7 @@ def test_watch_runs_again_after_each_save_with_the_failures_first(daily, rig, ch
         try:
             assert "PASSED: 2 passed" in next_run()
             daily.write({"ignored.tmp": ""})
-            edit(checkout / IT, "pass", "assert 0")
+            subprocess.run(["sed", "-i", "s/pass/assert 0/", checkout / IT], check=True)
             shown = next_run()
             assert f"{IT} changed." in shown and "FAILED: 1 failed, 1 passed" in shown
             edit(checkout / IT, "assert 0", "pass")
@@ -201,6 +212,7 @@ def test_help_puts_the_daily_commands_first_and_a_typo_gets_a_hint(rig):
     assert "Did you mean test?" in rig.dsci("tset").stderr
     assert "dsci report does not take 'last'." in rig.dsci("report", "last").stderr
     assert "--run needs a value." in rig.dsci("report", "--run").stderr
+    assert rig.dsci("help", "run").stdout.startswith("Usage: dsci run")
     assert rig.dsci("test", "--job", "mini_tests", "-h").stdout.startswith("usage: dsci test [--job JOB]")
 
 

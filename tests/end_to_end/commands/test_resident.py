@@ -174,8 +174,10 @@ def test_ending_the_command_ends_its_tests_and_spares_the_preloader(daily, tmp_p
     (command,), (test,) = waiting(daily, tmp_path)
     before = daily.residents
     command.send_signal(number)
-    command.communicate(timeout=60)
+    output = command.communicate(timeout=60)[0]
     assert command.returncode == (130 if number == signal.SIGINT else -9)
+    if number == signal.SIGINT:
+        assert output.count(f"{IT}::test_it") == 1 and "failed" not in output
     wait_for(lambda: not is_alive(test), 30)
     (tmp_path / "go").touch()
     assert "cold" not in daily.test(IT).green().output and daily.residents == before
@@ -196,6 +198,8 @@ def test_only_dsci_test_leaves_one_and_never_in_ci_and_it_can_be_stopped(daily, 
     commands = [" ".join(one.info["cmdline"] or ()) for one in psutil.process_iter(["cmdline"])]
     assert not [command for command in commands if f"preloading.server {rig.home}" in command]
     says(daily)
+    says(daily, CI="1", HEAVY_MOOD="another run's")
+    assert "cold" not in says(daily)[1]
     (resident,) = daily.residents
     (folder,) = (path for path in rig.home.glob("workspaces/*/preloader") if str(path) in resident.cmdline())
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700

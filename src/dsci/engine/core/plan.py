@@ -214,7 +214,7 @@ class Plan:
         return Workspace(self.home.workspaces / "-".join([*parts, str(self.slot)]))
 
     def forks(self, phase: Phase) -> bool:
-        return phase.forked and not self.pytest.needs_one_process
+        return phase.forked and not (self.pytest.needs_one_process or self.pytest.switches_off("forked"))
 
     def companion_pin(self, companion: Companion) -> str:
         commits = self.pins.repository(companion.name).commits
@@ -240,7 +240,7 @@ class Plan:
 
 def workers_for(plan: Plan, phase: Phase, devices: int, cores: int) -> int:
     """The workflow's xdist workers, scaled down to this machine's share of the runner's devices."""
-    if not phase.workers or plan.pytest.needs_one_process:
+    if not phase.workers or plan.pytest.needs_one_process or plan.pytest.switches_off("xdist"):
         return 0
     if plan.builds_for is CPU:
         return min(phase.workers, cores)

@@ -5,7 +5,14 @@ from dataclasses import replace
 
 from dsci.engine.actions.testing.chosen import ChosenTests, Order
 from dsci.engine.actions.testing.events import PytestRun
-from dsci.engine.actions.testing.exits import broken, ended_well, failure_at_exit, notes_on_exit, usage_error
+from dsci.engine.actions.testing.exits import (
+    broken,
+    ended_well,
+    failure_at_exit,
+    notes_on_exit,
+    unimportable_named_files,
+    usage_error,
+)
 from dsci.engine.actions.testing.launch import Launcher
 from dsci.engine.actions.testing.replay import order_up_to_last_failure
 from dsci.engine.core.shell import Finished
@@ -19,6 +26,7 @@ _MOST_RESTARTS = 50
 # Restarts in a row in which no test came through: so many give up a file, and so many the phase.
 _RESTARTS_TO_GIVE_UP_A_FILE = 3
 _RESTARTS_TO_GIVE_UP_THE_PHASE = 9
+_CURE_FOR_UNKNOWN_OPTIONS = "--help lists the job's options. A plugin's need the plugin: --with pytest-NAME"
 
 
 class Attempts:
@@ -56,8 +64,9 @@ class Attempts:
             if not rest.paths:
                 return 0
             if self._tries_alone:
+                most, self.workers = self.workers, 0
                 finished, run = self._first_try(rest, 0, only_if_few=True)
-                self._tries_alone, self.workers = False, min(self.workers, run.many)
+                self._tries_alone, self.workers = False, min(most, run.many)
                 if run.many:
                     self._log.say(f"These are {run.many} tests, so xdist's workers share them.")
                     continue
@@ -71,6 +80,9 @@ class Attempts:
                 return 1
             if run.reached_maxfail:
                 return left
+            if files := unimportable_named_files(run, finished) - self._given_up:
+                self._given_up |= files
+                continue
             if not (run.interrupted or (left and run.under_way)):
                 if left or not (self.bad_exit or ended_well(run, finished)):
                     raise broken(run, finished, left, self._launcher.folder, self._launcher.root)
@@ -192,7 +204,8 @@ class Attempts:
         has_results = self.cases or any(phase.tests != Counts() for phase in self._log.findings.phases)
         if self._plan.options.pytest_arguments and not has_results and (words := usage_error(run, finished)):
             shown = paths.in_text(words) if (paths := self._plan.own_paths) else words
-            raise UsageError(f"pytest: {shown}", detail="\n".join(finished.lines[-30:]))
+            cure = _CURE_FOR_UNKNOWN_OPTIONS if words.startswith("unrecognized arguments") else ""
+            raise UsageError(f"pytest: {shown}", cure, detail="\n".join(finished.lines[-30:]))
 
     def _name_what_was_running(self, run: PytestRun) -> None:
         for case in () if run.quit else run.interrupted.values():

@@ -18,13 +18,13 @@ from dsci.model.job import Phase
 from dsci.model.pytest_arguments import PytestArguments
 
 # pytest-timeout would otherwise ring in the parent of a forked test, which then waits for its child.
-_TIMEOUT_IN_CHILD = ("--timeout-method=thread", "-o", "timeout_func_only=true")
+_TIMEOUT_IN_CHILD = ("-o", "timeout_method=thread", "-o", "timeout_func_only=true")
 _SETTINGS_FILES = ("pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
 def random_seed(prepared: Prepared) -> int | None:
     options = prepared.plan.options
-    switched_off = "no:randomly" in prepared.plan.pytest.values("-p")
+    switched_off = prepared.plan.pytest.switches_off("randomly")
     return options.seed if prepared.virtualenv.version("pytest-randomly") and not switched_off else None
 
 

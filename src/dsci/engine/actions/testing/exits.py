@@ -30,6 +30,16 @@ def usage_error(run: PytestRun, finished: Finished) -> str:
     return complaint[1] if complaint else ""
 
 
+def unimportable_named_files(run: PytestRun, finished: Finished) -> set[str]:
+    """If a test is named in a file that cannot be imported, pytest runs no other file's tests either."""
+    is_refused = finished.outcome.status == _USAGE_ERROR
+    return {
+        case.file
+        for case in run.finished.values()
+        if is_refused and case.is_file and case.outcome == "failed"
+    }
+
+
 def broken(run: PytestRun, finished: Finished, left: int, folder: Path, root: Path) -> Failure:
     """pytest ran in `folder`, in the project at `root`."""
     # Most often DeepSpeed cannot be imported. pytest-randomly does that, for its seed, before any test file.

@@ -26,7 +26,9 @@ from dsci.engine.core.shell import Command, Finished
 from dsci.engine.prepare.prepared import Prepared
 from dsci.engine.prepare.projects.jit_locks import no_abandoned_locks
 from dsci.host.actions import in_ci
+from dsci.host.console import without_colour
 from dsci.host.files import empty_folder
+from dsci.model.case import JOB_WAS_ENDED
 from dsci.model.errors import Cancelled
 from dsci.model.job import DEEPSPEED, Phase
 
@@ -81,10 +83,10 @@ class Launcher:
                 with no_abandoned_locks(prepared), deadlines.enforced():
                     finished = self._start(command, deadlines.stalled)
             except BaseException:
-                conclude(run, "the job was ended", [], self.root)
+                conclude(run, JOB_WAS_ENDED, [], self.root)
                 raise
             run.ending = f"pytest was stopped: {run.stopped}" if run.stopped else f"pytest {finished.outcome}"
-            conclude(run, run.ending, finished.lines[-40:], self.root)
+            conclude(run, run.ending, list(map(without_colour, finished.lines[-40:])), self.root)
         if not run.doubt:
             show_progress()
         return finished

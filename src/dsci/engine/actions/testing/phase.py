@@ -64,7 +64,7 @@ class RunTests(PreparedStep):
                 self._record(result, [])
                 self._judge(EarlierFailures(plan, chosen, result, {}, ()))
             return replace(self.before, empty_phases=self.before.empty_phases | {phase.name})
-        if phase.forked and not plan.forks(phase) and not plan.pytest.only_lists:
+        if phase.forked and plan.pytest.needs_one_process and not plan.pytest.only_lists:
             log.note(f"The phase {phase.name} runs in one process, so that its tests reach the terminal.")
         confine_settings(self._root, phase)
         attempts = Attempts(self.prepared, phase, chosen, self._workers)

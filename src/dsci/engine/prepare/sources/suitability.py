@@ -12,7 +12,7 @@ from dsci.engine.prepare.sources.targets import find_targets
 from dsci.model.errors import Failure, UsageError
 from dsci.model.job import DEEPSPEED, Companion, Stack
 from dsci.model.names import resolve_ops
-from dsci.model.source import missing_landmarks
+from dsci.model.source import Checkout, missing_landmarks
 from dsci.project.requirement_files import read_requirements
 
 
@@ -72,9 +72,20 @@ def check_named_tests(plan: Plan) -> None:
         for phase in plan.phases
     ]
     if unknown := [name for name in named[0] if all(found.get(name) == [] for found in named)]:
-        raise UsageError(
-            f"No phase of this run has {', '.join(unknown)}.", "--dry-run shows each phase's targets."
-        )
+        names = ", ".join(unknown)
+        shown = plan.own_paths.in_text(names) if plan.own_paths else names
+        raise UsageError(f"No phase of this run has {shown}.", _why_in_no_phase(plan, unknown[0]))
+
+
+def _why_in_no_phase(plan: Plan, test: str) -> str:
+    if not isinstance(plan.source, Checkout):
+        return "--dry-run shows each phase's targets."
+    copy, checkout = plan.workspace.tree(DEEPSPEED), plan.source.path
+    for phase in plan.phases:
+        path = Path(phase.folder, test.partition("::")[0])
+        if ".." not in path.parts and (checkout / path).exists() and not (copy / path).exists():
+            return "git ignores it, so the job lacks it as CI would. `git add -f` cures that."
+    return "--dry-run shows each phase's targets. `$(dsci python) -m pytest` runs any other file."
 
 
 def named_ops(plan: Plan, root: Path, typed: tuple[str, ...]) -> tuple[str, ...]:

@@ -31,6 +31,7 @@ _LONGEST_OUTPUT = 4000
 _MOST_TESTS_ALONE = 200
 _MOST_DISTRIBUTED_ALONE = 16
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_SYNTAX_ERROR = re.compile(r'File "(.+)", line (\d+)\n(?:.*\n)*(\w+Error: .*)')
 # xdist's first line, with the path of its interpreter.
 _WORKER = re.compile(r"\A\[gw\d+\] .*")
 
@@ -299,6 +300,8 @@ def _failure(report: Any, file: str) -> dict[str, Any]:
         blocks = re.findall(r"(?:^E(?: .*)?\n?)+", text, re.MULTILINE)
         message = re.sub(r"(?m)^E *", "", blocks[-1]).strip() if blocks else last
         place = re.match(r"(.+):(\d+): ", last)
+        if syntax_error := _SYNTAX_ERROR.fullmatch(message):
+            place, message = syntax_error, syntax_error[3]
         path, line = (os.path.abspath(place[1]), int(place[2])) if place else ("", 0)
     return {
         "message": _COLOUR.sub("", message[:_LONGEST_TEXT]),

@@ -180,10 +180,8 @@ def test_a_test_that_was_only_set_up_did_not_pass(rig):
 
 def test_a_named_test_that_no_phase_has_is_refused(rig):
     result = rig.run(*PLAIN, "--", "unit/test_basics.py", "ranks.py")
-    assert (result.status, result.folder) == (
-        1,
-        None,
-    ) and "No phase of this run has ranks.py." in result.output
+    assert (result.status, result.folder) == (1, None)
+    assert "No phase of this run has tests/ranks.py." in result.output
 
 
 def test_a_file_whose_tests_all_crash_loses_no_other(rig, checkout):
