@@ -46,3 +46,8 @@ def test_a_test_is_never_taken_for_an_optional_value(words, options, for_pytest)
 def test_job_needs_a_name():
     with pytest.raises(UsageError, match="takes a job's name"):
         sort_words(["--job"])
+
+
+def test_the_loop_of_xdist_becomes_a_watch():
+    typed = sort_words(["-f", "a.py"])
+    assert typed.watch and typed.for_pytest == ["a.py"]

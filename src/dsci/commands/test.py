@@ -36,16 +36,19 @@ def sort_words(arguments: Sequence[str]) -> Typed:
     while words:
         word = words.popleft()
         name, equals, value = word.partition("=")
-        count = None if name in _OF_PYTEST else "0" if word in ("-h", "--help") else takes_words(word)
+        count = None if name in _OF_PYTEST else takes_words(word)
         if word == "--":
             typed.for_pytest += words
             break
-        if word == "--watch":
+        # xdist's own --looponfail would watch the copy, for ever.
+        if word in ("--watch", "--looponfail", "-f"):
             typed.watch = True
         elif name == "--job":
             if not (equals or words):
                 raise UsageError("--job takes a job's name.", "`dsci run` lists them.")
             typed.job = value if equals else words.popleft()
+        elif word in ("-h", "--help"):
+            typed.options.append(word)
         elif count is None:
             typed.for_pytest.append(word)
         else:

@@ -157,7 +157,7 @@ def _check_that_something_ran(plan: Plan, log: RunLog) -> None:
         causes.append(Cause(NOTHING_PASSED_IN_THE_BUDGET, "Raise --budget, or name the tests to run."))
     elif options.pytest_arguments or not options.budget:
         may_be_marked = plan.pytest.tests and not (
-            plan.pytest.has("-m") or any(one.tests.skipped for one in phases)
+            plan.pytest.has("-m", "-k") or any(one.tests.skipped for one in phases)
         )
         cure = "If pytest.ini leaves out their marker, choose it with -m." if may_be_marked else ""
         causes.append(Cause("No test passed: the options select none that ran.", cure))

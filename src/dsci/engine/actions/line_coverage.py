@@ -86,8 +86,9 @@ class ReportCoverage(Check):
         plan, copy, own = self.plan, self.plan.workspace.tree(DEEPSPEED), _root(self.plan)
         data = coverage.CoverageData(self._data_file)
         (data.add_arcs if coverage_request(plan.pytest).branches else data.add_lines)({})
-        for file in _parts(plan):
-            data.update(coverage.CoverageData(file), lambda path: path.replace(str(copy), str(own), 1))
+        for file in _folder(plan).glob("data.*"):
+            if not file.name.endswith("-journal"):
+                data.update(coverage.CoverageData(file), lambda path: path.replace(str(copy), str(own), 1))
         # A file that no test has imported counts too.
         data.touch_files([str(own / file.relative_to(copy)) for file in _python_files(plan)])
 
@@ -115,10 +116,6 @@ def _arguments(report: CoverageReport) -> list[str]:
 
 def _folder(plan: Plan) -> Path:
     return plan.workspace.temporary / "coverage"
-
-
-def _parts(plan: Plan) -> list[Path]:
-    return [file for file in _folder(plan).glob("data.*") if not file.name.endswith("-journal")]
 
 
 def _root(plan: Plan) -> Path:

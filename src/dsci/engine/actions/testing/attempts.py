@@ -26,7 +26,7 @@ _MOST_RESTARTS = 50
 # Restarts in a row in which no test came through: so many give up a file, and so many the phase.
 _RESTARTS_TO_GIVE_UP_A_FILE = 3
 _RESTARTS_TO_GIVE_UP_THE_PHASE = 9
-_CURE_FOR_UNKNOWN_OPTIONS = "--help lists the job's options. A plugin's need the plugin: --with pytest-NAME"
+_CURE_FOR_UNKNOWN_OPTIONS = "--help lists the job's options. To add a plugin to pytest: --with pytest-NAME"
 
 
 class Attempts:

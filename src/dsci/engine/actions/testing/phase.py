@@ -31,6 +31,7 @@ from dsci.host.files import digest
 from dsci.model.case import Case, count, describe_tests
 from dsci.model.errors import Cancelled, Failure
 from dsci.model.job import DEEPSPEED, Phase
+from dsci.model.options import USUAL_RANKS
 from dsci.model.record import PhaseResult
 from dsci.model.source import Checkout
 from dsci.store.failures import Conditions
@@ -82,7 +83,9 @@ class RunTests(PreparedStep):
         for note in targets.notes:
             log.note(note)
         if plan.options.failed:
-            if conditions := Conditions.of(plan.options).words:
+            # `dsci test` has these ranks anyway.
+            usual = ["--ranks", str(USUAL_RANKS)] if plan.is_interactive else []
+            if (conditions := Conditions.of(plan.options).words) and conditions != usual:
                 log.note(f"--failed runs the tests with {shlex.join(conditions)}.", first=True)
             if older := sum(not test.is_recent for test in plan.stored_failures):
                 log.note(f"Older failures that are not yet mended: {older}. `-- --lf` runs them.", first=True)

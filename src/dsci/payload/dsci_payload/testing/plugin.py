@@ -290,7 +290,7 @@ class _Recorder:
 
 
 def _failure(report: Any, file: str) -> dict[str, Any]:
-    text = _WORKER.sub("", _COLOUR.sub("", report.longreprtext[-_LONGEST_TEXT:])).strip()
+    text = _WORKER.sub("", _COLOUR.sub("", report.longreprtext[-_LONGEST_TEXT:])).lstrip("\n").rstrip()
     crash = getattr(report.longrepr, "reprcrash", None)
     if crash:
         message, path, line = crash.message, crash.path, crash.lineno
