@@ -111,6 +111,11 @@ def test_a_fresh_clone_gets_its_verdict_by_the_published_map(clone, checkout):
     assert verdicts(check(clone, *online, "--budget=0.000001"))["unit"][0] == "left to GitHub"
     (clone.cwd / "tests/unit/conftest.py").unlink()
 
+    offline = "def test_model():\n    raise OSError(\"We couldn't connect to 'https://hub.invalid'\")\n"
+    write(clone.cwd, {"tests/unit/test_model.py": offline})
+    state, remark = verdicts(check(clone, *online))["unit"]
+    assert state == "passed in part" and remark.endswith(", 1 could not download a model")
+
     write(clone.cwd, {"tests/unit/test_borrowed.py": "from gone import TestSums\n"})
     assert verdicts(check(clone, *online, status=1))["unit"] == ("failed", "tests/unit/test_borrowed.py")
 
