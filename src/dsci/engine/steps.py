@@ -64,7 +64,7 @@ def _run_actions(prepared: Prepared, plugin: PhasePlugin, run_step: StepRunner) 
     measures_coverage = prepared.plan.pytest.measures_coverage
     measured = run_step(StartCoverage(prepared)) if measures_coverage else prepared
     earlier = EarlierPhases()
-    for action in in_promising_order(prepared.plan):
+    for action in plugin.in_order(in_promising_order(prepared.plan)):
         if isinstance(action, Phase):
             earlier = run_step(RunTests(*plugin.attach(measured, action), earlier, plugin), independent=True)
         else:

@@ -69,3 +69,15 @@ def test_a_phase_that_broke_earlier_is_tried_on_a_clean_tree(rig, checkout):
     phase = ("--accelerator", "cpu", "--phase", "plain")
     whole = rig.run("mini_tests", *phase).red()
     assert rig.run("mini_tests", *phase, "--budget", "5").red().cause["message"] == whole.cause["message"]
+
+
+def test_the_likeliest_phase_comes_first_and_leaves_the_next_its_share(rig, checkout):
+    commit(checkout, {**FILES, "tests/unit/test_queue.py": "def test_queue_depth():\n    pass\n"})
+    shutil.rmtree(rig.home / "maps", ignore_errors=True)
+    edit(checkout / "deepspeed/queue.py", "return 1", "return 2")
+    slow = "import pytest, time\n\n@pytest.mark.sequential\ndef test_new():\n    time.sleep(2)\n"
+    write(checkout, {"tests/unit/test_basics.py": slow})
+    phases = ("--phase", "plain", "--phase", "sequential")
+    green = rig.run("mini_tests", "--accelerator", "cpu", *phases, "--budget", "1.9").green()
+    assert list(green.phases) == ["sequential", "plain"]
+    assert ran(green, "sequential") == 1 and ran(green, "plain")

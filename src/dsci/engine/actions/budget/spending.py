@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from dsci.engine.core.step import Description
 from dsci.engine.prepare.prepared import Prepared, PreparedStep
 from dsci.engine.prepare.sources.targets import narrowed_to
 from dsci.model.case import Case
-from dsci.model.job import DEEPSPEED, Phase
+from dsci.model.job import DEEPSPEED, Action, Phase
 from dsci.model.record import PhaseResult
 from dsci.store.failures import WHOLE_PHASE
 
@@ -81,6 +82,13 @@ class Spending(PhasePlugin):
     _phases_begun: set[str] = field(default_factory=set)
     _ran: set[tuple[str, str]] = field(default_factory=set)
 
+    def in_order(self, actions: list[Action]) -> list[Action]:
+        """The phase with the most promising test comes first. A command may be what a phase needs."""
+        if not all(isinstance(action, Phase) for action in actions):
+            return actions
+        names = list(dict.fromkeys([*(one.phase for one in self.ordered), *(one.name for one in actions)]))
+        return sorted(actions, key=lambda action: names.index(action.name))
+
     def narrowed(self, prepared: Prepared, phase: Phase, chosen: ChosenTests) -> ChosenTests:
         plan, root = prepared.plan, prepared.plan.workspace.tree(phase.project)
         own = [one for one in self.ordered if one.phase == phase.name]
@@ -89,7 +97,7 @@ class Spending(PhasePlugin):
         own = [one for one in own if files[one.file]]
         failures = [test.id for test in plan.stored_failures if test.phase == phase.name]
         self._phases_begun.add(phase.name)
-        seconds = self._seconds_for(plan, phase)
+        seconds = self._seconds_for(phase)
         given = self._worth_collecting(plan, phase, own, seconds, failures)
         assert prepared.shell.log.findings.selected
         prepared.shell.log.findings.selected.uncollected += len(own) - len(given)
@@ -130,26 +138,25 @@ class Spending(PhasePlugin):
                     impact.use.those(lambda one: (one.phase, one.id) in self._ran)
                 )
 
-    def _seconds_for(self, plan: Plan, phase: Phase) -> float:
-        """What is left, less what the later phases need for their part of the first candidates."""
-        later = {one.name: one for one in plan.phases if one.name not in self._phases_begun}
-        phases = {phase.name: phase, **later}
-        waiting = [one for one in self.ordered if one.phase in phases]
-        times = [self._share_of_the_clock(phases[one.phase], one) for one in waiting]
-        reserved = sum(
-            seconds
-            for one, seconds, total in zip(waiting, times, accumulate(times), strict=True)
-            if one.phase in later and total <= self.seconds_left
-        )
-        return max(0.0, self.seconds_left - reserved)
+    def _seconds_for(self, phase: Phase) -> float:
+        """What the later phases can spare. A long test in an earlier phase does not take this one's share."""
+        later = sum(seconds for name, seconds in self._shares.items() if name not in self._phases_begun)
+        return max(self._shares[phase.name], self.seconds_left - later)
+
+    @cached_property
+    def _shares(self) -> dict[str, float]:
+        """By phase: the time of its part of the first candidates, which together fill the budget."""
+        phases = {phase.name: phase for phase in self.step.plan.phases}
+        shares = dict.fromkeys(phases, 0.0)
+        for one in filter(self._is_short_enough, self.ordered):
+            left = self.seconds_left - sum(shares.values())
+            shares[one.phase] += min(left, self._share_of_the_clock(phases[one.phase], one))
+        return shares
 
     def _worth_collecting(
         self, plan: Plan, phase: Phase, own: list[Candidate], seconds: float, failures: list[str]
     ) -> list[Candidate]:
-        longest = max(SECONDS_OF_A_LONG_TEST, plan.options.budget or 0.0)
-        own = [
-            one for one in own if one.seconds <= longest or (one is self.ordered[0] and one.relevance == 1)
-        ]
+        own = list(filter(self._is_short_enough, own))
         starts = accumulate((self._share_of_the_clock(phase, one) for one in own), initial=0.0)
         # Nothing says which tests the user's -k leaves.
         files = {
@@ -158,6 +165,10 @@ class Spending(PhasePlugin):
             if start < seconds * _SPARE or one.id in failures or plan.is_narrowed
         }
         return [one for one in own if one.file in files]
+
+    def _is_short_enough(self, one: Candidate) -> bool:
+        longest = max(SECONDS_OF_A_LONG_TEST, self.step.plan.options.budget or 0.0)
+        return one.seconds <= longest or (one is self.ordered[0] and one.relevance == 1)
 
     def _share_of_the_clock(self, phase: Phase, one: Candidate) -> float:
         plan, hardware = self.step.plan, self.step.prepared.hardware

@@ -7,7 +7,7 @@ from dsci.engine.actions.testing.chosen import ChosenTests
 from dsci.engine.core.step import StepRunner
 from dsci.engine.prepare.prepared import Prepared
 from dsci.model.case import Case
-from dsci.model.job import Phase
+from dsci.model.job import Action, Phase
 from dsci.model.record import PhaseResult
 
 
@@ -20,6 +20,9 @@ class PhasePlugin:
     def completed(self, prepared: Prepared, run_step: StepRunner) -> "PhasePlugin":
         """This plugin, after any step that had to wait for the virtualenv."""
         return self
+
+    def in_order(self, actions: list[Action]) -> list[Action]:
+        return actions
 
     def attach(self, prepared: Prepared, phase: Phase) -> tuple[Prepared, Phase]:
         """`prepared` and `phase`, with this plugin's variables and pytest arguments."""
