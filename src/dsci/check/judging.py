@@ -1,6 +1,5 @@
 """From a run to its check's line in the summary."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
@@ -17,7 +16,7 @@ from dsci.engine.prepare.sources.targets import find_targets
 from dsci.engine.prepare.toolchain.step import ProvideToolchain
 from dsci.model.case import Case
 from dsci.model.options import USUAL_JOB
-from dsci.model.record import NOTHING_PASSED_IN_THE_BUDGET, Cause, Record, Selected
+from dsci.model.record import NO_MODEL_HUB, NOTHING_PASSED_IN_THE_BUDGET, Cause, Record, Selected
 from dsci.report.outline import counted
 from dsci.report.plain import one_line
 from dsci.report.summary import Summary
@@ -25,10 +24,6 @@ from dsci.report.summary import Summary
 # These depend on the machine and the network, not on the change.
 _GETTING_READY = {step.name for step in (CheckMachine, FetchSources, MakeVirtualenv, ProvideToolchain)}
 _MOST_PLACES = 10
-# The words of transformers and huggingface_hub. A model that does not exist gives others.
-_NO_MODEL_HUB = re.compile(
-    r"OSError: We couldn't connect to |[\w.]*\b(LocalEntryNotFoundError|OfflineModeIsEnabled): "
-)
 
 
 def judge(task: Task, summary: Summary, change: Change) -> Verdict:
@@ -36,7 +31,7 @@ def judge(task: Task, summary: Summary, change: Change) -> Verdict:
     if _could_not_start(record, change):
         why = f"It could not start: {one_line(record.causes[0].message)}"
         return Verdict(task.name, State.LEFT, why, (_report(record),))
-    if record.status != "passed" and not (_only_skipped(summary) or _only_lacked_models(summary)):
+    if record.status != "passed" and not _only_skipped(summary):
         return _of_a_failure(task, summary)
     if task.plan.phases:
         return _of_tests(task, summary)
@@ -49,7 +44,7 @@ def judge_by_another(task: Task, host: Summary | None, change: Change) -> Verdic
     """For a job whose tests are among those that `host` ran on the CPU."""
     cases = _own_cases(task, host.cases, change.now.root) if host else []
     there = f"on the CPU, in {task.covered_by}"
-    if failed := _failing_on_github(cases):
+    if failed := [case for case in cases if case.outcome == "failed"]:
         return Verdict(task.name, State.FAILED, f"{_failures(task, failed)}, {there}")
     if passed := sum(case.outcome == "passed" for case in cases):
         return Verdict(task.name, State.IN_PART, f"{passed:,} of its tests {there}")
@@ -74,19 +69,10 @@ def _only_skipped(summary: Summary) -> bool:
     return [cause.message for cause in summary.record.causes] == [NOTHING_PASSED_IN_THE_BUDGET]
 
 
-def _only_lacked_models(summary: Summary) -> bool:
-    return bool(summary.tests.failed and not summary.record.causes and not _failing_on_github(summary.cases))
-
-
-def _failing_on_github(cases: list[Case]) -> list[Case]:
-    """GitHub's runners can reach the model hub, even if this machine cannot."""
-    return [case for case in cases if case.outcome == "failed" and not _NO_MODEL_HUB.match(case.message)]
-
-
 def _of_a_failure(task: Task, summary: Summary) -> Verdict:
     record = summary.record
     why, details = _located(record.causes[0]) if record.causes else "", [_report(record)]
-    if failed := _failing_on_github(summary.cases):
+    if failed := [case for case in summary.cases if case.outcome == "failed"]:
         why = _failures(task, failed)
         job = "" if task.name == USUAL_JOB else f" --job {task.name}"
         details.insert(0, f"Repeat the failed tests of {task.name}: dsci test{job} --failed")
@@ -94,14 +80,14 @@ def _of_a_failure(task: Task, summary: Summary) -> Verdict:
 
 
 def _of_tests(task: Task, summary: Summary) -> Verdict:
-    """No test has failed that would fail on GitHub."""
     record, tests = summary.record, summary.tests
     assert record.selected
     selected, is_rehearsal = record.selected, task.plan.is_rehearsal
     details = tuple(_what_the_tests_left(task, selected))
+    without_model = sum(skip.tests for skip in summary.skips if skip.reason == NO_MODEL_HUB)
     others = {
-        "skipped or excused": tests.skipped,
-        "could not download a model": tests.failed,
+        "skipped or excused": tests.skipped - without_model,
+        "could not download a model": without_model,
         f"not reached in {record.options.budget:g} s": record.unreached,
     }
     counts = [f"{number:,} {words}" for words, number in others.items() if number]
@@ -113,7 +99,7 @@ def _of_tests(task: Task, summary: Summary) -> Verdict:
             return Verdict(task.name, State.LEFT, f"{needs_device(task.plan.job)} {why}")
         return Verdict(task.name, State.LEFT, why, details)
     passed = counted(tests.passed, "guessed test" if selected.why_guessed else "affected test")
-    has_gaps = record.unreached or tests.failed or selected.why_guessed or selected.failed_in_map
+    has_gaps = record.unreached or without_model or selected.why_guessed or selected.failed_in_map
     state = State.IN_PART if has_gaps or task.part or is_rehearsal else State.PASSED
     remark = ", ".join(filter(None, [passed, *counts, task.part])) + _in_a_rehearsal(task)
     return Verdict(task.name, state, remark, details)

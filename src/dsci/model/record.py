@@ -13,6 +13,7 @@ from dsci.model.options import Options, options_in_stored_command
 FORMAT = 1
 KNOWN_FAILURE = "known failure: "
 NEEDS_A_GPU = "needs a GPU: "
+NO_MODEL_HUB = "this machine cannot reach the model hub"
 PASSES_ALONE = "passes alone"
 FAILS_AGAIN = "fails again"
 NOTHING_PASSED_IN_THE_BUDGET = "No test passed: all that the budget reached were skipped."

@@ -19,6 +19,7 @@ WORKFLOW = Workflow({name!r}, Triggers(pull_request=PathFilter()), "ubuntu-24.04
 JOB = Job({name!r}, "Ours.", WORKFLOW, (Stack("current", "mini", "0.20.3"),), {fields})
 """
 LINT = '! grep -H TODO "$@" || exit 1; test ! -e no-network || exit 3'
+NO_HUB = """raise OSError("We couldn't connect to 'https://hub.invalid'")"""
 JOBS = {
     "unit": "phases=(Phase('plain', ('unit/',)), Phase('alone', ('unit/',), marker='sequential', forked=True))",
     "gpu": "needs=Needs('npu'), build=Build(target='cpu'), phases=(Phase('few', ('test_sums.py',), folder='tests/unit'),)",
@@ -111,8 +112,7 @@ def test_a_fresh_clone_gets_its_verdict_by_the_published_map(clone, checkout):
     assert verdicts(check(clone, *online, "--budget=0.000001"))["unit"][0] == "left to GitHub"
     (clone.cwd / "tests/unit/conftest.py").unlink()
 
-    offline = "def test_model():\n    raise OSError(\"We couldn't connect to 'https://hub.invalid'\")\n"
-    write(clone.cwd, {"tests/unit/test_model.py": offline})
+    write(clone.cwd, {"tests/unit/test_model.py": f"def test_model():\n    {NO_HUB}\n"})
     state, remark = verdicts(check(clone, *online))["unit"]
     assert state == "passed in part" and remark.endswith(", 1 could not download a model")
 
@@ -174,3 +174,13 @@ def test_sign_offs_are_left_to_github_without_commits_or_history(clone, tmp_path
 def test_a_mistyped_check_is_refused(clone, arguments, words):
     done = clone.dsci("check", *arguments)
     assert done.returncode == 1 and words in done.stderr
+
+
+def test_an_earlier_failure_runs_although_a_test_before_it_lacks_its_model(clone):
+    tests = "def test_a():\n    {}\n\ndef test_b():\n    assert 0\n"
+    write(clone.cwd, {"tests/unit/test_other.py": tests.format("assert 0")})
+    typed = ("test", "--job", "unit", *clone.options, "tests/unit/test_other.py")
+    assert "2 failed" in clone.dsci(*typed).stdout
+    write(clone.cwd, {"tests/unit/test_other.py": tests.format(NO_HUB)})
+    printed = check(clone, *clone.options, "--budget=0.000001", status=1)
+    assert verdicts(printed)["unit"] == ("failed", "tests/unit/test_other.py::test_b")

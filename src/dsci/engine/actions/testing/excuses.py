@@ -8,18 +8,26 @@ from dsci.engine.actions.testing.gpu_assumptions import assumed_gpu
 from dsci.engine.prepare.prepared import Prepared
 from dsci.model.case import Case, ChildError
 from dsci.model.job import KnownFailure, Phase
-from dsci.model.record import KNOWN_FAILURE, NEEDS_A_GPU
+from dsci.model.record import KNOWN_FAILURE, NEEDS_A_GPU, NO_MODEL_HUB
 
 _EXCEPTION = re.compile(r"(?P<type>[\w.]+): (?P<words>.*)")
 _QUOTES_SOMETHING = re.compile(r"""['"]|\w(Error|Exception)[:(]""")
 _LOST_PEER = re.compile(r"RuntimeError: \[.*gloo.*\] .*Connection (closed|reset) by peer")
 _ASSERTIONS = ("AssertionError", "Failed")
+# The words of transformers and huggingface_hub. A model that does not exist gives others.
+_HUB_OUT_OF_REACH = re.compile(
+    r"OSError: We couldn't connect to |[\w.]*\b(LocalEntryNotFoundError|OfflineModeIsEnabled): "
+)
 
 
 def excuse(case: Case, prepared: Prepared, phase: Phase) -> None:
     excuse_known_failure(case, phase.known_failures, {gpu.capability for gpu in prepared.hardware.gpus})
     if prepared.plan.options.ranks:
         excuse_gpu_assumption(case, prepared.plan.workspace.tree(phase.project))
+    # The user asks what the change breaks, and did not choose this test. GitHub's runners have a network.
+    is_for_a_change = prepared.plan.is_interactive and prepared.plan.options.budget
+    if is_for_a_change and case.outcome == "failed" and _HUB_OUT_OF_REACH.match(case.message):
+        case.outcome, case.message = "skipped", NO_MODEL_HUB
 
 
 def excuse_known_failure(

@@ -59,7 +59,9 @@ class RunTests(PreparedStep):
         missing = [] if chosen.why is Why.FAILURES else targets.missing
         is_a_part = plan.is_narrowed or chosen.budget
         if phase.name in self.before.empty_phases or (is_a_part and not (chosen.paths or missing)):
-            log.conclude("holds none of the chosen tests")
+            log.conclude(
+                "has no test within the budget" if chosen.budget else "holds none of the chosen tests"
+            )
             if not plan.pytest.only_lists:
                 result = self._new_result(chosen)
                 self._record(result, [])
@@ -189,14 +191,17 @@ class RunTests(PreparedStep):
             attempts.replay(read_orders(replayed, self.phase.name))
             self._excuse(attempts)
             return
-        # If --maxfail stopped pytest for failures that are then excused, the rest must still run.
+        earlier_failures = {test.id for test in self.plan.stored_failures if test.phase == self.phase.name}
+        # If pytest stopped early for failures that are then excused, the rest must still run. Of those that
+        # a budget left, only the earlier failures must.
         while True:
             left = attempts.run_all()
             self._excuse(attempts)
             attempts.retry_failed(self.plan.accepts_flaky)
-            if not left:
+            has_failed = any(case.outcome == "failed" for case in attempts.cases.values())
+            if not left and (has_failed or earlier_failures.isdisjoint(attempts.unreached)):
                 return
-            if any(case.outcome == "failed" for case in attempts.cases.values()):
+            if has_failed:
                 self.shell.log.note(
                     f"{self.phase.name} stopped at its limit of failures; {left} tests did not run."
                 )
