@@ -131,7 +131,7 @@ class Planner:
         if job.build.all_ops:
             if not (ops := reached_ops(plan, self.change)):
                 raise Failure("The change reaches no op. GitHub builds them all the same.")
-            options = replace(options, ops=tuple(ops[:_MOST_OPS]), architectures=self._architecture(job))
+            options = replace(options, ops=tuple(ops[:_MOST_OPS]), architectures=self._architecture(plan))
             reach = (
                 f"of the {len(ops)} that the change reaches"
                 if ops[_MOST_OPS:]
@@ -151,9 +151,9 @@ class Planner:
                 return ranks
         return 0
 
-    def _architecture(self, job: Job) -> tuple[str, ...]:
+    def _architecture(self, plan: Plan) -> tuple[str, ...]:
         wanted = [*(gpu.capability for gpu in self.probed.hardware.gpus), USUAL_ARCHITECTURE]
-        own = job.build.architectures
+        own = plan.listed_architectures
         return (next((one for one in wanted if one in own), own[0]),) if own else ()
 
     def _plan(self, job: Job, options: Options) -> Plan:
