@@ -14,6 +14,7 @@ from dsci.engine.prepare.toolchain.conda import address_of, toolchain_folder
 from dsci.engine.prepare.toolchain.step import TOOLS
 from dsci.host.downloads import Downloader
 from dsci.host.package_settings import NETWORK_CURE, all_settings, index_url
+from dsci.maintenance.hook_repositories import uncloned_hook_repositories
 from dsci.model.errors import Cause, Failure
 from dsci.model.job import DEEPSPEED
 from dsci.model.source import GitRef
@@ -21,7 +22,7 @@ from dsci.store.entries import is_whole
 
 # A firewall that drops requests would otherwise hold `doctor` up for minutes.
 _PATIENCE_SECONDS = 10
-_GIT_CURE = "git's `insteadOf` names a mirror, and --offline --wheelhouse needs none."
+_GIT_CURE = "Check git's proxy, or name a mirror with `git config --global url.MIRROR.insteadOf URL`."
 
 # It raises a Failure if the server is out of reach.
 Question = Callable[[], None]
@@ -72,6 +73,8 @@ def _questions(plan: Plan, shell: Shell) -> Iterator[tuple[str, Question]]:
     for name, remote, submodules in remotes:
         if not is_cached(plan, name, remote, submodules):
             yield remote.url, partial(_ask_git, shell, remote.url)
+    for url in uncloned_hook_repositories(plan):
+        yield url, partial(_ask_git, shell, url)
 
 
 def _ask_index(shell: Shell) -> None:
