@@ -4,8 +4,9 @@ import os
 import re
 import secrets
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from dsci.host.actions import in_actions, in_ci
@@ -69,6 +70,23 @@ def progress(title: str) -> Iterator[None]:
         yield
     finally:
         end_progress()
+
+
+@contextmanager
+def announced_when_slow(title: str, seconds: float) -> Iterator[None]:
+    """A pipe has no progress line, and a long silence looks like a hang."""
+
+    def announce() -> None:
+        with suppress(OSError):
+            if not _progress_lines:
+                os.write(2, f"...   {title}\n".encode(errors="replace"))
+
+    timer = threading.Timer(seconds, announce)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def count(done: int, total: int, remark: str = "", share_done: float | None = None) -> None:

@@ -22,6 +22,7 @@ from dsci.store.runs import save_record
 
 _MARKS = {"passed": ("ok", "32"), "failed": ("FAIL", "31"), "cancelled": ("STOP", "33")}
 _SECONDS_OF_A_QUICK_STEP = 3
+_SECONDS_OF_SILENCE = 30
 
 
 class Log:
@@ -135,7 +136,7 @@ class RunLog(Log):
                 yield
             return
         try:
-            with console.progress(step.name):
+            with console.progress(step.name), console.announced_when_slow(step.name, _SECONDS_OF_SILENCE):
                 yield
         finally:
             mark, colour = _MARKS.get(step.status, _MARKS["failed"])
