@@ -31,7 +31,7 @@ def change_in(folder: Path, base: str) -> Change:
 def describe_change(change: Change) -> str:
     words = f"{counted(len(change.files), 'file')} changed since this branch left {change.branch}."
     if uncommitted := len(change.now.uncommitted):
-        words += f" That includes {uncommitted:,} with uncommitted edits, which CI sees once they are pushed."
+        words += f" Uncommitted edits count too, and are in {counted(uncommitted, 'file')}."
     return words
 
 

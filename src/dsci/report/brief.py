@@ -81,7 +81,8 @@ def _verdict(summary: Summary) -> str:
     }
     words = ", ".join(f"{number:,} {outcome}" for outcome, number in counts.items() if number)
     rehearsal = ", as a rehearsal without the job's hardware" if record.rehearsal else ""
-    return f"{record.status.upper()}: {words or 'no test ran'} in {duration(record.seconds)}{rehearsal}"
+    words = words or ("no test finished" if record.status == "cancelled" else "no test ran")
+    return f"{record.status.upper()}: {words} in {duration(record.seconds)}{rehearsal}"
 
 
 def _remarks(summary: Summary, home: Home) -> list[str]:

@@ -50,7 +50,7 @@ def lead(summary: Summary) -> list[Block]:
         blocks += failure_blocks(summary.failures[0], tests=3)
     if summary.repeat_failed:
         blocks.append(CommandBlock("Repeat the failed tests", summary.repeat_failed))
-    if summary.repeat_in_order:
+    if summary.repeat_in_order and len(summary.cases) > 1:
         blocks.append(
             CommandBlock("If they pass that way, repeat them in the same order", summary.repeat_in_order)
         )

@@ -46,7 +46,7 @@ def test_commits_since_the_base_and_uncommitted_edits_count(run, checkout):
         (checkout.path / file).parent.mkdir(exist_ok=True)
         (checkout.path / file).write_text("edited")
     printed = run("dsci", "affected", "--base", "HEAD~1", cwd=checkout.path)
-    assert "3 files changed" in printed and "2 with uncommitted edits" in printed
+    assert "3 files changed" in printed and "edits count too, and are in 2 files" in printed
     assert {"precompile_ops", "amd_mi200"} <= started(printed)
 
 
