@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dsci.bench.measure import DSCI, Row, append_line
 from dsci.engine.core.plan import make_plan
+from dsci.host.git import Git
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED, Job
 from dsci.model.options import parse_options
@@ -17,7 +18,7 @@ from dsci.model.source import Checkout
 from dsci.report.history import total_tests
 from dsci.store.runs import load_record, run_folders
 
-_ROUNDS = 3
+_ROUNDS = 5
 
 
 def rows_of_edits(job: Job, options: Sequence[str], folder: Path) -> Iterator[Row]:
@@ -28,6 +29,9 @@ def rows_of_edits(job: Job, options: Sequence[str], folder: Path) -> Iterator[Ro
             "--edit needs a checkout and its tests.", "As in --options='-- unit/test_x.py::test_y'."
         )
     source = Path(shutil.copytree(plan.source.path, folder / "source", symlinks=True))
+    # Else git would read every file of the copy in each run. A worktree's index is not part of the copy.
+    if (source / ".git").is_dir() and not (source / ".git").is_symlink():
+        subprocess.run(Git(source).command("update-index", "-q", "--refresh"), check=False)
     tests, cwd = plan.options.pytest_arguments, source / plan.phases[0].folder
     own = [*DSCI, "test", "--job", job.name, *plan.options.arguments(), "--source", str(source), "--", *tests]
     seconds, first = _timed(own, cwd, {})
@@ -62,7 +66,7 @@ def rows_of_edits(job: Job, options: Sequence[str], folder: Path) -> Iterator[Ro
     # Plain pytest's bytecode and JIT ops are not counted.
     time_both()
     seconds, plain = map(statistics.median, zip(*(time_both() for _ in range(_ROUNDS)), strict=True))
-    yield Row("After a Python edit", seconds, plain, f"the median of {_ROUNDS}, in turns")
+    yield Row("After a Python edit", seconds, plain, f"the median of {_ROUNDS}")
 
 
 def _timed(
