@@ -33,6 +33,9 @@ def main() -> None:
                 sys.exit(_job_command(command, arguments))
         except KeyboardInterrupt:
             sys.exit(CANCELLED)
+        finally:
+            # Or Python would look for garbage once more as it exits.
+            gc.freeze()
     elif command == "bisect":
         from dsci.commands import bisect_job
 

@@ -79,8 +79,8 @@ def update_copies(names: Sequence[str], tree: Path, site_packages: Path) -> None
 
 
 def _read(path: str) -> bytes:
-    # pathlib would double the time of a run in which nothing changed.
-    with open(path, "rb") as file:
+    # pathlib or a buffer would double the time of a run in which nothing changed.
+    with open(path, "rb", buffering=0) as file:
         return file.read()
 
 

@@ -95,8 +95,10 @@ class WorkingTree:
         sparse = self._settings.get("core.sparsecheckout") == "true"
         unwatched: dict[str, tuple[str, str]] = {}
         for name, (tag, mode, blob) in self._index.items():
-            path = self.root / name
             flag = "skip-worktree" if tag in "Ss" else "assume-unchanged" if tag.islower() else ""
+            if not flag and mode != _SUBMODULE_MODE:
+                continue
+            path = self.root / name
             if flag and not os.path.lexists(path):
                 by_sparseness = sparse and flag == "skip-worktree"
                 reason = "left out by a sparse checkout" if by_sparseness else f"missing and marked {flag}"
@@ -106,9 +108,9 @@ class WorkingTree:
                     yield from self._submodules[name].hidden(f"{prefix}{name}/")
                 elif not any(walk(self.root, name, ())):
                     yield HiddenPath(prefix + name, "an uninitialised submodule")
-            elif flag and not path.is_symlink() and path.is_file():
+            elif not path.is_symlink() and path.is_file():
                 unwatched[name] = (blob, flag)
-            elif flag and not (path.is_symlink() and self._link_target(blob) == os.readlink(path)):
+            elif not (path.is_symlink() and self._link_target(blob) == os.readlink(path)):
                 yield HiddenPath(prefix + name, f"edited and marked {flag}", is_edited=True)
         blobs = self._git.text("hash-object", "--", *unwatched).split() if unwatched else []
         for (name, (committed, flag)), blob in zip(unwatched.items(), blobs, strict=True):
