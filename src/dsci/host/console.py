@@ -5,7 +5,7 @@ import re
 import secrets
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -73,12 +73,12 @@ def progress(title: str) -> Iterator[None]:
 
 
 @contextmanager
-def announced_when_slow(title: str, seconds: float) -> Iterator[None]:
+def announced_when_slow(title: str, seconds: float, unless: Callable[[], object]) -> Iterator[None]:
     """A pipe has no progress line, and a long silence looks like a hang."""
 
     def announce() -> None:
         with suppress(OSError):
-            if not _progress_lines:
+            if not (_progress_lines or unless()):
                 os.write(2, f"...   {title}\n".encode(errors="replace"))
 
     timer = threading.Timer(seconds, announce)

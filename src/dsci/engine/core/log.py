@@ -135,8 +135,10 @@ class RunLog(Log):
             with console.group(step.name), console.progress(step.name):
                 yield
             return
+        # Whoever starts tests expects to wait for them.
+        when_slow = console.announced_when_slow(step.name, _SECONDS_OF_SILENCE, lambda: self.record.phases)
         try:
-            with console.progress(step.name), console.announced_when_slow(step.name, _SECONDS_OF_SILENCE):
+            with console.progress(step.name), when_slow:
                 yield
         finally:
             mark, colour = _MARKS.get(step.status, _MARKS["failed"])
