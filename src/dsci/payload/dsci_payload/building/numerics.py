@@ -30,7 +30,9 @@ def _compare(pairs: dict[str, tuple[Any, Any]], tolerance: float) -> str:
     for name, (result, reference) in pairs.items():
         error = float(((result.float().cpu() - reference.cpu()).abs() / (1 + reference.cpu().abs())).max())
         if not error <= tolerance:
-            raise AssertionError(f"{name} differs from torch's by {error:.1e}, and {tolerance:g} is allowed")
+            raise AssertionError(
+                f"after {name}, the result differs from torch's by {error:.1e}, and {tolerance:g} is allowed"
+            )
         worst = max(worst, error)
     return f"{', '.join(pairs)} within {worst:.1e} of torch (allowed: {tolerance:g})"
 
