@@ -4,8 +4,8 @@ from pathlib import Path
 
 from dsci.engine.core.plan import Plan
 from dsci.engine.core.shell import Shell
-from dsci.engine.prepare.sources.files import obtain_file
-from dsci.host.files import unpack
+from dsci.engine.prepare.sources.files import in_wheelhouse, obtain_file
+from dsci.host.files import file_sha256, unpack
 from dsci.model.errors import Failure
 from dsci.model.job import DEEPSPEED
 from dsci.store.entries import ensure_entry
@@ -25,7 +25,11 @@ def obtain_sdist(plan: Plan, shell: Shell, version: str) -> Path:
 
 def unpacked_release(plan: Plan, shell: Shell, version: str) -> Path:
     name = f"{DEEPSPEED}-{version}"
-    entry = shell.hold(plan.home.sources / f"{name}-{plan.pins.release_hashes.get(version, 'sdist')[:12]}")
+    key = plan.pins.release_hashes.get(version, "")
+    if not key and plan.options.offline and (carried := in_wheelhouse(plan, f"{name}.tar.gz")):
+        # Nothing checks this file, so it must not pass for the index's in a later run.
+        key = file_sha256(carried)
+    entry = shell.hold(plan.home.sources / f"{name}-{key[:12] or 'sdist'}")
     ensure_entry(entry, lambda folder: unpack(obtain_sdist(plan, shell, version), folder))
     return entry / name
 
