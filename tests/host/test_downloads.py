@@ -294,6 +294,14 @@ def test_doctor_calls_no_job_ready_that_could_not_download(apply, network, tmp_p
     assert all(f"{server} cannot be reached" in said for server in ("index", "conda-forge", "DeepSpeed"))
 
 
+def test_doctor_explains_a_local_index_that_the_system_refuses(apply, tmp_path):
+    apply({"PIP_INDEX_URL": (tmp_path / ("x" * 300)).as_uri(), "GIT_ALLOW_PROTOCOL": "file"})
+    project = Project.find(tmp_path)
+    project.__dict__["job_files"] = {tmp_path: project.job("formatting")}
+    said = "\n".join(diagnose(project, asks_network=True))
+    assert "The package index cannot be reached" in said and "No answer within" not in said
+
+
 def test_a_toolchain_is_resolved_on_a_mirror_that_only_pips_settings_reach(apply, network, tmp_path):
     record = {"name": "tool", "version": "1", "build": "0", "build_number": 0, "sha256": "ab" * 32}
     listings = {"linux-64": {"packages.conda": {"tool-1-0.conda": record}}, "noarch": {}}

@@ -19,6 +19,7 @@ from dsci.model.errors import Cause, Failure
 from dsci.model.job import DEEPSPEED
 from dsci.model.source import GitRef
 from dsci.store.entries import is_whole
+from dsci.store.system_errors import explain_system_error
 
 # A firewall that drops requests would otherwise hold `doctor` up for minutes.
 _PATIENCE_SECONDS = 10
@@ -46,6 +47,8 @@ def unreachable(plans: list[Plan], shell: Shell) -> list[list[Cause]]:
             del failures[server]
         except Failure as failure:
             failures[server] = failure.cause
+        except OSError as error:
+            failures[server] = explain_system_error(error).cause
 
     threads = [threading.Thread(target=ask, args=(server,), daemon=True) for server in questions]
     for thread in threads:
