@@ -16,7 +16,7 @@ from dsci.engine.prepare.sources.targets import find_targets
 from dsci.engine.prepare.toolchain.step import ProvideToolchain
 from dsci.model.case import Case
 from dsci.model.options import USUAL_JOB
-from dsci.model.record import NO_MODEL_HUB, NOTHING_PASSED_IN_THE_BUDGET, Cause, Record, Selected
+from dsci.model.record import NOTHING_PASSED_IN_THE_BUDGET, Cause, Record, Selected
 from dsci.report.outline import counted
 from dsci.report.plain import one_line
 from dsci.report.summary import Summary
@@ -84,7 +84,7 @@ def _of_tests(task: Task, summary: Summary) -> Verdict:
     assert record.selected
     selected, is_rehearsal = record.selected, task.plan.is_rehearsal
     details = tuple(_what_the_tests_left(task, selected))
-    without_model = sum(skip.tests for skip in summary.skips if skip.reason == NO_MODEL_HUB)
+    without_model = summary.without_model
     others = {
         "skipped or excused": tests.skipped - without_model,
         "could not download a model": without_model,

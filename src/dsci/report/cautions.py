@@ -25,6 +25,8 @@ def cautions(summary: Summary) -> list[Block]:
         blocks.append(Paragraph(f"Excused: {counted(known, 'known failure')} on this GPU."))
     if gpu := sum(skip.tests for skip in summary.skips if skip.reason.startswith(NEEDS_A_GPU)):
         blocks.append(Paragraph(f"Excused: {counted(gpu, 'test')} stopped at code that needs a GPU."))
+    if tests := summary.without_model:
+        blocks.append(Paragraph(f"Not run: {counted(tests, 'test')} could not download a model."))
     if hint := _more_with_ranks(summary):
         blocks.append(Paragraph(hint))
     return blocks

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dsci.model.case import Case
 from dsci.model.errors import Failure
-from dsci.model.record import KNOWN_FAILURE, Cause, Counts, Record, identity_of
+from dsci.model.record import KNOWN_FAILURE, NO_MODEL_HUB, Cause, Counts, Record, identity_of
 from dsci.report.changes import SinceGreen, fixed_tests, since_green
 from dsci.report.grouping import FailureGroup
 from dsci.report.history import Past, PastRun, as_past_run, past_of, total_tests
@@ -55,6 +55,11 @@ class Summary:
     @property
     def excused(self) -> int:
         return sum(phase.excused for phase in self.record.phases)
+
+    @property
+    def without_model(self) -> int:
+        """How many tests count as skipped because they could not download a model."""
+        return sum(skip.tests for skip in self.skips if skip.reason == NO_MODEL_HUB)
 
     @property
     def first_cause(self) -> Cause | None:

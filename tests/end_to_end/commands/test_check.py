@@ -115,6 +115,8 @@ def test_a_fresh_clone_gets_its_verdict_by_the_published_map(clone, checkout):
     write(clone.cwd, {"tests/unit/test_model.py": f"def test_model():\n    {NO_HUB}\n"})
     state, remark = verdicts(check(clone, *online))["unit"]
     assert state == "passed in part" and remark.endswith(", 1 could not download a model")
+    budgeted = clone.dsci("test", "--job", "unit", *online, "--budget=30")
+    assert budgeted.returncode == 0 and "1 test could not download a model" in budgeted.stdout
 
     write(clone.cwd, {"tests/unit/test_borrowed.py": "from gone import TestSums\n"})
     assert verdicts(check(clone, *online, status=1))["unit"] == ("failed", "tests/unit/test_borrowed.py")
