@@ -25,6 +25,7 @@ from dsci.host.files import write_atomically
 from dsci.model.errors import Failure
 from dsci.model.job import Job
 from dsci.model.source import enclosing_checkout, missing_landmarks
+from dsci.project.pins import Pins
 from dsci.project.project import Project
 from dsci.report.plain import one_line
 
@@ -126,8 +127,9 @@ def plan_adoption(jobs: Sequence[Job], folder: Path, package: str, request: Want
     }
     present = {name: read_text(root / name) for name in texts if (root / name).is_file()}
     changes = {name: text.encode() for name, text in texts.items() if present.get(name) != text}
+    pins = Project.find(root).pins
     compared = {
-        name: _compare(root, name, texts[name], jobs)
+        name: _compare(root, name, present[name], texts[name], jobs, pins)
         for name in changes
         if name in present and name.startswith(".github/workflows/")
     }
@@ -141,12 +143,11 @@ def plan_adoption(jobs: Sequence[Job], folder: Path, package: str, request: Want
     return Adoption(root, changes, left_alone, compared, tuple(warnings), source)
 
 
-def _compare(root: Path, name: str, new: str, jobs: Sequence[Job]) -> list[str]:
-    old = read_text(root / name)
+def _compare(root: Path, name: str, old: str, new: str, jobs: Sequence[Job], pins: Pins) -> list[str]:
     lines = differences(old, new)
     job = next((job for job in jobs if job.workflow.file == name), None)
     if job and not is_generated(root / name):
-        lines += step_differences(old, job, Project.find(root).pins)
+        lines += step_differences(old, job, pins)
         if job.workflow.selects_tests:
             lines.append("loses tests: on a pull request, those that its change cannot affect")
     return lines

@@ -78,9 +78,8 @@ def test_a_toolkit_that_is_not_pinned_is_resolved_once_and_can_be_pinned_from_th
     with pytest.raises(Failure, match=r"CUDA 77.1 is in neither the cache nor the wheelhouse"):
         choose("77.1", "--offline")
     toolkit, _, findings = choose("77.1")
-    assert (toolkit.version, toolkit.origin) == ("77.1.7", "resolved") and "is not pinned" in findings.notes[
-        0
-    ]
+    assert (toolkit.version, toolkit.origin) == ("77.1.7", "resolved")
+    assert "is not pinned" in findings.notes[0]
     assert choose("77.1", "--offline")[0] == toolkit
 
     (lock,) = tmp_path.glob("run/cuda-77.1-*.toml")

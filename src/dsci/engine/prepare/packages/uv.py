@@ -130,7 +130,10 @@ def with_any_settings(shell: Shell, action: Callable[[Shell], object]) -> None:
             route = without_dead_places(route)
         action(replace(shell, variables=route))
 
-    action(shell) if shell.offline else by_any_route(shell.variables, on, shell.log.say)
+    if shell.offline:
+        action(shell)
+    else:
+        by_any_route(shell.variables, on, shell.log.say)
 
 
 def run_uv(shell: Shell, what: str, command: Command, conflict_cure: str = "") -> None:

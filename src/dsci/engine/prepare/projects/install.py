@@ -79,7 +79,7 @@ def update_copies(names: Sequence[str], tree: Path, site_packages: Path) -> None
 
 
 def _read(path: str) -> bytes:
-    # pathlib or a buffer would double the time of a run in which nothing changed.
+    # pathlib would double the time of a run in which nothing changed.
     with open(path, "rb", buffering=0) as file:
         return file.read()
 

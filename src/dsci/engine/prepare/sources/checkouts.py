@@ -53,14 +53,18 @@ def checkout(
                 shell.with_retries(lambda: _check_out(shell, store, remote.url, commit, tree, submodules))
                 (folder / _COMMIT_FILE).write_text(commit)
 
-        entry = shell.hold(plan.home.sources / f"{name}-{commit}{_name_suffix(submodules)}")
+        entry = shell.hold(_entry(plan, name, commit, submodules))
         ensure_entry(entry, fill)
     return entry / "tree", commit
 
 
 def is_cached(plan: Plan, name: str, remote: GitRef, submodules: bool = True) -> bool:
     """Whether `checkout` needs no network. A branch or tag is always looked up."""
-    return is_whole(plan.home.sources / f"{name}-{remote.ref}{_name_suffix(submodules)}")
+    return is_whole(_entry(plan, name, remote.ref, submodules))
+
+
+def _entry(plan: Plan, name: str, commit: str, submodules: bool) -> Path:
+    return plan.home.sources / f"{name}-{commit}{_name_suffix(submodules)}"
 
 
 def pack(tree: Path, target: Path) -> None:

@@ -83,9 +83,9 @@ def _files_of_checkout(log: Log, checkout: WorkingTree, state: list[Path], revis
 
 
 def _short_checksum(path: Path) -> str:
-    return (
-        file_sha256(path)[:8] if os.path.isfile(path) else "changed" if os.path.lexists(path) else "deleted"
-    )
+    if os.path.isfile(path):
+        return file_sha256(path)[:8]
+    return "changed" if os.path.lexists(path) else "deleted"
 
 
 def _printable(name: str) -> str:
