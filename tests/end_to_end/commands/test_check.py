@@ -186,3 +186,10 @@ def test_an_earlier_failure_runs_although_a_test_before_it_lacks_its_model(clone
     write(clone.cwd, {"tests/unit/test_other.py": tests.format(NO_HUB)})
     printed = check(clone, *clone.options, "--budget=0.000001", status=1)
     assert verdicts(printed)["unit"] == ("failed", "tests/unit/test_other.py::test_b")
+
+
+def test_a_missing_model_does_not_hide_a_failure_of_the_teardown(clone):
+    fixture = "import pytest\n\n@pytest.fixture\ndef engine():\n    yield\n    assert 0\n"
+    write(clone.cwd, {"tests/unit/test_model.py": f"{fixture}\ndef test_model(engine):\n    {NO_HUB}\n"})
+    printed = check(clone, *clone.options, status=1)
+    assert verdicts(printed)["unit"] == ("failed", "tests/unit/test_model.py::test_model")

@@ -25,9 +25,8 @@ def excuse(case: Case, prepared: Prepared, phase: Phase) -> None:
     if prepared.plan.options.ranks:
         excuse_gpu_assumption(case, prepared.plan.workspace.tree(phase.project))
     # The user asks what the change breaks, and did not choose this test. GitHub's runners have a network.
-    is_for_a_change = prepared.plan.is_interactive and prepared.plan.options.budget
-    if is_for_a_change and case.outcome == "failed" and _HUB_OUT_OF_REACH.match(case.message):
-        case.outcome, case.message = "skipped", NO_MODEL_HUB
+    if prepared.plan.is_interactive and prepared.plan.options.budget:
+        skip_missing_model(case)
 
 
 def excuse_known_failure(
@@ -45,16 +44,30 @@ def excuse_known_failure(
 
 
 def excuse_gpu_assumption(case: Case, root: Path) -> None:
-    """The other ranks may then wait for the one that stopped, or lose their connection to it."""
-    errors = [
-        *case.rank_errors[:1],
-        *(error for error in case.rank_errors[1:] if not _LOST_PEER.match(error.message)),
-    ]
+    errors = _own_errors_of_ranks(case)
     if not errors or _is_meant_to_pass_on_a_cpu(errors[0], root):
         return
     reasons = [assumed_gpu(error, root) for error in errors]
-    if case.outcome == "failed" and not (case.failed_again_later or case.rank_died) and all(reasons):
+    if _failed_only_by_its_errors(case) and all(reasons):
         case.outcome, case.message = "skipped", NEEDS_A_GPU + reasons[0]
+
+
+def skip_missing_model(case: Case) -> None:
+    messages = [case.message, *(error.message for error in _own_errors_of_ranks(case))]
+    if _failed_only_by_its_errors(case) and all(map(_HUB_OUT_OF_REACH.match, messages)):
+        case.outcome, case.message = "skipped", NO_MODEL_HUB
+
+
+def _own_errors_of_ranks(case: Case) -> list[ChildError]:
+    """The other ranks may wait for the one that stopped first, or lose their connection to it."""
+    return [
+        *case.rank_errors[:1],
+        *(error for error in case.rank_errors[1:] if not _LOST_PEER.match(error.message)),
+    ]
+
+
+def _failed_only_by_its_errors(case: Case) -> bool:
+    return case.outcome == "failed" and not (case.failed_again_later or case.rank_died)
 
 
 def _is_meant_to_pass_on_a_cpu(error: ChildError, root: Path) -> bool:
