@@ -105,6 +105,9 @@ class Plan:
         phases = {phase.name for phase in self.phases}
         return [test for test in read_failures(self.home, self.identity) if test.phase in phases]
 
+    def stored_failures_of(self, phase: str) -> list[FailedTest]:
+        return [test for test in self.stored_failures if test.phase == phase]
+
     @property
     def failures_to_repeat(self) -> list[FailedTest]:
         if self.options.failed:

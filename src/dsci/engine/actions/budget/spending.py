@@ -95,7 +95,7 @@ class Spending(PhasePlugin):
         names = {one.file for one in own}
         files = {name: narrowed_to(chosen.paths, [name], root / phase.folder, root) for name in names}
         own = [one for one in own if files[one.file]]
-        failures = [test.id for test in plan.stored_failures if test.phase == phase.name]
+        failures = [test.id for test in plan.stored_failures_of(phase.name)]
         self._phases_begun.add(phase.name)
         seconds = self._seconds_for(phase)
         given = self._worth_collecting(plan, phase, own, seconds, failures)

@@ -37,7 +37,7 @@ class Narrowing(PhasePlugin):
         chosen = {test.id: test for test in self.choice.chosen if test.phase == result.name}
         for name, test in chosen.items():
             prepared.shell.log.say(f"{name}: {self.choice.chosen[test]}", live=False)
-        failed = [test.id for test in plan.stored_failures if test.phase == result.name]
+        failed = [test.id for test in plan.stored_failures_of(result.name)]
         count = plan.workspace.temporary / "changed.count"
         count.unlink(missing_ok=True)
         left_out = {test.id for test in self.choice.left_out if test.phase == result.name}

@@ -29,7 +29,7 @@ class EarlierFailures:
 
     def settled(self) -> list[str]:
         """Those that need not be repeated any more."""
-        own = [test for test in self.plan.stored_failures if test.phase == self.result.name]
+        own = self.plan.stored_failures_of(self.result.name)
         return [test.id for test in own if not self._why_open(test) or self._is_lost_on_purpose(test)]
 
     def unmended(self) -> Cause | None:

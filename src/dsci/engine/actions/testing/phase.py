@@ -191,7 +191,7 @@ class RunTests(PreparedStep):
             attempts.replay(read_orders(replayed, self.phase.name))
             self._excuse(attempts)
             return
-        earlier_failures = {test.id for test in self.plan.stored_failures if test.phase == self.phase.name}
+        earlier_failures = {test.id for test in self.plan.stored_failures_of(self.phase.name)}
         # If pytest stopped early for failures that are then excused, the rest must still run. Of those that
         # a budget left, only the earlier failures must.
         while True:
